@@ -26,8 +26,9 @@ type runOptions struct {
 	monitor          monitorOptions
 }
 
-func runCommand() *cobra.Command {
-	o := new(runOptions)
+func runCommand() *cobra.Command { return new(runOptions).command() }
+
+func (o *runOptions) command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [INPUT...]",
 		Short: "Deduplicate files, standard input or a Kafka topic",
