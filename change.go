@@ -12,6 +12,39 @@ type Change struct {
 	// Replaced is set by the store to the row that this change displaces, or left
 	// empty. The store appends to it: a source that reuses a Change empties it, and keeps its array.
 	Replaced []byte
+
+	// Truncate says that the change removes every row of its table that does not rank after it. It has no Row.
+	Truncate bool
+	// Removed is set by a store that has applied a truncate, if its readers need to
+	// hear of each row. It shows visit a delete for each of them, and can be called once.
+	Removed func(visit func(*Event) error) error
+
+	// MessageKey is the key of the Kafka record that brought a captured change.
+	MessageKey []byte
+	// Capture is set if the change was captured from a database.
+	Capture *Capture
+}
+
+// A Capture is what a change stream tells of a change, beside its row and its order.
+type Capture struct {
+	// Op is Debezium's letter: c for a create, r for a snapshot's read, u, d, t for a
+	// truncate, or m for a logical message. It is zero for a tombstone.
+	Op byte
+	// Server, Database, Schema and Table say where the row is. Any of them may be empty.
+	Server, Database, Schema, Table []byte
+	// Connector names the kind of database, such as "postgresql".
+	Connector []byte
+	// Types is the Kafka Connect schema that came with the record, as JSON, or nil.
+	Types []byte
+	// Flattened says that the record was the row itself, rather than an envelope around it.
+	Flattened bool
+	// Link is the same in the delete and the create that make up a change of primary key.
+	// It is empty for other kinds of change, and where a create always has its whole row.
+	Link []byte
+	// Partial says that the row has a placeholder for a large value that did not change.
+	Partial bool
+	// FormerKey is the identity that states of format version 1 may have for this change, if it is not the event's Key.
+	FormerKey []byte
 }
 
 // Operations yields what a decided change does to a table: +I for a new row, -U
