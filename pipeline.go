@@ -43,6 +43,9 @@ type Pipeline struct {
 	IdleInterval time.Duration
 	// SerialCommits keeps decisions and writes from overlapping a commit, for those that share a transaction with it.
 	SerialCommits bool
+	// IsFull, if set, is shown each batch once it is decided, and asks for a checkpoint
+	// after it by returning true. It lets a sink bound the size of its transactions.
+	IsFull func(*Batch) bool
 	// Now is the machine's clock. Nil means [time.Now].
 	Now func() time.Time
 

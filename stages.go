@@ -116,6 +116,9 @@ func (r *run) decide(l *load) error {
 		return err
 	}
 	l.decided = true
+	if r.IsFull != nil && r.IsFull(b) {
+		b.Barrier = true
+	}
 
 	r.changed = r.changed || len(b.Events)+len(b.Output) > 0
 	waited := wall.Sub(r.lastCheckpoint).Abs()

@@ -31,6 +31,7 @@ const (
 // Journal adds a write of Entries to the next commit. Calls may overlap only the sink's Write.
 func (p *Publisher) Journal(w Write) {
 	if p.decided++; p.shard != nil {
+		p.pending += int64(len(w.Key) + len(w.Value))
 		p.logWrite(w)
 	}
 }
@@ -83,7 +84,9 @@ func (p *Publisher) rewrite() error {
 	}
 	first, began := s.end-1, time.Now()
 	err = p.Entries.Scan(func(w Write) (err error) {
-		if p.logWrite(w); p.writes == nil && time.Since(began) > time.Second {
+		p.logWrite(w)
+		isFull := p.Limits.room(p.producer.sentBytes()) <= 0
+		if p.writes == nil && (isFull || time.Since(began) > time.Second) {
 			err, began = p.commit(s.Checkpoint), time.Now()
 		}
 		return err

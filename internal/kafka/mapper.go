@@ -84,7 +84,7 @@ func (t *transaction) sendRow(w *work, e *nodup.Event, row *Row) error {
 		return fmt.Errorf("%s: offset %d: %w", t.InputName(e.Input), e.Line, row.Err)
 	case !row.Hidden:
 		t.rows.Written++
-		t.Worker.outputs.send(t.producer, e, row.record(), w.number)
+		t.Worker.outputs.send(t.producer, e, row.record(), w.lane(e))
 	case e.Judged:
 		t.rows.Filtered++
 	}

@@ -45,6 +45,11 @@ func (o outputs) open(ctx context.Context, a admin, home Cluster, partitions int
 	return topics, nil
 }
 
+// take reports whether any output is for events with a verdict.
+func (o outputs) take(verdict nodup.Verdict) bool {
+	return slices.ContainsFunc(o.all, func(out *Output) bool { return out.Verdicts[verdict] })
+}
+
 // send delivers an event, whose record is source. One without a key goes to a
 // partition by lane, so that all of one lane stay in order.
 func (o outputs) send(p *producer, e *nodup.Event, source *kgo.Record, lane int32) {

@@ -42,7 +42,10 @@ type Publisher struct {
 	Horizon nodup.Horizon
 	// Committed is called after each transaction.
 	Committed func()
-	Log       *slog.Logger
+	// Limits are shared by the attempts of a run. If there can be only one, Once must say so.
+	Limits *Limits
+	Once   bool
+	Log    *slog.Logger
 
 	outputs  outputs
 	admin    admin
@@ -55,6 +58,7 @@ type Publisher struct {
 	now      int64  // of the last batch written
 	decided  int64  // counts the batches with events, or the writes, as does
 	saved    int64  // this, up to the last commit
+	pending  int64  // about how many bytes the batches decided since then will send
 	lastSave time.Time
 	lastTrim time.Time
 }
@@ -79,17 +83,26 @@ func (p *Publisher) Start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	timeout := transactionTimeout
 	if p.Bursts {
-		timeout = 10 * time.Minute
+		p.Limits.allowAtLeast(longTransactionTimeout)
 	}
-	client, err := home.client(producerOptions(p.Group+"-publisher", timeout, append(topics, changelog))...)
-	if err != nil {
-		return err
+	if p.Once {
+		// It cannot learn from a failure, so it must be ready for anything.
+		p.Limits.largeRecords = true
+		p.Limits.allowAtLeast(time.Minute)
 	}
 	var graceful context.Context
 	graceful, p.cancel = delay.Outlast(ctx, transactionTimeout)
-	if p.producer, err = newProducer(graceful, client); err != nil || !p.Durable {
+	p.producer = newProducer(graceful, p.Limits, append(topics, changelog))
+	options, err := p.producer.options(p.Group + "-publisher")
+	if err != nil {
+		return err
+	}
+	client, err := home.client(options...)
+	if err != nil {
+		return err
+	}
+	if err := p.producer.start(client); err != nil || !p.Durable {
 		return err
 	}
 	return p.restore(ctx, home, changelog)
@@ -135,6 +148,20 @@ func (p *Publisher) Decide(now time.Time, events []nodup.Event) error {
 	return p.Store.Decide(now, events)
 }
 
+// IsFull is for [nodup.Pipeline]. Batches are decided ahead of their writing, so it goes by what they will send.
+func (p *Publisher) IsFull(b *nodup.Batch) bool {
+	events := b.Events
+	if p.Entries != nil {
+		events = b.Output
+	}
+	for i := range events {
+		if e := &events[i]; p.outputs.take(e.Verdict) {
+			p.pending += int64(recordOverhead + len(e.Record) + 2*len(e.Key)) // The changelog has the key too.
+		}
+	}
+	return p.Limits.room(p.pending) <= 0
+}
+
 // Position implements [nodup.Store].
 func (p *Publisher) Position() []byte {
 	if p.shard == nil {
@@ -147,6 +174,7 @@ func (p *Publisher) Position() []byte {
 func (p *Publisher) Prepare() (nodup.Commit, error) {
 	local, err := p.Store.Prepare()
 	decided := p.decided
+	p.pending = 0
 	return func(position []byte) error {
 		if err := p.commit(position); err != nil {
 			return err
@@ -174,6 +202,7 @@ func (p *Publisher) begin() error {
 		return nil
 	}
 	p.open = true
+	p.producer.opened()
 	return failed("begin a transaction", p.producer.client.BeginTransaction())
 }
 
@@ -185,12 +214,8 @@ func (p *Publisher) commit(position []byte) error {
 	if !p.open {
 		return p.producer.failure.Err()
 	}
-	if err := p.producer.flush(); err != nil {
+	if err := p.producer.ended(p.endTransaction()); err != nil || p.shard == nil {
 		return err
-	}
-	p.open = false // After an error here, only the next run can learn the outcome.
-	if err := p.producer.client.EndTransaction(p.producer.ctx, kgo.TryCommit); err != nil || p.shard == nil {
-		return failed("commit", err)
 	}
 	last := p.shard.End
 	l := p.shard.next(p.now)
@@ -200,6 +225,14 @@ func (p *Publisher) commit(position []byte) error {
 		p.trim()
 	}
 	return nil
+}
+
+func (p *Publisher) endTransaction() error {
+	if err := p.producer.flush(); err != nil {
+		return err
+	}
+	p.open = false // After an error here, only the next run can learn the outcome.
+	return failed("commit", p.producer.client.EndTransaction(p.producer.ctx, kgo.TryCommit))
 }
 
 func (p *Publisher) trim() {
@@ -250,7 +283,7 @@ func (s publisherSink) Write(b *nodup.Batch) error {
 		}
 		s.outputs.send(s.producer, &e, &r, 0)
 	}
-	return s.producer.failure.Err()
+	return nil // A fault in producing is reported by the next commit, which learns from it.
 }
 
 func (s publisherSink) writeRows(events []nodup.Event) error {
@@ -262,12 +295,15 @@ func (s publisherSink) writeRows(events []nodup.Event) error {
 		}
 		s.outputs.send(s.producer, e, row.record(), 0)
 	}
-	return s.producer.failure.Err()
+	return nil
 }
 
 // Close aborts a transaction that is open, and closes the store.
 func (p *Publisher) Close() (err error) {
 	if p.producer != nil {
+		defer p.cancel()
+	}
+	if p.producer != nil && p.producer.client != nil {
 		if p.open {
 			ctx, cancel := context.WithTimeout(p.producer.ctx, 2*time.Second)
 			// This only spares readers a wait: the next run, or the timeout, would abort it too.
@@ -280,7 +316,6 @@ func (p *Publisher) Close() (err error) {
 			p.trim()
 		}
 		p.producer.client.Close()
-		p.cancel()
 	}
 	if p.admin.raw != nil {
 		p.admin.Close()

@@ -24,6 +24,9 @@ func (t *transaction) route(by *router, e *nodup.Event, r *kgo.Record, watermark
 		key = r.Key
 	}
 	shard := t.shardOf(key)
+	if t.shortcut.open {
+		t.reserveTurn(shard)
+	}
 	// A mapper has made only the row's identity, so its shard needs the record.
 	if t.shortcut.open && t.NewMapper == nil {
 		t.hand(shard, e, r, watermark)

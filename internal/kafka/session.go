@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -31,6 +30,7 @@ type session struct {
 	lastBeat, lastTrim time.Time
 	draining           bool
 	shortcut           shortcut
+	turns              []turn // of the events that are being processed
 
 	// The group's callbacks leave their news here.
 	newsMu sync.Mutex
@@ -143,7 +143,12 @@ func (s *session) join(ctx context.Context) error {
 	// owned, and the client rebalances the group when that plan differs.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.JoinGroup.Int16(), 8)
-	options, err := s.Input.options(append(producerOptions(s.name, transactionTimeout, produced), kgo.MaxVersions(versions),
+	s.producer = newProducer(ctx, &s.limits, produced)
+	options, err := s.producer.options(s.name)
+	if err != nil {
+		return err
+	}
+	options, err = s.Input.options(append(options, kgo.MaxVersions(versions),
 		kgo.ConsumerGroup(s.Group), kgo.ConsumeTopics(consumed...),
 		// With a name of its own, a worker that is restarted takes its partitions back without a rebalance.
 		kgo.InstanceID(s.name), kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(500*time.Millisecond),
@@ -156,7 +161,7 @@ func (s *session) join(ctx context.Context) error {
 	if s.group, err = kgo.NewGroupTransactSession(options...); err != nil {
 		return err
 	}
-	if s.producer, err = newProducer(ctx, s.group.Client()); err != nil {
+	if err = s.producer.start(s.group.Client()); err != nil {
 		s.group.CloseAllowingRebalance()
 	}
 	return err
@@ -202,27 +207,38 @@ func (s *session) hasNews() bool {
 	return len(s.news) > 0
 }
 
-func (s *session) poll(ctx context.Context, wait time.Duration) ([]kgo.FetchTopicPartition, error) {
-	ctx, cancel := context.WithTimeout(ctx, wait)
+// poll acts on the group's news, and gives the tasks more records. It reports whether the tasks have changed.
+func (s *session) poll(ctx context.Context, wait time.Duration) (reassigned bool, err error) {
+	if len(s.ready()) > 0 {
+		wait = 0 // Such a poll brings nothing, but holds rebalances off as any does.
+	}
+	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	fetches := s.group.PollFetches(ctx)
+	fetches := s.group.PollFetches(waiting)
 	remedy := fmt.Sprintf("to go on without them, move the group with kafka-consumer-groups --group %s --topic TOPIC:PARTITION --reset-offsets --to-earliest --execute", s.Group)
-	return partitionsOf(fetches), fetchError(fetches, remedy)
+	if err := fetchError(fetches, remedy); err != nil {
+		return false, err
+	}
+	if reassigned, err = s.reassign(ctx); err != nil {
+		return false, err
+	}
+	return reassigned, s.enqueue(partitionsOf(fetches))
 }
 
 // isFarBehind reports whether catching up will take longer than a commit's delay.
-func isFarBehind(p kgo.FetchTopicPartition) bool {
-	return p.LastStableOffset-p.Records[len(p.Records)-1].Offset > 50_000
+func (s *session) isFarBehind() bool {
+	for _, t := range s.tasks {
+		if t.end-t.next.offset > 50_000 {
+			return true
+		}
+	}
+	return false
 }
 
 // transact polls, and runs one transaction if there is anything for it.
 func (s *session) transact(ctx context.Context) error {
 	defer s.group.AllowRebalance()
-	polled, err := s.poll(ctx, quietWait)
-	if err != nil {
-		return err
-	}
-	reassigned, err := s.reassign(ctx)
+	reassigned, err := s.poll(ctx, quietWait)
 	if err != nil {
 		return err
 	}
@@ -231,27 +247,40 @@ func (s *session) transact(ctx context.Context) error {
 	}
 	// After a revocation the client aborts one transaction, and reports no other until then. An empty one is cheapest.
 	beat := s.beatIsDue()
-	if len(polled) == 0 && !beat && !reassigned {
+	if len(s.ready()) == 0 && !beat && !reassigned {
 		return nil
 	}
 	if err := s.group.Begin(); err != nil {
 		return failed("begin a transaction", err)
 	}
+	s.producer.opened()
 	t := &transaction{session: s, handed: map[int32]*work{}}
-	for began := time.Now(); err == nil; {
-		deadline := began.Add(commitInterval)
-		if slices.ContainsFunc(polled, isFarBehind) {
-			deadline = began.Add(backlogInterval)
-		}
-		if err = t.process(ctx, polled); err != nil || ctx.Err() != nil || time.Until(deadline) <= 0 {
-			break
-		}
-		if polled, err = s.poll(ctx, time.Until(deadline)); err == nil && s.hasNews() {
-			_, err = s.reassign(ctx)
-		}
-	}
+	err = t.gather(ctx)
 	if err == nil && beat {
 		err = t.beat(ctx)
 	}
-	return t.finish(err)
+	return s.producer.ended(t.finish(err))
+}
+
+// gather processes records until the transaction is due or full.
+func (t *transaction) gather(ctx context.Context) error {
+	began := time.Now()
+	for {
+		if err := t.process(ctx); err != nil {
+			return err
+		}
+		interval := commitInterval
+		if t.isFarBehind() {
+			interval = backlogInterval
+		}
+		left := interval - time.Since(began)
+		isFull := t.limits.room(t.producer.sentBytes()) <= 0
+		if left <= 0 || isFull || t.stopped != nil || ctx.Err() != nil {
+			return nil
+		}
+		// The shortcut is tended only between transactions.
+		if reassigned, err := t.poll(ctx, left); err != nil || reassigned {
+			return err
+		}
+	}
 }

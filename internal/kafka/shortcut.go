@@ -13,7 +13,7 @@ import (
 	"example.com/nodup"
 )
 
-// A shortcut spares a worker that has all the work the repartition topic: it
+// A shortcut spares a worker that has all the shards the repartition topic: it
 // hands each routed record to its shard within the transaction that read it.
 //
 // Invariant: it opens only once the shards have decided all that was routed
@@ -31,9 +31,10 @@ func (s *session) ownsAllShards() bool {
 }
 
 // isAlone looks for news last: a gain is news before the client counts it, so our tasks are then up to date.
-func (s *session) isAlone() bool {
-	return len(s.tasks) == int(s.repartition.partitions+s.watcher.partitions.Load()) && s.ownsAllShards() && !s.hasNews()
-}
+func (s *session) isAlone() bool { return s.ownsAllShards() && !s.hasNews() }
+
+// awaitsShortcut reports whether the input must wait. Whatever a lone worker sent through the repartition topic would lose its order.
+func (s *session) awaitsShortcut() bool { return s.routes() && !s.shortcut.open && s.ownsAllShards() }
 
 // tendShortcut runs before each transaction, once the group's news is acted on.
 func (s *session) tendShortcut(ctx context.Context) (err error) {
@@ -90,19 +91,23 @@ func (t *transaction) hand(shard int32, e *nodup.Event, r *kgo.Record, watermark
 func (t *transaction) handedTo(shard int32) *work {
 	w := t.handed[shard]
 	if w == nil {
-		w = &work{task: t.tasks[partition{t.repartition.name, shard}]}
+		w = &work{task: t.tasks[partition{t.repartition.name, shard}], isHanded: true}
 		w.sources.expect(int64(t.watcher.partitions.Load()))
-		w.events, w.batch.Watermark = w.events[:0], time.UnixMilli(w.sources.watermark)
+		w.events = w.events[:0]
+		w.batch.Watermark = time.UnixMilli(w.sources.watermark)
 		t.handed[shard] = w
 	}
 	return w
 }
 
-// decideHanded has the shards take what came by the shortcut: a poll's events or records, or else beats.
+// decideHanded has the shards take what came by the shortcut: a poll's events or records, or else beats. It then delivers.
 func (t *transaction) decideHanded(ctx context.Context) error {
 	all := slices.Collect(maps.Values(t.handed))
 	clear(t.handed)
 	if err := t.do(ctx, all); err != nil {
+		return err
+	}
+	if err := t.deliver(); err != nil {
 		return err
 	}
 	return t.release(all)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"example.com/nodup"
 	"example.com/nodup/internal/kafka/message"
 )
@@ -20,6 +22,7 @@ type task struct {
 	decoder    *message.Decoder
 	mapper     Mapper // in its place
 	events     []nodup.Event
+	waiting    []*kgo.Record // polled, and not yet taken by a transaction
 
 	// Of an input partition.
 	arrival   arrival
@@ -91,6 +94,7 @@ func (t *task) moved() bool { return t.next.offset != t.last.offset || t.shard !
 
 // rollBack follows the client, which goes back to the committed offsets.
 func (t *task) rollBack() error {
+	t.waiting = nil
 	if t.moved() {
 		t.rewind()
 	}

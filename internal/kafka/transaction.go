@@ -30,38 +30,35 @@ type work struct {
 	rows    []Row         // likewise, if there is a mapper
 	batch   nodup.Batch
 	stopped *nodup.InvalidError
-	decoded bool // whether its events came by the shortcut
+	// isHanded says that its records came by the shortcut, and decoded that they came with their events.
+	isHanded, decoded bool
+	reserved          int // counts the turns that were taken for its events
 }
 
-// process deals with one poll.
-func (t *transaction) process(ctx context.Context, polled []kgo.FetchTopicPartition) error {
-	var all []*work
-	for _, p := range polled {
-		task := t.tasks[partition{p.Topic, p.Partition}]
-		if task != nil {
-			task.end = p.HighWatermark
-		}
-		switch i := slices.IndexFunc(all, func(w *work) bool { return w.task == task }); {
-		case task == nil || p.Records[0].Offset < task.next.offset:
-			return failed("read "+p.Topic, fmt.Errorf("partition %d was moved while it was read", p.Partition))
-		case task.isInput && (t.stopped != nil || t.invalid != nil):
-		case i >= 0:
-			all[i].records = append(all[i].records, p.Records...)
-		default:
-			all = append(all, &work{task: task, records: p.Records})
+// process deals with the waiting records that the transaction has room for.
+func (t *transaction) process(ctx context.Context) error {
+	var input, routed []*work
+	for _, w := range t.take() {
+		if w.isInput {
+			input = append(input, w)
+		} else {
+			routed = append(routed, w)
 		}
 	}
-	for _, w := range all {
-		w.next.offset = w.records[len(w.records)-1].Offset + 1
-		w.records = slices.DeleteFunc(w.records, isMarker)
+	// A shard has one buffer of events, so it must be done with the repartition topic's before it is handed any.
+	for _, all := range [][]*work{routed, input} {
+		if err := t.do(ctx, all); err != nil {
+			return err
+		}
+		if err := t.decideHanded(ctx); err != nil {
+			return err
+		}
+		// Only now, as the handed events borrow from these decoders.
+		if err := t.release(all); err != nil {
+			return err
+		}
 	}
-	if err := t.do(ctx, all); err != nil {
-		return err
-	}
-	if err := t.decideHanded(ctx); err != nil {
-		return err
-	}
-	return t.release(all) // Only now, as the handed events borrow from these decoders.
+	return nil
 }
 
 // release lets go of events and of what decoders hold, which would keep a whole fetch alive for each of many partitions.
@@ -77,7 +74,7 @@ func (t *transaction) release(all []*work) error {
 	return nil
 }
 
-// do decodes and decides the partitions in parallel, and then sends their events.
+// do decodes and decides the partitions in parallel, and then passes their events on.
 func (t *transaction) do(ctx context.Context, all []*work) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -202,6 +199,7 @@ func (t *transaction) place(e *nodup.Event, advance, own int64) {
 	e.Doubted = t.Horizon.EventTime && nodup.Doubts(e.Time, own, t.MaxDelay)
 }
 
+// send logs a shard's events, and routes each event of the input or takes its turn for delivery.
 func (t *transaction) send(w *work) error {
 	b := &w.batch
 	if w.stopped != nil && t.stopped == nil {
@@ -210,30 +208,16 @@ func (t *transaction) send(w *work) error {
 	if w.isShard {
 		w.shard.log(t.producer, b.Watermark.UnixMilli(), b.Events)
 	}
+	if w.isHanded {
+		return w.checkTurns()
+	}
 	var routes router
-	settled := b.Events[:0]
 	for i := range b.Events {
 		e := &b.Events[i]
-		switch {
-		case !w.isShard && e.Verdict == nodup.Unique && (w.mapper == nil || !e.Judged):
+		if !w.isShard && e.Verdict == nodup.Unique && (w.mapper == nil || !e.Judged) {
 			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
-			continue
-		case w.mapper != nil && e.Verdict != nodup.Invalid:
-			if err := t.sendRow(w, e, &w.rows[i]); err != nil {
-				return err
-			}
-			continue
-		}
-		t.verdicts[e.Verdict]++
-		t.Worker.outputs.send(t.producer, e, w.records[i], w.number)
-		if len(t.Files) > 0 {
-			settled = append(settled, *e)
-		}
-	}
-	for _, sink := range t.Files {
-		t.wroteFiles = t.wroteFiles || slices.ContainsFunc(settled, func(e nodup.Event) bool { return e.Verdict != nodup.Unique })
-		if err := sink.Write(&nodup.Batch{Events: settled}); err != nil {
-			return err
+		} else {
+			t.turns = append(t.turns, turn{w, i})
 		}
 	}
 	return nil

@@ -219,7 +219,7 @@ func TestAnotherIdentityAfterAReset(t *testing.T) {
 }
 
 func TestRecordTooLargeForTheOutput(t *testing.T) {
-	lines := ids(0, 5) + `{"id":5,"pad":"` + strings.Repeat("x", 20_000) + "\"}\n" + ids(6, 10)
+	lines := ids(0, 5) + `{"id":5,"pad":"` + noise(0, 20_000) + "\"}\n" + ids(6, 10)
 	for _, route := range []string{"topic", "file"} {
 		t.Run(route, func(t *testing.T) {
 			b := realBroker(t)

@@ -16,19 +16,23 @@ import (
 
 // runPublisher starts again after an outage, if it has got going and its input can be read again.
 func (r *Runner) runPublisher(ctx context.Context) error {
-	repeatable := r.Job.State != "" && !slices.ContainsFunc(r.Job.Inputs, file.IsStream)
 	going := false
+	limits := new(kafka.Limits)
 	return kafka.Persist(ctx, r.Env.Log, func() (resumable bool, err error) {
 		committed := r.Counts()
-		err = r.publish(ctx, func() { committed, going = r.Counts(), true })
+		err = r.publish(ctx, limits, func() { committed, going = r.Counts(), true })
 		if _, invalid := errors.AsType[*InvalidError](err); err != nil && !invalid {
 			r.countOnFrom(committed)
 		}
-		return repeatable && going, err
+		return r.canRepeat() && going, err
 	})
 }
 
-func (r *Runner) publish(ctx context.Context, committed func()) error {
+func (r *Runner) canRepeat() bool {
+	return r.Job.State != "" && !slices.ContainsFunc(r.Job.Inputs, file.IsStream)
+}
+
+func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed func()) error {
 	j := &r.Job
 	a, err := r.assemble()
 	if err != nil {
@@ -37,6 +41,7 @@ func (r *Runner) publish(ctx context.Context, committed func()) error {
 	p := &kafka.Publisher{
 		Outputs: topicOutputs(j), InputName: a.InputPath, Group: j.Group, Durable: j.State != "",
 		Store: inItsTime(j, a.Store), Horizon: j.Horizon(), Committed: committed, Log: r.Env.Log,
+		Limits: limits, Once: !r.canRepeat(),
 	}
 	if j.Key != "" && (j.CDC == "" || j.Keep == job.Last) {
 		p.MessageKey = func(e *nodup.Event) []byte { return []byte(nodup.KeyText(e.Key)) }
@@ -57,6 +62,7 @@ func (r *Runner) publish(ctx context.Context, committed func()) error {
 func (a *Assembly) WriteTopics(publisher *kafka.Publisher) {
 	p := a.Pipeline
 	p.Sinks["topics"], p.SerialCommits = publisher.Sink(), true
+	p.IsFull = publisher.IsFull
 	p.Interval, p.IdleInterval = cmp.Or(a.Env.Interval, 100*time.Millisecond), max(p.IdleInterval, 10*time.Second)
 }
 

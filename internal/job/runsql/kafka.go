@@ -152,7 +152,7 @@ func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) 
 		return nil, err
 	}
 	if ctx, err = lock.Take(ctx); err == nil && q.Sink.IsTopic() {
-		err = q.writeTopic(ctx, lock.Cluster, store, s.Topics.Group != "")
+		err = q.writeTopic(ctx, lock.Cluster, store, s.Topics.Group != "", &s.limits)
 	}
 	q.Closers = append(q.Closers, lock)
 	return ctx, err

@@ -33,15 +33,16 @@ func (q *query) topicOutput(c kafka.Cluster) []*kafka.Output {
 }
 
 // writeTopic has a publisher take over the store, and brings that up to the last commit. named says that the user chose the group.
-func (q *query) writeTopic(ctx context.Context, c kafka.Cluster, store *exact.Store, named bool) (err error) {
+func (q *query) writeTopic(ctx context.Context, c kafka.Cluster, store *exact.Store, named bool, limits *kafka.Limits) (err error) {
 	j := &q.Job
 	p := &kafka.Publisher{
 		Outputs: q.topicOutput(c), InputName: q.InputPath, Group: j.Group, Durable: j.State != "" || named || q.Source.IsTopic(),
-		Store: store, Entries: entries{store, state.New(store)}, Log: q.Env.Log,
+		Store: store, Entries: entries{store, state.New(store)}, Limits: limits, Log: q.Env.Log,
 		Bursts: slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.Waits() }),
 	}
 	q.publisher, q.Closers = p, append(slices.DeleteFunc(q.Closers, func(c io.Closer) bool { return c == store }), p)
 	q.options.Journal = func(w state.Write) { p.Journal(kafka.Write(w)) }
+	p.Once = !q.canRepeat()
 	switch {
 	case q.canRepeat():
 		j.Promise = "exactly once for read_committed readers, also after a crash, a lost disk or an outage (group " + j.Group + ")"
@@ -73,6 +74,7 @@ func (p published) Process(b *nodup.Batch) error { return p.process(b) }
 // outlastOutages runs a query again, if it has got going and can go on from a commit to its topic.
 func (s *Session) outlastOutages(ctx context.Context, run func() error) error {
 	s.committed = nil
+	s.limits = kafka.Limits{}
 	return kafka.Persist(ctx, s.Env.Log, func() (resumable bool, err error) {
 		before, resumed, again := s.Counts, s.Resumed, s.committed != nil
 		if err = run(); again {

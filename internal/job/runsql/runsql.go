@@ -41,6 +41,8 @@ type Session struct {
 
 	// committed is what the attempt under way has committed to a topic, if it could be followed by another.
 	committed *engine.Counts
+	// limits are what the query under way has learnt of its output's cluster.
+	limits kafka.Limits
 }
 
 // Check refuses what can be known to fail before any query runs. others are further files that the caller will write.

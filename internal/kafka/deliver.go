@@ -1,0 +1,80 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/nodup"
+)
+
+// A turn is an event's place in the order of delivery. Turns are taken as records are read,
+// so each input partition's events leave in its order, whichever shards the shortcut took them to.
+type turn struct {
+	work  *work
+	event int
+}
+
+// deliver writes the events whose turns were taken, once all have their verdicts.
+func (t *transaction) deliver() error {
+	var settled []nodup.Event
+	for _, turn := range t.turns {
+		w := turn.work
+		if turn.event >= len(w.batch.Events) {
+			continue // Its record was invalid for the shard, and has one event for all its rows.
+		}
+		e := &w.batch.Events[turn.event]
+		if w.mapper != nil && e.Verdict != nodup.Invalid {
+			if err := t.sendRow(w, e, &w.rows[turn.event]); err != nil {
+				return err
+			}
+			continue
+		}
+		t.verdicts[e.Verdict]++
+		t.Worker.outputs.send(t.producer, e, w.records[turn.event], w.lane(e))
+		if len(t.Files) > 0 {
+			settled = append(settled, *e)
+		}
+	}
+	clear(t.turns)
+	t.turns = t.turns[:0]
+	return t.writeFiles(settled)
+}
+
+// lane picks the output partition of a record without a key. The versions of a row
+// stay with their shard, since they must be in order whichever input partitions they came from.
+func (w *work) lane(e *nodup.Event) int32 {
+	if w.isHanded && e.Change == nil {
+		return int32(e.Input)
+	}
+	return w.number
+}
+
+func (t *transaction) writeFiles(settled []nodup.Event) error {
+	if len(settled) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(settled, func(e nodup.Event) bool { return e.Verdict != nodup.Unique }) {
+		t.wroteFiles = true
+	}
+	for _, sink := range t.Files {
+		if err := sink.Write(&nodup.Batch{Events: settled}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reserveTurn takes a turn for the next event that the shortcut brings a shard.
+func (t *transaction) reserveTurn(shard int32) {
+	w := t.handedTo(shard)
+	t.turns = append(t.turns, turn{w, w.reserved})
+	w.reserved++
+}
+
+// checkTurns refuses events that have no turn, as they would never be delivered.
+func (w *work) checkTurns() error {
+	if len(w.batch.Events) > w.reserved {
+		return fmt.Errorf("shard %d found %d rows in records that had %d when they were read", w.number, len(w.batch.Events), w.reserved)
+	}
+	return nil
+}

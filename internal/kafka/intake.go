@@ -1,0 +1,69 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A poll's records wait in their tasks until a transaction takes them. They
+// wait if the transaction is full, and the input's also while the shortcut is about to open.
+
+// enqueue gives each task its records of a poll.
+func (s *session) enqueue(polled []kgo.FetchTopicPartition) error {
+	for _, p := range polled {
+		task := s.tasks[partition{p.Topic, p.Partition}]
+		if task == nil || p.Records[0].Offset < task.nextToPoll() {
+			return failed("read "+p.Topic, fmt.Errorf("partition %d was moved while it was read", p.Partition))
+		}
+		task.end = p.HighWatermark
+		if len(task.waiting) == 0 {
+			task.waiting = p.Records
+		} else {
+			task.waiting = slices.Concat(task.waiting, p.Records)
+		}
+	}
+	return nil
+}
+
+func (t *task) nextToPoll() int64 {
+	if n := len(t.waiting); n > 0 {
+		return t.waiting[n-1].Offset + 1
+	}
+	return t.next.offset
+}
+
+// ready returns the tasks whose waiting records a transaction may take now.
+func (s *session) ready() (tasks []*task) {
+	inputWaits := s.invalid != nil || s.awaitsShortcut()
+	for _, task := range s.tasks {
+		if len(task.waiting) > 0 && (!task.isInput || !inputWaits) {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
+}
+
+// take returns as many waiting records as the transaction has room for, and at least one if any are ready.
+func (t *transaction) take() (all []*work) {
+	room := t.limits.room(t.producer.sentBytes())
+	for _, task := range t.ready() {
+		count := 0
+		for count < len(task.waiting) && room > 0 {
+			room -= recordBytes(task.waiting[count])
+			count++
+		}
+		if count == 0 {
+			break
+		}
+		records := task.waiting[:count:count]
+		task.waiting = task.waiting[count:]
+		if len(task.waiting) == 0 {
+			task.waiting = nil // This lets the fetch's memory go.
+		}
+		task.next.offset = records[count-1].Offset + 1
+		all = append(all, &work{task: task, records: slices.DeleteFunc(records, isMarker)})
+	}
+	return all
+}
