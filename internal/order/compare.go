@@ -16,7 +16,13 @@ import (
 // An empty order ties with any other, and so do orders that have no common
 // measure, such as a position and a time. A tie goes to the later arrival, so
 // no change is dropped on their account.
+//
+// For captured changes the two sides differ: a is the change that has just come,
+// and b is the order that is stored for its row.
 func Compare(a, b []byte) int {
+	if isChange(a) {
+		return compareChange(a, b)
+	}
 	if isTime(a) && isTime(b) || isPosition(a) && isPosition(b) && a[1] == b[1] {
 		return bytes.Compare(a, b)
 	}
@@ -30,6 +36,15 @@ func Compare(a, b []byte) int {
 		return -compareEpoch(&y, a)
 	}
 	return 0
+}
+
+func compareChange(next, stored []byte) int {
+	c, ok := ReadChange(next)
+	last, known := readStored(stored)
+	if !ok || !known {
+		return 0
+	}
+	return c.compare(&last)
 }
 
 func isTime(order []byte) bool { return len(order) == timeBytes && order[0] == tagTime }

@@ -20,6 +20,7 @@ import (
 //	negative  03  varint(point)  digits
 //	time      04  uint64(Unix seconds + 2^63)  uint32(nanoseconds)
 //	position  05  log  uint64...
+//	change    06  as [AppendChange] draws it
 //
 // Digits are ASCII, and neither begin nor end with a zero. Fixed-size integers
 // are big-endian. Stored orders depend on this layout.
@@ -29,6 +30,7 @@ const (
 	tagNegative
 	tagTime
 	tagPosition
+	tagChange
 
 	timeBytes = 1 + 8 + 4
 	timeBias  = 1 << 63
@@ -42,6 +44,7 @@ const (
 	PostgreSQL Log = 1 + iota
 	MySQL
 	SQLServer
+	MongoDB
 )
 
 // AppendValue appends the order of a number or, failing that, of a time in one
