@@ -33,7 +33,8 @@ type LedgerOptions struct {
 // statements, and a client that stalls holds nobody up.
 type Ledger struct {
 	pool    *pgxpool.Pool
-	table   string // quoted
+	table   string  // quoted
+	plain   pg.Name // the table of plain keys, which need not exist
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -64,7 +65,7 @@ func OpenLedger(ctx context.Context, pool *pgxpool.Pool, options LedgerOptions) 
 	if err := pg.Ensure(ctx, pool, name, fmt.Sprintf(ledgerTable, name.SQL())); err != nil {
 		return nil, err
 	}
-	l := &Ledger{pool: pool, table: name.SQL(), stopped: make(chan struct{})}
+	l := &Ledger{pool: pool, table: name.SQL(), plain: plainTableOf(name), stopped: make(chan struct{})}
 	if _, err := l.read(ctx, nil); err != nil {
 		return nil, fmt.Errorf("table %s cannot serve as a ledger: %w", name, err)
 	}

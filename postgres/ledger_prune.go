@@ -30,9 +30,20 @@ func (l *Ledger) keepPruning(ctx context.Context, log *slog.Logger) {
 
 // prune deletes the rows that expired over a minute ago, a few at a time. No answer depends on it.
 func (l *Ledger) prune(ctx context.Context) error {
+	if err := l.pruneTable(ctx, l.table); err != nil {
+		return err
+	}
+	var hasPlain bool
+	if err := l.pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, l.plain.SQL()).Scan(&hasPlain); err != nil || !hasPlain {
+		return err
+	}
+	return l.pruneTable(ctx, l.plain.SQL())
+}
+
+func (l *Ledger) pruneTable(ctx context.Context, table string) error {
 	for {
-		deleted, err := l.pool.Exec(ctx, `DELETE FROM `+l.table+` WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM `+l.table+` WHERE expires_ms < (extract(epoch FROM now()) * 1000)::bigint - $1
+		deleted, err := l.pool.Exec(ctx, `DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM `+table+` WHERE expires_ms < (extract(epoch FROM now()) * 1000)::bigint - $1
 			ORDER BY expires_ms LIMIT $2 FOR UPDATE SKIP LOCKED))`, pruneDelay.Milliseconds(), pruneRows)
 		if err != nil || deleted.RowsAffected() < pruneRows {
 			return err

@@ -36,6 +36,31 @@ func appendName(key, name []byte) []byte {
 	return nodup.AppendKeyPart(nodup.AppendKeyPart(key, name[:id]), name[id:])
 }
 
+// A storedKey is a key of either kind, taken apart.
+type storedKey struct {
+	tag, space      uint8
+	namespace, name []byte
+}
+
+func decodeKey(stored []byte) (key storedKey, ok bool) {
+	if len(stored) < 2 {
+		return key, false
+	}
+	key.tag = stored[0]
+	var rest []byte
+	var err error
+	if key.tag == plainTag {
+		key.space = stored[1]
+		rest = stored[2:]
+	} else {
+		key.namespace, rest, err = nodup.CutKeyPart(nil, stored[1:])
+	}
+	for len(rest) > 0 && err == nil {
+		key.name, rest, err = nodup.CutKeyPart(key.name, rest)
+	}
+	return key, err == nil
+}
+
 func appendRecord(data []byte, r *gate.Record) []byte {
 	data = appendFlag(binary.AppendVarint(binary.AppendVarint(data, r.Token), r.Until), r.Done)
 	return append(appendBytes(appendBytes(data, []byte(r.Owner)), r.Fingerprint), r.Result...)

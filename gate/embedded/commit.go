@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"runtime"
 	"time"
 )
@@ -114,10 +115,7 @@ func (l *Ledger) keepUp() {
 }
 
 func (l *Ledger) tidy() {
-	done := make(chan error, 1)
-	step := func(work func(*Tx)) bool {
-		return l.Transact(work, func(err error) { done <- err }) == nil && <-done == nil
-	}
+	step := func(work func(*Tx)) bool { return l.Do(context.Background(), work) == nil }
 	for ok, more := step(func(tx *Tx) { tx.group.dated = true }), true; ok && more; {
 		ok = step(func(tx *Tx) { more, tx.err = tx.store.Reclaim() })
 	}

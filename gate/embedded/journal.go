@@ -166,8 +166,8 @@ func (j *journal) highest() (highest uint64, err error) {
 	return highest, nil
 }
 
-// replay visits the groups from the mark on. The journal may be in use.
-func (j *journal) replay(visit func(changes []byte, micros int64) error) error {
+// replay visits the groups from the mark on, each with its header. The journal may be in use.
+func (j *journal) replay(visit func(group []byte) error) error {
 	defer j.close()
 	if err := j.open(os.O_RDONLY); err != nil {
 		return err
@@ -185,7 +185,7 @@ func (j *journal) replay(visit func(changes []byte, micros int64) error) error {
 			} else if len(data) == 0 {
 				break
 			}
-			if err := visit(data[headerBytes:], int64(binary.LittleEndian.Uint64(data[24:]))); err != nil {
+			if err := visit(data); err != nil {
 				return err
 			}
 			j.Group, j.offset = j.Group+1, j.offset+padded(int64(len(data)))

@@ -110,23 +110,32 @@ func orOS(fs vfs.FS) vfs.FS {
 }
 
 // Apply implements [gate.Ledger].
-func (l *Ledger) Apply(ctx context.Context, requests []gate.Request) (replies []gate.Reply, err error) {
-	if err := cmp.Or(gate.Check(requests...), ctx.Err()); err != nil {
+func (l *Ledger) Apply(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
+	if err := gate.Check(requests...); err != nil {
 		return nil, err
 	}
-	durable := make(chan error, 1)
-	if err := l.transact(ctx, func(tx *Tx) { replies = tx.Apply(requests) }, func(err error) { durable <- err }); err != nil {
-		return nil, err
-	}
-	select {
-	case err = <-durable:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
+	var replies []gate.Reply
+	if err := l.Do(ctx, func(tx *Tx) { replies = tx.Apply(requests) }); err != nil {
 		return nil, err
 	}
 	return replies, nil
+}
+
+// Do is [Ledger.Transact] for a caller who waits until the transaction is durable, or ctx ends.
+func (l *Ledger) Do(ctx context.Context, work func(*Tx)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	durable := make(chan error, 1)
+	if err := l.transact(ctx, work, func(err error) { durable <- err }); err != nil {
+		return err
+	}
+	select {
+	case err := <-durable:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Transact calls work alone and at one instant. A crash keeps all its changes or none.

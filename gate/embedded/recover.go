@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (l *Ledger) recover() error {
 	}
 	l.journal.mark, l.tx.clock.micros = last.Journal, last.Micros
 	if !last.settled {
-		if err := l.journal.replay(l.redo); err != nil {
+		if err := l.journal.replay(l.tx.redo); err != nil {
 			return err
 		}
 	}
@@ -78,20 +79,21 @@ func (l *Ledger) recover() error {
 	return l.checkpointNow(false)
 }
 
-func (l *Ledger) redo(changes []byte, micros int64) error {
-	for d := (decoder{rest: changes}); len(d.rest) > 0; {
+// redo makes the changes of one of the journal's groups again.
+func (tx *Tx) redo(group []byte) error {
+	for d := (decoder{rest: group[headerBytes:]}); len(d.rest) > 0; {
 		c := d.change()
 		if d.failed {
-			return manifest.Damage(journalNames[l.journal.File], "the group at byte %d cannot be read", l.journal.offset)
+			return manifest.Damage("the journal", "group %d cannot be read", binary.LittleEndian.Uint64(group[16:]))
 		}
-		if err := l.tx.apply(c); err != nil {
+		if err := tx.apply(c); err != nil {
 			return err
 		}
 	}
-	l.tx.group.reset()
-	l.tx.clock.micros = micros
-	l.tx.store.Expire(l.tx.Now())
-	return l.tx.store.Update(nil, nil)
+	tx.group.reset()
+	tx.clock.micros = int64(binary.LittleEndian.Uint64(group[24:]))
+	tx.store.Expire(tx.Now())
+	return tx.store.Update(nil, nil)
 }
 
 // checkpointNow needs the ledger to itself.
@@ -116,7 +118,7 @@ func verifyJournal(fs vfs.FS, dir string) (fault error) {
 			return err
 		}
 		j := &journal{fs: fs, dir: dir, mark: last.Journal}
-		if before, fault = position, j.replay(func([]byte, int64) error { return nil }); fault == nil {
+		if before, fault = position, j.replay(func([]byte) error { return nil }); fault == nil {
 			return nil
 		}
 	}

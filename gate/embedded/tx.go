@@ -67,20 +67,44 @@ func (tx *Tx) Apply(requests []gate.Request) []gate.Reply {
 	for i := range requests {
 		q := &requests[i]
 		key := tx.leaseKey(q.Key)
-		var r gate.Record
-		if value, _, found := tx.get(key); found && !decodeRecord(&r, value) {
-			tx.err = fmt.Errorf("%w: a key's record cannot be read", nodup.ErrCorrupt)
-		}
+		r := tx.record(key)
 		reply, changed := r.Apply(time.UnixMicro(tx.clock.micros), q)
 		reply.Result = bytes.Clone(reply.Result)
-		if replies[i] = reply; changed {
-			tx.value = appendRecord(tx.value[:0], &r)
-			tx.put(change{key: key, value: tx.value, stamp: r.Expires()})
+		replies[i] = reply
+		if changed {
+			tx.putRecord(key, &r)
 			// Once the key is forgotten, only the clock keeps its next token above this one.
 			tx.clock.micros = max(tx.clock.micros, r.Token)
 		}
 	}
 	return replies
+}
+
+// Edit shows edit the record of a lease's key, and stores it if edit reports a change.
+// Times are by the machine's clock, and the record's slices are valid during the call.
+func (tx *Tx) Edit(k gate.Key, edit func(r *gate.Record, now time.Time) (changed bool)) {
+	key := tx.leaseKey(k)
+	r := tx.record(key)
+	r.Until -= tx.Skew()
+	if edit(&r, time.UnixMilli(tx.Now()-tx.Skew())) {
+		r.Until += tx.Skew()
+		tx.putRecord(key, &r)
+	}
+}
+
+var errRecord = fmt.Errorf("%w: a key's record cannot be read", nodup.ErrCorrupt)
+
+func (tx *Tx) record(key []byte) (r gate.Record) {
+	value, _, found := tx.get(key)
+	if found && !decodeRecord(&r, value) {
+		tx.err = errRecord
+	}
+	return r
+}
+
+func (tx *Tx) putRecord(key []byte, r *gate.Record) {
+	tx.value = appendRecord(tx.value[:0], r)
+	tx.put(change{key: key, value: tx.value, stamp: r.Expires()})
 }
 
 // An entry's stamp is the first millisecond in which its key is gone.

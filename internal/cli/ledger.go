@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/nodup/gate/embedded"
 	"example.com/nodup/internal/ledgers"
 )
 
@@ -29,7 +28,7 @@ func storeAccessFlags(cmd *cobra.Command, password *string, acceptEviction *bool
 // does after a fault of its disk. Closing the ledger then says why.
 func untilFault(ctx context.Context, ledger ledgers.Ledger) (context.Context, context.CancelFunc) {
 	ctx, stop := context.WithCancel(ctx)
-	if local, ok := ledger.(*embedded.Ledger); ok {
+	if local, ok := ledger.(*ledgers.Local); ok {
 		go func() {
 			defer stop()
 			select {

@@ -39,7 +39,7 @@ type Options struct {
 	Requests *requests.Counter
 }
 
-// A Ledger is open until it is closed. That of a State is an [*embedded.Ledger].
+// A Ledger is open until it is closed. That of a State is a [*Local].
 type Ledger interface {
 	gate.Ledger
 	io.Closer
@@ -86,7 +86,7 @@ func Open(ctx context.Context, o Options) (Ledger, error) {
 	switch {
 	case o.State != "":
 		budget := job.Job{MemoryBytes: cmp.Or(o.MemoryBytes, job.DefaultMemoryBytes())}
-		return asLedger(embedded.Open(o.State, embedded.Options{MemoryBytes: budget.StoreMemoryBytes()}))
+		return asLedger(openLocal(o.State, embedded.Options{MemoryBytes: budget.StoreMemoryBytes()}, o.Log))
 	case pg.IsAddress(o.Store):
 		ledger, err := openTableLedger(ctx, o)
 		if err != nil {

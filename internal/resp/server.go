@@ -42,13 +42,18 @@ type Counts struct {
 	Connected, Accepted, Refused, Commands atomic.Int64
 }
 
+// A localLedger is the embedded ledger.
+type localLedger interface {
+	Transact(work func(*embedded.Tx), done func(error)) error
+}
+
 // A Server answers the connections of one listener.
 type Server struct {
 	Counts Counts
 
 	options  Options
 	ledger   gate.Ledger
-	local    *embedded.Ledger // the same, if it is the embedded one
+	local    localLedger // the same, if it is the embedded one
 	commands map[string]*command
 	began    time.Time
 }
@@ -58,7 +63,7 @@ func NewServer(ledger gate.Ledger, o Options) *Server {
 	o.Lease, o.TTL = cmp.Or(o.Lease, gate.DefaultLease), cmp.Or(o.TTL, gate.DefaultTTL)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{options: o, ledger: ledger, commands: commandTable(), began: time.Now()}
-	s.local, _ = ledger.(*embedded.Ledger)
+	s.local, _ = ledger.(localLedger)
 	return s
 }
 
