@@ -32,6 +32,7 @@ var ErrNewField = errors.New("a field has no column yet")
 // sample's rows: numeric, boolean or jsonb if all its values are such, otherwise text.
 // A table that was created so gets the columns that it lacks.
 func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*Table, error) {
+	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err != nil {
 		return nil, err

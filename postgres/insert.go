@@ -22,16 +22,7 @@ func (w writer) insert(ctx context.Context, rows []*row) error {
 			return err
 		}
 	}
-	if w.outbox == nil {
-		return nil
-	}
-	var messages []Message
-	for _, r := range rows {
-		if r.Verdict == nodup.Unique {
-			messages = append(messages, Message{Key: nodup.KeyText(r.Key), Payload: r.json})
-		}
-	}
-	return w.outbox.Add(ctx, w.tx, messages...)
+	return nil
 }
 
 func (w writer) append(ctx context.Context, rows []*row) error {

@@ -21,6 +21,7 @@ type Keys struct {
 
 // OpenKeys finds the columns of o's Key, by its Table and Columns. Its Dialect and TimeFormat are those of the keys to respell.
 func OpenKeys(ctx context.Context, db DB, o Options) (*Keys, error) {
+	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err != nil {
 		return nil, err

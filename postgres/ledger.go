@@ -33,6 +33,7 @@ type LedgerOptions struct {
 // statements, and a client that stalls holds nobody up.
 type Ledger struct {
 	pool    *pgxpool.Pool
+	db      DB      // the pool, with no prepared statements
 	table   string  // quoted
 	plain   pg.Name // the table of plain keys, which need not exist
 	stop    context.CancelFunc
@@ -58,14 +59,15 @@ COMMENT ON TABLE %[1]s IS 'nodup gate ledger, format version 1'`
 // OpenLedger finds the ledger's table, and creates it if it is absent. Until it is
 // closed, the ledger deletes expired rows in the background. The pool stays the caller's.
 func OpenLedger(ctx context.Context, pool *pgxpool.Pool, options LedgerOptions) (*Ledger, error) {
-	name, _, err := pg.Resolve(ctx, pool, cmp.Or(options.Table, "nodup_gate"))
+	db := pg.Unprepared(pool)
+	name, _, err := pg.Resolve(ctx, db, cmp.Or(options.Table, "nodup_gate"))
 	if err != nil {
 		return nil, err
 	}
-	if err := pg.Ensure(ctx, pool, name, fmt.Sprintf(ledgerTable, name.SQL())); err != nil {
+	if err := pg.Ensure(ctx, db, name, fmt.Sprintf(ledgerTable, name.SQL())); err != nil {
 		return nil, err
 	}
-	l := &Ledger{pool: pool, table: name.SQL(), plain: plainTableOf(name), stopped: make(chan struct{})}
+	l := &Ledger{pool: pool, db: db, table: name.SQL(), plain: plainTableOf(name), stopped: make(chan struct{})}
 	if _, err := l.read(ctx, nil); err != nil {
 		return nil, fmt.Errorf("table %s cannot serve as a ledger: %w", name, err)
 	}
@@ -148,7 +150,7 @@ func (l *Ledger) read(ctx context.Context, rows []*ledgerRow) (now time.Time, er
 		namespaces[i], ids[i] = []byte(row.key.Namespace), []byte(row.key.ID)
 	}
 	// The LIMIT keeps this to one look in the index for each key, however small the table was when it was planned.
-	found, _ := l.pool.Query(ctx, `SELECT statement_timestamp(), k.n, coalesce(revision, -1), coalesce(token, 0),
+	found, _ := l.db.Query(ctx, `SELECT statement_timestamp(), k.n, coalesce(revision, -1), coalesce(token, 0),
 			owner, fingerprint, done IS TRUE, result, coalesce(until_ms, 0)
 		FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS k(namespace, id, n)
 		LEFT JOIN LATERAL (SELECT * FROM `+l.table+` t WHERE t.namespace = k.namespace AND t.id = k.id LIMIT 1) t ON true`, namespaces, ids)
@@ -180,7 +182,7 @@ func (l *Ledger) write(ctx context.Context, read time.Time, rows map[gate.Key]*l
 		tokens, owners, fingerprints = append(tokens, r.Token), append(owners, []byte(r.Owner)), append(fingerprints, r.Fingerprint)
 		dones, results, untils, expiries = append(dones, r.Done), append(results, r.Result), append(untils, r.Until), append(expiries, r.Expires())
 	}
-	written, _ := l.pool.Query(ctx, `INSERT INTO `+l.table+` AS t (namespace, id, revision, token, owner, fingerprint, done, result, until_ms, expires_ms)
+	written, _ := l.db.Query(ctx, `INSERT INTO `+l.table+` AS t (namespace, id, revision, token, owner, fingerprint, done, result, until_ms, expires_ms)
 		SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::boolean[], $8::bytea[], $9::bigint[], $10::bigint[])
 		WHERE statement_timestamp() < $11 ORDER BY 1, 2
 		ON CONFLICT (namespace, id) DO UPDATE SET revision = excluded.revision, token = excluded.token, owner = excluded.owner,

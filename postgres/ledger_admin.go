@@ -11,7 +11,7 @@ import (
 
 // Scan visits the record of every key that has not expired.
 func (l *Ledger) Scan(ctx context.Context, visit func(gate.Key, gate.Record) error) error {
-	rows, _ := l.pool.Query(ctx, `SELECT namespace, id, token, owner, fingerprint, done, result, until_ms FROM `+l.table+` WHERE expires_ms > `+nowMillis)
+	rows, _ := l.db.Query(ctx, `SELECT namespace, id, token, owner, fingerprint, done, result, until_ms FROM `+l.table+` WHERE expires_ms > `+nowMillis)
 	var namespace, id, owner []byte
 	var r gate.Record
 	_, err := pgx.ForEachRow(rows, []any{&namespace, &id, &r.Token, &owner, &r.Fingerprint, &r.Done, &r.Result, &r.Until}, func() error {

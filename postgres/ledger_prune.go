@@ -34,7 +34,7 @@ func (l *Ledger) prune(ctx context.Context) error {
 		return err
 	}
 	var hasPlain bool
-	if err := l.pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, l.plain.SQL()).Scan(&hasPlain); err != nil || !hasPlain {
+	if err := l.db.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, l.plain.SQL()).Scan(&hasPlain); err != nil || !hasPlain {
 		return err
 	}
 	return l.pruneTable(ctx, l.plain.SQL())
@@ -42,7 +42,7 @@ func (l *Ledger) prune(ctx context.Context) error {
 
 func (l *Ledger) pruneTable(ctx context.Context, table string) error {
 	for {
-		deleted, err := l.pool.Exec(ctx, `DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
+		deleted, err := l.db.Exec(ctx, `DELETE FROM `+table+` WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM `+table+` WHERE expires_ms < (extract(epoch FROM now()) * 1000)::bigint - $1
 			ORDER BY expires_ms LIMIT $2 FOR UPDATE SKIP LOCKED))`, pruneDelay.Milliseconds(), pruneRows)
 		if err != nil || deleted.RowsAffected() < pruneRows {

@@ -45,8 +45,10 @@ func newMapping(o Options) (m *mapping, err error) {
 		return nil, errors.New("a table that is appended to has no key, order or outbox")
 	case m.key.Whole() && !o.Append:
 		return nil, errors.New("a table needs --key: the fields whose columns have its unique index")
-	case o.KeepLast && o.Outbox != "":
-		return nil, errors.New("--outbox records the rows that are inserted, once each, so it cannot go with --keep last or --cdc")
+	case o.KeepLast && o.Outbox != "" && o.Dialect == Debezium:
+		return nil, errors.New("--outbox cannot go with --cdc; send the changes to a topic to pass them on")
+	case o.KeepLast && o.Outbox != "" && (o.OrderedBy == "" || o.OrderedBy == "arrival"):
+		return nil, errors.New("an entry's id is made of its row's key and version, so --outbox with --keep last needs --order-by or --time")
 	}
 	for _, f := range m.key.Fields() {
 		m.named = append(m.named, namedColumn{field: f})

@@ -29,7 +29,8 @@ type Options struct {
 	// Columns are of the form "column=path", for columns that are not named as a
 	// record's members are. The path "." is the whole record.
 	Columns []string
-	// Outbox, if set, is the table that gets a message for each row that is inserted.
+	// Outbox, if set, is the table that gets a message for each row that is written.
+	// Its id follows from the table's name, the key and, under KeepLast, the change's version.
 	Outbox string
 	// KeepLast has later changes replace or delete a row. OrderedBy describes what
 	// their orders measure; a table that has been ordered by something else is refused.
@@ -69,6 +70,7 @@ type Table struct {
 
 // OpenTable looks at the table's columns, and refuses it unless a unique index matches the key.
 func OpenTable(ctx context.Context, db DB, o Options) (*Table, error) {
+	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err == nil && !exists {
 		err = fmt.Errorf("%s: %w", t.name, ErrNoTable)
@@ -120,13 +122,15 @@ func (t *Table) open(ctx context.Context, db DB) (err error) {
 	}
 	t.wary.Store(1)
 	t.members = members{selector: t.selector, met: map[string]bool{}, reported: map[string]bool{}}
+	if t.Outbox != "" {
+		if t.outbox, err = OpenOutbox(ctx, db, t.Outbox); err != nil {
+			return err
+		}
+	}
 	if t.KeepLast {
 		return t.openVersions(ctx, db)
 	}
-	if t.Outbox != "" {
-		t.outbox, err = OpenOutbox(ctx, db, t.Outbox)
-	}
-	return err
+	return nil
 }
 
 // Insert adds a JSON record in tx, and its message if there is an outbox, unless
@@ -151,6 +155,7 @@ func (t *Table) Insert(ctx context.Context, tx pgx.Tx, record []byte) (inserted 
 // An event's row is the JSON in its Change or, if it has none, its Record.
 // Its Key has a part from [nodup.AppendKeyPart] for each of the identity's.
 func (t *Table) Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error {
+	tx = pg.UnpreparedTx(tx)
 	rows := t.rows(events)
 	var wide [][]byte
 	for _, r := range rows {
@@ -201,12 +206,16 @@ func (t *Table) attempt(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) 
 	if _, err := tx.Exec(ctx, "SAVEPOINT nodup"); err != nil {
 		return nil, err
 	}
-	if w := (writer{t, tx, bulk}); t.KeepLast {
+	w := writer{t, tx, bulk}
+	if t.KeepLast {
 		err = w.upsert(ctx, rows)
 	} else if t.Append {
 		err = w.append(ctx, rows)
 	} else {
 		err = w.insert(ctx, rows)
+	}
+	if err == nil {
+		err = w.addEntries(ctx, rows)
 	}
 	end := "RELEASE nodup"
 	if refusal = pg.RowRefusal(err); refusal != nil {

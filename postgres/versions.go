@@ -65,6 +65,7 @@ func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error
 		}
 	}
 	var b pgx.Batch
+	b.Queue(`LOCK ONLY ` + w.name.SQL() + ` IN ROW EXCLUSIVE MODE`) // before its versions, or it would deadlock with a job that adds a column
 	b.Queue(`SELECT FROM `+tables.SQL()+` WHERE target = $1::text::regclass FOR UPDATE`, w.name.SQL())
 	b.Queue(`SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = target AND attname = ANY (columns))
 		FROM `+tables.SQL()+` WHERE target = $1::text::regclass`, w.name.SQL()).

@@ -48,6 +48,10 @@ func Config(url string) (*pgxpool.Config, error) {
 		c.RuntimeParams["application_name"] = "nodup"
 	}
 	c.RuntimeParams["client_encoding"] = "UTF8"
+	// This also has each statement planned anew, so that none keeps the plan of a table that was empty.
+	if prepares(c) {
+		c.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	return config, nil
 }
 
@@ -81,6 +85,7 @@ const OutboxChannel = "nodup_outbox"
 const (
 	NoPrivilege = "42501"
 	NoTable     = "42P01"
+	NoColumn    = "42703"
 )
 
 // Code returns err's SQLSTATE, or nothing if the server did not send it.
@@ -101,13 +106,17 @@ var passing = regexp.MustCompile(`^(` +
 // IsPassing reports whether a transaction that failed with err may succeed on a new connection.
 func IsPassing(err error) bool {
 	if code := Code(err); code != "" {
-		return passing.MatchString(code)
+		return passing.MatchString(code) || isPoolerOutage(err)
 	}
 	_, network := errors.AsType[net.Error](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	return network || connecting || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, net.ErrClosed)
 }
+
+// IsWorthWaiting is [IsPassing] for a program's first connection, when a wrong address is likelier
+// than an outage. A server that says it is starting up, or full, is at least the right one.
+func IsWorthWaiting(err error) bool { return Code(err) != "" && IsPassing(err) }
 
 var rowsFault = regexp.MustCompile(`^(` +
 	`2[123]...|44000|` + // one key twice, a value, or a constraint

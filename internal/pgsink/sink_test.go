@@ -152,7 +152,7 @@ func TestUnloggedTableIsFilledAgainAfterACrash(t *testing.T) {
 
 func TestMissingRightsAreExplained(t *testing.T) {
 	w := newWorld(t, plainTable)
-	w.Out += "&role=pg_read_all_data"
+	w.Out, _ = testenv.Guest(t, w.Out)
 	w.add("a.jsonl", ids(0, 1))
 	w.expectText(w.run().err, "needs CREATE on the schema")
 }
@@ -280,12 +280,14 @@ func TestLostConnectionsAndRepliesAreRetried(t *testing.T) {
 func TestDeadlockIsRetried(t *testing.T) {
 	w := newWorld(t, plainTable)
 	other := testenv.Connect(t, w.Out)
-	_, err := other.Exec(t.Context(), "BEGIN; SET deadlock_timeout = '1h'; INSERT INTO t VALUES (2, -1)")
+	_, err := other.Exec(t.Context(), "BEGIN; SET LOCAL deadlock_timeout = '1h'; INSERT INTO t VALUES (2, -1)")
 	w.must(err)
+	var pid int
+	w.must(other.QueryRow(t.Context(), "SELECT pg_backend_pid()").Scan(&pid))
 	w.add("a.jsonl", ids(1, 4))
 	wait := w.start()
-	w.await(fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", other.PgConn().PID()), "(1)")
-	_, err = other.Exec(t.Context(), "SET deadlock_timeout = '3s'; INSERT INTO t VALUES (1, -1); COMMIT")
+	w.await(fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", pid), "(1)")
+	_, err = other.Exec(t.Context(), "SET LOCAL deadlock_timeout = '3s'; INSERT INTO t VALUES (1, -1); COMMIT")
 	o := wait(false)
 	if w.must(o.err); err != nil {
 		t.Skip("the machine was so slow that the other transaction was chosen to fail")

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"example.com/nodup/internal/delay"
 	"example.com/nodup/internal/pg"
 	"example.com/nodup/postgres"
@@ -21,8 +19,10 @@ const (
 
 // open fails at once if the server does not let the relay in.
 func (r *Relay) open(ctx context.Context) error {
-	// A server that says it is starting up, or full, is at least the right one.
-	if err := r.pool.Ping(ctx); err != nil && (pg.Code(err) == "" || !pg.IsPassing(err)) {
+	conn, err := r.pool.Acquire(ctx)
+	if err == nil {
+		conn.Release()
+	} else if !pg.IsWorthWaiting(err) {
 		return fmt.Errorf("%w\nCheck the address and the password, and any PG* variables", err)
 	}
 	for tries := 0; ; tries++ {
@@ -67,35 +67,6 @@ func (r *Relay) persist(ctx context.Context, doing string, statement func(contex
 		r.log.Warn(fmt.Sprintf("%s: %s; trying again in %s", doing, strings.Join(strings.Fields(err.Error()), " "), wait.Round(time.Millisecond)))
 		if !delay.Sleep(ctx, wait) {
 			return ctx.Err()
-		}
-	}
-}
-
-// listen signals whenever there may be new entries. Its failures cost only
-// promptness, and an outage is reported by the statements that it stops.
-func (r *Relay) listen(ctx context.Context, wake chan<- struct{}) {
-	for ok := true; ok; ok = delay.Sleep(ctx, time.Second) {
-		conn, err := pgx.ConnectConfig(ctx, r.pool.Config().ConnConfig)
-		if err != nil {
-			continue
-		}
-		_, err = conn.Exec(ctx, "LISTEN "+pg.OutboxChannel)
-		for err == nil {
-			// The first signal stands for all that was committed while nobody listened.
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
-			err = r.awaitEntries(ctx, conn)
-		}
-		_ = conn.Close(ctx)
-	}
-}
-
-func (r *Relay) awaitEntries(ctx context.Context, conn *pgx.Conn) error {
-	for {
-		if n, err := conn.WaitForNotification(ctx); err != nil || n.Payload == r.table.name.String() {
-			return err
 		}
 	}
 }

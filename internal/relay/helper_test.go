@@ -58,6 +58,15 @@ func (r *rig) create() {
 	r.check(err)
 }
 
+// asGuest has the relays connect as a new role, which has no rights yet.
+func (r *rig) asGuest() (role string) {
+	address, role := testenv.Guest(r, r.options.Database.ConnString())
+	config, err := pg.Config(address)
+	r.check(err)
+	r.options.Database = config
+	return role
+}
+
 func (r *rig) check(err error) {
 	r.Helper()
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"example.com/nodup/internal/delay"
@@ -89,11 +88,8 @@ const grace = 4 * time.Second
 // Run delivers until ctx ends or, under UntilEnd, nothing is pending.
 // The backlog is nil if the database could not tell it.
 func (r *Relay) Run(ctx context.Context) (left *Backlog, err error) {
-	config := r.options.Database.Copy()
-	if mode := &config.ConnConfig.DefaultQueryExecMode; *mode == pgx.QueryExecModeCacheStatement {
-		*mode = pgx.QueryExecModeCacheDescribe // A plan that was kept from an empty outbox would scan a full one.
-	}
-	if r.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+	r.pool, err = pgxpool.NewWithConfig(ctx, r.options.Database.Copy())
+	if err != nil {
 		return nil, err
 	}
 	defer pg.ClosePool(r.pool)

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +12,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup/internal/pg"
 	"example.com/nodup/internal/testenv"
@@ -237,18 +234,8 @@ func TestOddNames(t *testing.T) {
 
 func TestRelayThatMayNotCreateWaitsForTheOutbox(t *testing.T) {
 	r := newRig(t)
-	role := pg.Quote("relay_" + rand.Text())
-	r.exec(fmt.Sprintf(`DROP TABLE outbox; CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA %[2]s TO %[1]s;
-		ALTER DEFAULT PRIVILEGES IN SCHEMA %[2]s GRANT SELECT, UPDATE, DELETE ON TABLES TO %[1]s`, role, r.schema()))
-	t.Cleanup(func() {
-		if _, err := r.conn.Exec(context.WithoutCancel(t.Context()), `DROP OWNED BY `+role+`; DROP ROLE `+role); err != nil {
-			t.Error(err)
-		}
-	})
-	r.options.Database.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `SET ROLE `+role)
-		return err
-	}
+	role := r.asGuest()
+	r.exec(fmt.Sprintf(`DROP TABLE outbox; ALTER DEFAULT PRIVILEGES IN SCHEMA %s GRANT SELECT, UPDATE, DELETE ON TABLES TO %s`, r.schema(), role))
 	r.options.KeepSent = time.Hour
 	r.start()
 	r.awaitLog("waiting for another user")

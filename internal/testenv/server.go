@@ -34,14 +34,20 @@ func own(t testing.TB, service, name string) *Server {
 		script:  filepath.Join(filepath.Dir(string(module)), "scripts/services"),
 		env:     append(os.Environ(), "NODUP_SERVICES_DIR="+t.TempDir()),
 	}
+	s.up(name)
+	return s
+}
+
+// up starts the service for the first time, and takes its address from the variable name.
+func (s *Server) up(name string) {
+	s.t.Helper()
 	s.removeAtEnd()
 	exports := s.run("up")
 	match := regexp.MustCompile(`(?m)export ` + name + `=(.+)$`).FindSubmatch(exports)
 	if match == nil {
-		t.Fatalf("services up printed no address: %s", exports)
+		s.t.Fatalf("services up printed no address: %s", exports)
 	}
 	s.Addr = strings.ReplaceAll(string(match[1]), `\`, "")
-	return s
 }
 
 // Stop shuts the server down and keeps its data.

@@ -1,0 +1,71 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/pg"
+)
+
+// addEntries gives the outbox, if there is one, an entry for each of rows that was written.
+func (w writer) addEntries(ctx context.Context, rows []*row) error {
+	if w.outbox == nil {
+		return nil
+	}
+	var written []*row
+	for _, r := range rows {
+		if r.Verdict == nodup.Unique {
+			written = append(written, r)
+		}
+	}
+	if len(written) == 0 {
+		return nil
+	}
+	// After a restore another copy of an event may win, and spell its key in another way. An upsert has respelled its keys.
+	if !w.KeepLast {
+		if err := w.respell(ctx, w.tx, written); err != nil {
+			return err
+		}
+	}
+	messages := make([]Message, len(written))
+	ids := make([][16]byte, len(written))
+	for i, r := range written {
+		messages[i] = Message{Key: nodup.KeyText(r.Key), Payload: r.json}
+		var version []byte
+		if w.KeepLast {
+			messages[i].Key = nodup.KeyText(r.stored) // Entries are ordered by this text.
+			version = r.version()
+		}
+		if r.deletes() {
+			messages[i].Payload = []byte("null")
+		}
+		ids[i] = entryID(w.name, r.stored, version)
+	}
+	return w.outbox.add(ctx, w.tx, messages, ids)
+}
+
+// version tells the upserts of a key apart. Two that tie in their order differ
+// in their rows, and a Kafka tombstone, which has neither, has its offset.
+func (r *row) version() []byte {
+	if len(r.rank()) == 0 {
+		return fmt.Appendf(nil, "at %d %d", r.Input, r.Line)
+	}
+	return fmt.Appendf(nil, "%x %t %s", r.rank(), r.deletes(), r.json)
+}
+
+// entryID derives a UUID of version 8. Receivers remember these ids, so the derivation must never change.
+func entryID(table pg.Name, key, version []byte) [16]byte {
+	var text []byte
+	for _, part := range [][]byte{[]byte(table.Schema), []byte(table.Table), key, version} {
+		text = binary.AppendUvarint(text, uint64(len(part)))
+		text = append(text, part...)
+	}
+	sum := sha256.Sum256(text)
+	id := [16]byte(sum[:16])
+	id[6] = id[6]&0x0f | 0x80 // the version
+	id[8] = id[8]&0x3f | 0x80 // the variant
+	return id
+}
