@@ -2,7 +2,11 @@ package testenv
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +93,40 @@ func Topic(t testing.TB, addr string, partitions int) string {
 func OwnKafka(t testing.TB) *Server {
 	t.Helper()
 	return own(t, "kafka", "NODUP_TEST_KAFKA")
+}
+
+// A KafkaCluster is three brokers that belong to one test. Its Addr lists them, with commas between.
+type KafkaCluster struct{ *Server }
+
+// OwnKafkaCluster starts one.
+func OwnKafkaCluster(t testing.TB) KafkaCluster {
+	t.Helper()
+	Kafka(t) // Those who run without the shared broker do not want these either.
+	s := newServer(t, "kafka-cluster")
+	s.up("NODUP_TEST_KAFKA_CLUSTER")
+	return KafkaCluster{s}
+}
+
+// Broker returns the one with a node id, from 1.
+func (c KafkaCluster) Broker(id int32) *Server {
+	broker := *c.Server
+	broker.service = fmt.Sprint(c.service, ":", id)
+	return &broker
+}
+
+// Kill ends a broker in an instant, where [Server.Crash] would take longer than a commit does. Any goroutine may call it.
+func (c KafkaCluster) Kill(id int32) error {
+	text, err := os.ReadFile(filepath.Join(c.Broker(id).Home(), "pid"))
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	return process.Kill()
 }

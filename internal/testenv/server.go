@@ -17,6 +17,7 @@ type Server struct {
 
 	t               testing.TB
 	service, script string
+	dir             string // of its instance
 	env             []string
 }
 
@@ -24,18 +25,26 @@ type Server struct {
 func own(t testing.TB, service, name string) *Server {
 	t.Helper()
 	variable(t, name) // Those who run without the shared server do not want this one either.
+	s := newServer(t, service)
+	s.up(name)
+	return s
+}
+
+// newServer returns one that is not yet up.
+func newServer(t testing.TB, service string) *Server {
+	t.Helper()
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Server{
+	dir := t.TempDir()
+	return &Server{
 		t:       t,
+		dir:     dir,
 		service: service,
 		script:  filepath.Join(filepath.Dir(string(module)), "scripts/services"),
-		env:     append(os.Environ(), "NODUP_SERVICES_DIR="+t.TempDir()),
+		env:     append(os.Environ(), "NODUP_SERVICES_DIR="+dir),
 	}
-	s.up(name)
-	return s
 }
 
 // up starts the service for the first time, and takes its address from the variable name.
@@ -49,6 +58,9 @@ func (s *Server) up(name string) {
 	}
 	s.Addr = strings.ReplaceAll(string(match[1]), `\`, "")
 }
+
+// Home is the directory that holds the server's data, its log and its process id.
+func (s *Server) Home() string { return filepath.Join(s.dir, strings.ReplaceAll(s.service, ":", "-")) }
 
 // Stop shuts the server down and keeps its data.
 func (s *Server) Stop() {

@@ -3,15 +3,8 @@
 # Anonymous clients, the user nodup and the certificate client.pem may do
 # anything. The user limited may do only what ACLs grant it.
 
-version=4.3.2
-jars=$cache/kafka-$version
+source "$support/kafka.bash"
 password=test-password
-
-install() {
-	need java default-jre-headless
-	need openssl openssl
-	"$root/scripts/jars" "$support/kafka.pom" "$jars" -Dkafka.version=$version
-}
 
 # certificate NAME SUBJECT OPTION...
 certificate() {
@@ -71,22 +64,12 @@ configure() {
 		};
 	END
 
-	rm -rf data
-	java -XX:TieredStopAtLevel=1 -cp "$jars/*" kafka.tools.StorageTool format --config server.properties \
-		--cluster-id "$(openssl rand -hex 11)" --feature transaction.version=2 \
+	format_storage "$(openssl rand -hex 11)" \
 		--add-scram "SCRAM-SHA-256=[name=nodup,password=$password]" \
-		--add-scram "SCRAM-SHA-512=[name=nodup,password=$password]" >>log 2>&1 ||
-		fail "cannot format Kafka's storage: $(<log)"
+		--add-scram "SCRAM-SHA-512=[name=nodup,password=$password]"
 }
 
-serve() {
-	exec java -Xmx1g -Djava.net.preferIPv4Stack=true -Djava.security.auth.login.config=jaas.conf \
-		-Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS \
-		-cp "$jars/*" kafka.Kafka "$home/server.properties"
-}
-
-# The broker logs this once it is unfenced and every listener takes requests.
-ready() { grep -q 'Kafka Server started' log; }
+serve() { serve_broker -Xmx1g -Djava.security.auth.login.config=jaas.conf; }
 
 exports() {
 	read -r plain tls mtls sasl sasl_tls _ <ports
