@@ -267,8 +267,9 @@ func TestServersShareAStore(t *testing.T) {
 			if other.must(err); string(replies[0].Result) != "done" {
 				t.Errorf("%+v", replies[0])
 			}
-			if err := client.Get(t.Context(), key).Err(); err == nil || !strings.Contains(err.Error(), "need nodup serve --state") {
-				t.Error(err)
+			one.must(client.Set(t.Context(), key, "plain", time.Hour).Err())
+			if value, err := other.redis(redis.Options{}).Get(t.Context(), key).Result(); value != "plain" {
+				t.Errorf("%q, %v", value, err)
 			}
 			if one.end(syscall.SIGTERM); strings.Contains(one.said, "password") {
 				t.Error(one.said)

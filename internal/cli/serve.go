@@ -36,8 +36,8 @@ func serveCommand() *cobra.Command {
 		Short: "Serve the idempotency gate over HTTP and the Redis protocol",
 		Long: `Let services do each piece of work once: claim a key, work under a lease, complete it.
 
-Both addresses serve the same leases. With --state, the Redis protocol also has plain
-keys, so that a client which sends SET NX EX works unchanged and its keys live on disk.
+Both addresses serve the same leases. The Redis protocol also has plain keys, counters
+and Lua scripts, so that a client which sends SET NX EX, or takes a lock, works unchanged.
 Any option can also be a variable, such as NODUP_TOKEN, or a line of the --config file.`,
 		Example: `  # On this machine
   nodup serve --state ./gate --http 127.0.0.1:8080 --resp 127.0.0.1:6380
@@ -59,6 +59,7 @@ Any option can also be a variable, such as NODUP_TOKEN, or a line of the --confi
 	parsedFlag(cmd, &o.ttl, "ttl", "DURATION", parseSpan, "horizon: how long a completed key is remembered, unless the request says (default 7d)")
 	tokenFlags(cmd, &o.listenOptions)
 	listenFlags(cmd, &o.listenOptions)
+	flags.Lookup("idle-timeout").Usage = "close a connection that is idle for this long; 0 is never (default 5m for HTTP, and never for the Redis protocol)"
 	monitorFlag(cmd, &o.monitor, &o.listenOptions)
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only warnings and errors")
 	configFlag(flags)
@@ -127,7 +128,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	}
 	if respListener != nil {
 		server := resp.NewServer(ledger, resp.Options{
-			Tokens: tokens, TLS: config, MaxConnections: o.maxConnections, IdleTimeout: o.idleTimeout, Lease: o.lease, TTL: o.ttl, Log: log,
+			Tokens: tokens, TLS: config, MaxConnections: o.maxConnections, IdleTimeout: o.respIdleTimeout(cmd), Lease: o.lease, TTL: o.ttl, Log: log,
 			Answered: answered,
 		})
 		o.announce(log, "redis", respListener)
@@ -142,12 +143,20 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	return failed(explainDamage(errors.Join(err, ledger.Close()), o.ledger.State))
 }
 
+// respIdleTimeout is none by default, as in Redis, whose clients keep quiet connections and fail when they find one closed.
+func (o *serveOptions) respIdleTimeout(cmd *cobra.Command) time.Duration {
+	if cmd.Flags().Changed("idle-timeout") {
+		return o.idleTimeout
+	}
+	return 0
+}
+
 func (o *serveOptions) guarantee() string {
 	text := fmt.Sprintf("keys are in %s. One holder at a time: pending is never reported as done, and work repeats only after a lease lapses", o.ledger)
-	switch {
-	case redis.IsAddress(o.ledger.Store):
+	if redis.IsAddress(o.ledger.Store) {
 		text += ", or Redis loses writes"
-	case o.ledger.State != "" && o.resp != "":
+	}
+	if o.resp != "" {
 		text += ". Plain SET NX is at most once"
 	}
 	return text

@@ -117,10 +117,17 @@ func (s *session) describeOne(c *command) {
 		s.reply.lines()
 		first, last = 0, 0
 	}
-	if c.traits&manyKeys != 0 {
+	step := first
+	switch {
+	case c.traits&(scripting|keyless) != 0:
+		first, last, step = 0, 0, 0
+	case c.traits&manyKeys != 0:
 		last = -1
+	case c.traits&keyValuePairs != 0:
+		last = -1
+		step = 2
 	}
-	for _, n := range [...]int64{first, last, first} {
+	for _, n := range [...]int64{first, last, step} {
 		s.reply.integer(n)
 	}
 	for range 4 { // categories, tips, key specifications and subcommands

@@ -5,25 +5,69 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/embedded"
+	"example.com/nodup/internal/plain"
 )
 
 // A session is what commands see of a connection.
 type session struct {
 	server *Server
 	ctx    context.Context
-	tx     *embedded.Tx // nil unless the ledger is the embedded one
-	reply  writer
-	leases []gate.Request // whose replies come next
+	// tx is the plain keys. On a shared store it is nil between transactions.
+	tx      plain.Tx
+	local   *embedded.Tx // the same, on the embedded ledger
+	reply   writer
+	leases  []leaseStep // whose replies come next
+	effects effects
+	// scriptTime is what scripts have taken of the present batch of commands.
+	scriptTime time.Duration
 
-	id      int64
-	name    string
-	db      uint8
-	trusted bool
-	closing bool
-	multi   *multi
+	id            int64
+	name          string
+	db            uint8
+	trusted       bool
+	closing       bool
+	lettuce       bool // the client has said that it is Lettuce
+	multi         *multi
+	subscriptions map[string]*subscription
+}
+
+// effects are what commands do outside their transaction. They wait until it can no longer be taken back.
+type effects struct {
+	won, lost int // SET NX
+	messages  []message
+}
+
+func (s *session) applyEffects() {
+	e := s.effects
+	s.effects = effects{}
+	if answered := s.server.options.Answered; answered != nil {
+		for range e.won {
+			answered(gate.Claim, gate.Acquired)
+		}
+		for range e.lost {
+			answered(gate.Claim, gate.Completed)
+		}
+	}
+	for _, m := range e.messages {
+		if err := s.post(m); err != nil {
+			s.server.options.Log.Warn("published messages were lost, as the ledger failed: " + err.Error())
+			return
+		}
+	}
+}
+
+// A batch of commands ends early at either limit, so that the backlog is looked at, and others get their turn.
+const (
+	batchReplyBytes = 256 << 10
+	batchScriptTime = 10 * time.Millisecond
+)
+
+func (s *session) hasRunEnough() bool {
+	return s.closing || len(s.reply.data) >= batchReplyBytes || s.scriptTime >= batchScriptTime
 }
 
 type command struct {
@@ -34,16 +78,21 @@ type command struct {
 	run func(s *session, c *command, args [][]byte)
 }
 
-type traits uint8
+type traits uint16
 
 const (
-	reads      traits = 1 << iota // a plain key
-	writes                        // a plain key
-	manyKeys                      // every argument is one
-	leases                        // its reply may be put off
-	beforeAuth                    // strangers may send it
-	immediate                     // MULTI does not queue it
-	parent                        // an argument names a subcommand
+	reads         traits = 1 << iota // a plain key
+	writes                           // a plain key
+	manyKeys                         // every argument is one
+	keyValuePairs                    // every other argument is one
+	keyless                          // it needs only the time of a transaction
+	scripting                        // it runs a script, and says how many keys follow
+	inScripts                        // scripts may call it, though it uses no key
+	subscribing                      // it changes the connection's subscriptions
+	leases                           // its reply may be put off
+	beforeAuth                       // strangers may send it
+	immediate                        // MULTI does not queue it
+	parent                           // an argument names a subcommand
 )
 
 func commandTable() map[string]*command {
@@ -53,7 +102,21 @@ func commandTable() map[string]*command {
 		{"setnx", 3, writes, (*session).setNX},
 		{"setex", 4, writes, seconds.setEx},
 		{"psetex", 4, writes, milliseconds.setEx},
+		{"mset", -3, writes | keyValuePairs, (*session).setMany},
+		{"msetnx", -3, writes | keyValuePairs, (*session).setManyNX},
+		{"getset", 3, writes, (*session).getSet},
 		{"get", 2, reads, (*session).get},
+		{"getex", -2, writes, (*session).getEx},
+		{"strlen", 2, reads, (*session).strlen},
+		{"digest", 2, reads, (*session).digest},
+		{"delex", -2, writes, (*session).deleteIf},
+		{"delifeq", 3, writes, (*session).deleteIfEqual},
+		{"incr", 2, writes, up.count},
+		{"incrby", 3, writes, up.count},
+		{"decr", 2, writes, down.count},
+		{"decrby", 3, writes, down.count},
+		{"incrbyfloat", 3, writes, (*session).addFloat},
+		{"time", 1, reads | keyless, (*session).time},
 		{"getdel", 2, writes, (*session).get},
 		{"mget", -2, reads | manyKeys, (*session).get},
 		{"exists", -2, reads | manyKeys, (*session).count},
@@ -75,16 +138,31 @@ func commandTable() map[string]*command {
 		{"nodup.complete", -3, leases, step(gate.Complete).run},
 		{"nodup.release", -3, leases, step(gate.Release).run},
 
+		{"eval", -3, writes | scripting, (*session).eval},
+		{"evalsha", -3, writes | scripting, (*session).evalSHA},
+		{"eval_ro", -3, reads | scripting, (*session).eval},
+		{"evalsha_ro", -3, reads | scripting, (*session).evalSHA},
+		{"script", -2, parent, nil},
+		{"script|help", 2, 0, (*session).help},
+		{"script|load", 3, 0, (*session).loadScript},
+		{"script|exists", -3, 0, (*session).haveScripts},
+		{"script|flush", -2, 0, (*session).flushScripts},
+		{"script|kill", 2, 0, (*session).killScript},
+
+		{"publish", 3, inScripts, (*session).publish},
+		{"subscribe", -2, subscribing, (*session).subscribe},
+		{"unsubscribe", -1, subscribing, (*session).unsubscribe},
+
 		{"multi", 1, immediate, (*session).begin},
 		{"exec", 1, immediate, (*session).exec},
 		{"discard", 1, immediate, (*session).discard},
 
-		{"ping", -1, 0, (*session).ping},
-		{"echo", 2, 0, (*session).ping},
+		{"ping", -1, inScripts, (*session).ping},
+		{"echo", 2, inScripts, (*session).ping},
 		{"quit", -1, beforeAuth | immediate, (*session).quit},
 		{"auth", -2, beforeAuth, (*session).auth},
 		{"hello", -1, beforeAuth, (*session).hello},
-		{"select", 2, 0, (*session).selectDB},
+		{"select", 2, inScripts, (*session).selectDB},
 		{"client", -2, parent, nil},
 		{"client|help", 2, 0, (*session).help},
 		{"client|id", 2, 0, (*session).clientID},
@@ -155,15 +233,22 @@ func (s *session) dispatch(args [][]byte) {
 		c.run(s, c, args)
 	default:
 		s.settle()
-		before := len(s.reply.data)
-		s.reply.limit = before + maxReplyBytes
-		if c.run(s, c, args); s.reply.overflowed() {
-			// It has taken effect, which an error alone would deny.
-			s.reply.data, s.closing = s.reply.data[:before], true
-			s.server.options.Log.Warn(fmt.Sprintf("closed a connection whose reply to %s was over %d bytes", c.name, maxReplyBytes))
-		}
-		s.reply.limit = 0
+		s.run(c, args)
 	}
+}
+
+// run runs a command within the limit on its reply.
+func (s *session) run(c *command, args [][]byte) {
+	before := len(s.reply.data)
+	s.reply.limit = before + maxReplyBytes
+	c.run(s, c, args)
+	if s.reply.overflowed() {
+		// It has taken effect, which an error alone would deny.
+		s.reply.data = s.reply.data[:before]
+		s.closing = true
+		s.server.options.Log.Warn(fmt.Sprintf("closed a connection whose reply to %s was over %d bytes", c.name, maxReplyBytes))
+	}
+	s.reply.limit = 0
 }
 
 // find returns the command, if there is one, and why it may not run.
@@ -181,8 +266,10 @@ func (s *session) find(args [][]byte) (c *command, fault string) {
 		fault = errArity(c.name)
 	case !s.trusted && c.traits&beforeAuth == 0:
 		fault = "NOAUTH Authentication required."
-	case s.tx == nil && c.traits&(reads|writes) != 0:
-		fault = "ERR plain keys need nodup serve --state; this server has only the NODUP commands"
+	case s.onlyListens() && c.traits&subscribing == 0 && c.name != "ping" && c.name != "quit":
+		fault = "ERR Can't execute '" + c.name + "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context"
+	case s.multi != nil && c.traits&subscribing != 0:
+		fault = "ERR Command not allowed inside a transaction"
 	}
 	return c, fault
 }

@@ -3,8 +3,10 @@ package resp
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"example.com/nodup/gate/embedded"
@@ -18,8 +20,6 @@ const (
 	// A read buffer grows to keptBytes while reads fill it, and beyond only for one large command.
 	firstReadBytes = 4 << 10
 	keptBytes      = 128 << 10
-	// batchReplyBytes of replies end a transaction early, so that the backlog is looked at.
-	batchReplyBytes = 256 << 10
 )
 
 // A conn reads all the commands that have come, runs them as one transaction,
@@ -36,6 +36,9 @@ type conn struct {
 	parsed  [][][]byte // the memory of waiting
 	waiting [][][]byte
 	fault   error // what is wrong with the input after waiting
+
+	pollAt  time.Time // when a subscriber next looks for messages
+	polling bool      // it is to look now
 
 	// These are bound once, as each binding allocates.
 	work func(*embedded.Tx)
@@ -59,6 +62,11 @@ func (c *conn) serve(reading, working context.Context) {
 	defer context.AfterFunc(working, func() { _ = c.socket.Close() })()
 	defer context.AfterFunc(reading, func() { _ = c.socket.SetReadDeadline(time.Now()) })()
 	c.ctx = working
+	defer func() {
+		for channel := range c.subscriptions {
+			c.leave(channel)
+		}
+	}()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		ctx, cancel := context.WithDeadline(reading, c.greetBy)
 		defer cancel()
@@ -67,6 +75,7 @@ func (c *conn) serve(reading, working context.Context) {
 		}
 	}
 	for !c.closing && c.read(reading) {
+		c.polling = len(c.subscriptions) > 0 && !time.Now().Before(c.pollAt)
 		rest := c.in
 		for more := true; more && !c.closing; {
 			rest, more = c.parse(rest)
@@ -87,13 +96,19 @@ func (c *conn) read(reading context.Context) bool {
 	if !c.trusted && (deadline.IsZero() || deadline.After(c.greetBy)) {
 		deadline = c.greetBy
 	}
+	subscribed := len(c.subscriptions) > 0
+	if subscribed {
+		// A deadline that has passed would keep us from reading at all.
+		deadline = time.Now().Add(max(time.Until(c.pollAt), time.Millisecond))
+	}
 	// In this order, lest our deadline replace the one that the end of reading, or a broken outbox, has set.
 	if c.socket.SetReadDeadline(deadline) != nil || reading.Err() != nil || c.out.isBroken() {
 		return false
 	}
 	n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
 	c.in = c.in[:len(c.in)+n]
-	return n > 0 || err == nil // An error that comes with data comes again.
+	// An error that comes with data comes again.
+	return n > 0 || err == nil || subscribed && errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // keep moves the start of an unfinished command to the front of a buffer that has room for more.
@@ -127,7 +142,7 @@ func (c *conn) parse(data []byte) (rest []byte, more bool) {
 }
 
 func (c *conn) answer() {
-	for !c.closing && (len(c.waiting) > 0 || c.fault != nil) {
+	for !c.closing && (len(c.waiting) > 0 || c.fault != nil || c.polling) {
 		backlog := maxReplyBytes
 		if !c.trusted {
 			backlog = firstReadBytes
@@ -145,13 +160,21 @@ func (c *conn) answer() {
 }
 
 func (c *conn) runWaiting(tx *embedded.Tx) {
-	c.tx = tx
+	if tx != nil {
+		c.tx = tx
+		c.local = tx
+	}
+	c.scriptTime = 0
 	ran := 0
-	for full := false; ran < len(c.waiting) && !c.closing && !full; ran++ {
-		c.dispatch(c.waiting[ran])
-		full = len(c.reply.data) >= batchReplyBytes || tx != nil && tx.Full()
+	for full := false; ran < len(c.waiting) && !full; {
+		ran += c.runNext(c.waiting[ran:])
+		full = c.hasRunEnough() || tx != nil && tx.Full()
 	}
 	c.settle()
+	c.applyEffects()
+	if c.polling {
+		c.poll()
+	}
 	c.server.Counts.Commands.Add(int64(ran))
 	if c.waiting = c.waiting[ran:]; len(c.waiting) == 0 && c.fault != nil && !c.closing {
 		c.reply.fail("ERR Protocol error: " + c.fault.Error())
@@ -159,6 +182,24 @@ func (c *conn) runWaiting(tx *embedded.Tx) {
 	}
 	c.out.hold(c.reply.data)
 	c.reply.data = emptied(c.reply.data)
+}
+
+// runNext runs at least the first of waiting, and returns how many.
+func (c *conn) runNext(waiting [][][]byte) int {
+	if c.local == nil {
+		if ran := c.runShared(waiting); ran > 0 {
+			return ran
+		}
+	}
+	c.dispatch(waiting[0])
+	return 1
+}
+
+func (c *conn) poll() {
+	c.polling = false
+	if behind := c.deliver(); !behind {
+		c.pollAt = time.Now().Add(pollInterval)
+	}
 }
 
 // emptied keeps a buffer's memory, unless there is much of it.

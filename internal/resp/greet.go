@@ -3,16 +3,18 @@ package resp
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"example.com/nodup/internal/plain"
 	"example.com/nodup/internal/secret"
 )
 
 // The commands that clients send on connecting.
 
 const (
-	// redisVersion is the oldest that has all our commands' options. Clients choose what to send by it.
+	// redisVersion is what clients choose their commands by. A later one would have them send more than we have.
 	redisVersion = "7.0.0"
-	databases    = 16
+	databases    = plain.Databases
 
 	errPassword   = "WRONGPASS invalid username-password pair or user is disabled."
 	errClientName = "ERR Client names cannot contain spaces, newlines or special characters."
@@ -20,13 +22,17 @@ const (
 
 // ping is also ECHO.
 func (s *session) ping(c *command, args [][]byte) {
-	switch len(args) {
-	case 1:
-		s.reply.line('+', "PONG")
-	case 2:
+	switch {
+	case len(args) > 2:
+		s.reply.fail(errArity(c.name))
+	case s.onlyListens():
+		s.reply.array(2)
+		s.reply.text("pong")
+		s.reply.bulk(slices.Concat(args[1:]...))
+	case len(args) == 2:
 		s.reply.bulk(args[1])
 	default:
-		s.reply.fail(errArity(c.name))
+		s.reply.line('+', "PONG")
 	}
 }
 
@@ -142,8 +148,13 @@ func (s *session) setName(_ *command, args [][]byte) {
 	s.reply.ok()
 }
 
-// setInfo keeps nothing, as no command would show it.
-func (s *session) setInfo(*command, [][]byte) { s.reply.ok() }
+// setInfo notes only what changes a reply.
+func (s *session) setInfo(_ *command, args [][]byte) {
+	if lower(args[2]) == "lib-name" {
+		s.lettuce = strings.Contains(strings.ToLower(string(args[3])), "lettuce")
+	}
+	s.reply.ok()
+}
 
 func (s *session) cluster(*command, [][]byte) {
 	s.reply.fail("ERR This instance has cluster support disabled")

@@ -15,6 +15,9 @@ import (
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/embedded"
 	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/testenv"
 )
 
 func check(t testing.TB, err error) {
@@ -34,6 +37,40 @@ func openLedger(t testing.TB, o embedded.Options) *embedded.Ledger {
 	return l
 }
 
+// leasesOnly is a fake ledger, whose test uses no plain keys.
+type leasesOnly struct{ gate.Ledger }
+
+func (leasesOnly) PlainKeys() plain.Store { return nil }
+
+// onEveryLedger runs test with each kind. Every call of open reaches the same keys, as another server would.
+func onEveryLedger(t *testing.T, test func(t *testing.T, open func() gate.Ledger)) {
+	t.Run("embedded", func(t *testing.T) {
+		ledger := openLedger(t, embedded.Options{})
+		test(t, func() gate.Ledger { return ledger })
+	})
+	for name, address := range map[string]func(testing.TB) string{"postgres": testenv.Postgres, "redis": testenv.Redis, "cluster": testenv.RedisCluster} {
+		t.Run(name, func(t *testing.T) {
+			url := address(t)
+			test(t, func() gate.Ledger { return openStore(t, url) })
+		})
+	}
+}
+
+func openStore(t *testing.T, url string) gate.Ledger {
+	ledger, err := ledgers.Open(t.Context(), ledgers.Options{Store: url})
+	check(t, err)
+	t.Cleanup(func() { _ = ledger.Close() })
+	return ledger
+}
+
+// seeds gives a shared store fewer, as it runs the same commands more slowly.
+func seeds(s *testServer, local, shared uint64) uint64 {
+	if s.shared != nil {
+		return shared
+	}
+	return local
+}
+
 type testServer struct {
 	*Server
 	addr  string
@@ -43,6 +80,11 @@ type testServer struct {
 func start(t testing.TB, ledger gate.Ledger, o Options) *testServer {
 	if ledger == nil {
 		ledger = openLedger(t, embedded.Options{})
+	}
+	switch ledger.(type) {
+	case localLedger, sharedLedger:
+	default:
+		ledger = leasesOnly{ledger}
 	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
@@ -104,7 +146,7 @@ func (c *client) reply() string {
 	case '%':
 		n *= 2
 		fallthrough
-	case '*':
+	case '*', '>':
 		for range n {
 			reply += c.reply()
 		}
@@ -112,11 +154,23 @@ func (c *client) reply() string {
 	return reply
 }
 
+// do sends a command, and returns its reply with each line ending shown as a space.
+func (c *client) do(args ...string) string {
+	c.t.Helper()
+	c.send(encode(args...))
+	return c.shown()
+}
+
+func (c *client) shown() string {
+	c.t.Helper()
+	return strings.TrimSuffix(strings.ReplaceAll(c.reply(), "\r\n", " "), " ")
+}
+
 // want sends a line, and compares the reply with each line ending shown as a space. A * at the end stands for the rest.
 func (c *client) want(line, want string) {
 	c.t.Helper()
 	c.send(line + "\r\n")
-	got := strings.TrimSuffix(strings.ReplaceAll(c.reply(), "\r\n", " "), " ")
+	got := c.shown()
 	if prefix, open := strings.CutSuffix(want, "*"); got != want && (!open || !strings.HasPrefix(got, prefix)) {
 		c.t.Fatalf("%.100s: %.200q, want %q", line, got, want)
 	}

@@ -2,8 +2,9 @@ package resp
 
 import (
 	"math"
+	"strconv"
 
-	"example.com/nodup/gate/embedded"
+	"example.com/nodup/internal/plain"
 )
 
 // A unit is a way to give a time.
@@ -32,7 +33,7 @@ func unitOf(option []byte) (u unit, ok bool) {
 }
 
 // origin is the ledger's time from which u counts.
-func (u unit) origin(tx *embedded.Tx) int64 {
+func (u unit) origin(tx plain.Tx) int64 {
 	if u.absolute {
 		return tx.Skew()
 	}
@@ -51,13 +52,14 @@ func (u unit) read(s *session, c *command, arg []byte, least int64) (at int64, o
 		s.reply.fail("ERR invalid expire time in '" + c.name + "' command")
 		return 0, false
 	}
-	return min(origin+n*u.millis, embedded.Forever-1), true
+	return min(origin+n*u.millis, plain.Forever-1), true
 }
 
 type setOptions struct {
 	nx, xx, get, keepTTL bool
 	unit                 unit
 	time                 []byte
+	condition            condition
 }
 
 func (o *setOptions) parse(args [][]byte) (ok bool) {
@@ -74,14 +76,27 @@ func (o *setOptions) parse(args [][]byte) (ok bool) {
 		case "keepttl":
 			o.keepTTL = true
 		default:
-			u, ok := unitOf(option)
-			if i++; !ok || i == len(args) || o.unit != (unit{}) && o.unit != u {
+			i++
+			if i == len(args) || !o.parseValued(option, args[i]) {
 				return false
 			}
-			o.unit, o.time = u, args[i]
 		}
 	}
-	return (!o.nx || !o.xx) && (!o.keepTTL || o.unit == unit{})
+	clash := o.nx && o.xx || o.condition.given && (o.nx || o.xx) || o.keepTTL && o.unit != unit{}
+	return !clash
+}
+
+// parseValued takes an option that has a value. It may come again, but no other of its kind may.
+func (o *setOptions) parseValued(option, value []byte) (ok bool) {
+	if u, isTime := unitOf(option); isTime {
+		ok = o.unit == unit{} || o.unit == u
+		o.unit = u
+		o.time = value
+		return ok
+	}
+	last := o.condition
+	o.condition = conditionOf(option, value)
+	return o.condition.given && (!last.given || last.equal == o.condition.equal && last.digest == o.condition.digest)
 }
 
 func (s *session) set(c *command, args [][]byte) {
@@ -90,7 +105,7 @@ func (s *session) set(c *command, args [][]byte) {
 		s.reply.fail(errSyntax)
 		return
 	}
-	key, expires := args[1], int64(embedded.Forever)
+	key, expires := args[1], int64(plain.Forever)
 	if o.unit != (unit{}) {
 		var ok bool
 		if expires, ok = o.unit.read(s, c, o.time, 1); !ok {
@@ -102,6 +117,13 @@ func (s *session) set(c *command, args [][]byte) {
 		s.noteSetNX(found)
 	}
 	allowed := found && !o.nx || !found && !o.xx
+	if o.condition.given {
+		if found && o.condition.isMalformed() {
+			s.reply.fail(errDigest)
+			return
+		}
+		allowed = o.condition.holds(old, found)
+	}
 	switch {
 	case o.get:
 		s.reply.bulkOrNull(old, found)
@@ -122,7 +144,7 @@ func (s *session) setNX(_ *command, args [][]byte) {
 	_, _, found := s.tx.Get(s.db, args[1])
 	s.noteSetNX(found)
 	if s.reply.flag(!found); !found {
-		s.tx.Set(s.db, args[1], args[2], embedded.Forever)
+		s.tx.Set(s.db, args[1], args[2], plain.Forever)
 	}
 }
 
@@ -131,6 +153,104 @@ func (u unit) setEx(s *session, c *command, args [][]byte) {
 		s.tx.Set(s.db, args[1], args[3], expires)
 		s.reply.ok()
 	}
+}
+
+func (s *session) noteSetNX(found bool) {
+	if found {
+		s.effects.lost++
+	} else {
+		s.effects.won++
+	}
+}
+
+func (s *session) setMany(c *command, args [][]byte) {
+	if len(args)%2 == 0 {
+		s.reply.fail(errArity(c.name))
+		return
+	}
+	s.setPairs(args[1:])
+	s.reply.ok()
+}
+
+func (s *session) setManyNX(c *command, args [][]byte) {
+	if len(args)%2 == 0 {
+		s.reply.fail(errArity(c.name))
+		return
+	}
+	for i := 1; i < len(args); i += 2 {
+		if _, _, found := s.tx.Get(s.db, args[i]); found {
+			s.reply.integer(0)
+			return
+		}
+	}
+	s.setPairs(args[1:])
+	s.reply.integer(1)
+}
+
+func (s *session) setPairs(pairs [][]byte) {
+	for i := 0; i < len(pairs); i += 2 {
+		s.tx.Set(s.db, pairs[i], pairs[i+1], plain.Forever)
+	}
+}
+
+func (s *session) getSet(_ *command, args [][]byte) {
+	value, _, found := s.tx.Get(s.db, args[1])
+	s.reply.bulkOrNull(value, found)
+	s.tx.Set(s.db, args[1], args[2], plain.Forever)
+}
+
+func (s *session) getEx(c *command, args [][]byte) {
+	var o setOptions
+	persist := false
+	for i := 2; i < len(args); i++ {
+		option := new(word).of(args[i])
+		if string(option) == "persist" {
+			persist = true
+			continue
+		}
+		i++
+		if i == len(args) || !o.parseValued(option, args[i]) || o.condition.given {
+			s.reply.fail(errSyntax)
+			return
+		}
+	}
+	timed := o.unit != unit{}
+	if persist && timed {
+		s.reply.fail(errSyntax)
+		return
+	}
+	value, _, found := s.tx.Get(s.db, args[1])
+	expires := int64(plain.Forever)
+	if found && timed {
+		var ok bool
+		if expires, ok = o.unit.read(s, c, o.time, 1); !ok {
+			return
+		}
+	}
+	s.reply.bulkOrNull(value, found)
+	if found && (persist || timed) {
+		s.changeExpiry(args[1], expires)
+	}
+}
+
+func (s *session) changeExpiry(key []byte, expires int64) {
+	if expires <= s.tx.Now() {
+		s.tx.Delete(s.db, key)
+	} else {
+		s.tx.Expire(s.db, key, expires)
+	}
+}
+
+func (s *session) strlen(_ *command, args [][]byte) {
+	value, _, _ := s.tx.Get(s.db, args[1])
+	s.reply.integer(int64(len(value)))
+}
+
+// time gives the clock that expiries follow, which counts milliseconds.
+func (s *session) time(*command, [][]byte) {
+	now := s.tx.Now() - s.tx.Skew()
+	s.reply.array(2)
+	s.reply.text(strconv.FormatInt(now/1000, 10), strconv.FormatInt(now%1000*1000, 10))
 }
 
 // get is also MGET and GETDEL.
@@ -199,21 +319,18 @@ func (u unit) expire(s *session, c *command, args [][]byte) {
 		return
 	}
 	_, old, found := s.tx.Get(s.db, args[1])
-	refused := !found || nx && old != embedded.Forever || xx && old == embedded.Forever || gt && expires <= old || lt && expires >= old
-	switch s.reply.flag(!refused); {
-	case refused:
-	case expires <= s.tx.Now():
-		s.tx.Delete(s.db, args[1])
-	default:
-		s.tx.Expire(s.db, args[1], expires)
+	refused := !found || nx && old != plain.Forever || xx && old == plain.Forever || gt && expires <= old || lt && expires >= old
+	s.reply.flag(!refused)
+	if !refused {
+		s.changeExpiry(args[1], expires)
 	}
 }
 
 func (s *session) persist(_ *command, args [][]byte) {
 	_, expires, found := s.tx.Get(s.db, args[1])
-	expiring := found && expires != embedded.Forever
+	expiring := found && expires != plain.Forever
 	if s.reply.flag(expiring); expiring {
-		s.tx.Expire(s.db, args[1], embedded.Forever)
+		s.tx.Expire(s.db, args[1], plain.Forever)
 	}
 }
 
@@ -221,7 +338,7 @@ func (u unit) ttl(s *session, _ *command, args [][]byte) {
 	switch _, expires, found := s.tx.Get(s.db, args[1]); {
 	case !found:
 		s.reply.integer(-2)
-	case expires == embedded.Forever:
+	case expires == plain.Forever:
 		s.reply.integer(-1)
 	default:
 		left := expires - u.origin(s.tx)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
+	"example.com/nodup/internal/script"
 )
 
 // maxLeaseBatch is how many pipelined steps go to a remote ledger in one call.
@@ -16,6 +17,12 @@ const maxLeaseBatch = 128
 
 // A step is a command of the lease protocol.
 type step gate.Op
+
+// A leaseStep is a step that waits for its reply.
+type leaseStep struct {
+	gate.Request
+	asText bool // the reply is to be one string
+}
 
 var stepUsage = [...]string{
 	gate.Claim:    "NODUP.CLAIM key [NAMESPACE name] [OWNER name] [FINGERPRINT text] [EX seconds | PX milliseconds]",
@@ -25,26 +32,27 @@ var stepUsage = [...]string{
 }
 
 func (op step) run(s *session, _ *command, args [][]byte) {
-	q := gate.Request{Op: gate.Op(op), Key: gate.Key{ID: string(args[1])}, Lease: s.server.options.Lease, TTL: s.server.options.TTL}
+	q := leaseStep{Request: gate.Request{Op: gate.Op(op), Key: gate.Key{ID: string(args[1])}, Lease: s.server.options.Lease, TTL: s.server.options.TTL}}
 	err := readStep(&q, args[2:])
 	if s.db != 0 {
 		// Those who keep two services apart by database would otherwise see one's work pass for the other's.
 		q.Key.Namespace = fmt.Sprintf("db%d/%s", s.db, q.Key.Namespace)
 	}
 	if err == nil {
-		err = gate.Check(q)
+		err = gate.Check(q.Request)
 	}
 	if err != nil {
 		s.settle()
 		s.reply.fail("ERR " + err.Error())
 		return
 	}
-	if s.leases = append(s.leases, q); s.tx != nil || len(s.leases) >= maxLeaseBatch {
+	s.leases = append(s.leases, q)
+	if s.local != nil || len(s.leases) >= maxLeaseBatch {
 		s.settle()
 	}
 }
 
-func readStep(q *gate.Request, args [][]byte) error {
+func readStep(q *leaseStep, args [][]byte) error {
 	claim := q.Op == gate.Claim
 	if claim {
 		q.Owner = rand.Text()
@@ -53,7 +61,7 @@ func readStep(q *gate.Request, args [][]byte) error {
 	} else {
 		return errors.New("the token must be the integer that NODUP.CLAIM gave")
 	}
-	usage := func() error { return fmt.Errorf("syntax error: want %s", stepUsage[q.Op]) }
+	usage := func() error { return fmt.Errorf("syntax error: want %s [REPLY TEXT]", stepUsage[q.Op]) }
 	if len(args)%2 != 0 {
 		return usage()
 	}
@@ -62,6 +70,8 @@ func readStep(q *gate.Request, args [][]byte) error {
 		switch u, isTime := unitOf(option); {
 		case string(option) == "namespace":
 			q.Key.Namespace = string(value)
+		case string(option) == "reply" && lower(value) == "text":
+			q.asText = true
 		case string(option) == "owner" && claim:
 			q.Owner = string(value)
 		case string(option) == "fingerprint" && claim:
@@ -97,7 +107,7 @@ func (s *session) settle() {
 			s.reply.fail("ERR the ledger failed, before or after it applied the command; send it again")
 		} else {
 			s.note(s.leases[i].Op, replies[i].Status)
-			s.answerStep(s.leases[i].Op, &replies[i])
+			s.answerStep(&s.leases[i], &replies[i])
 		}
 	}
 	clear(s.leases)
@@ -105,12 +115,16 @@ func (s *session) settle() {
 }
 
 func (s *session) applyLeases() ([]gate.Reply, error) {
-	if s.tx != nil {
-		return s.tx.Apply(s.leases), nil
+	requests := make([]gate.Request, len(s.leases))
+	for i := range s.leases {
+		requests[i] = s.leases[i].Request
+	}
+	if s.local != nil {
+		return s.local.Apply(requests), nil
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, gate.DefaultTimeout)
 	defer cancel()
-	return s.server.ledger.Apply(ctx, s.leases)
+	return s.server.ledger.Apply(ctx, requests)
 }
 
 func (s *session) note(op gate.Op, status gate.Status) {
@@ -119,26 +133,32 @@ func (s *session) note(op gate.Op, status gate.Status) {
 	}
 }
 
-func (s *session) noteSetNX(found bool) {
-	if found {
-		s.note(gate.Claim, gate.Completed)
-	} else {
-		s.note(gate.Claim, gate.Acquired)
-	}
-}
-
-// answerStep always gives a pair, so that a client can unpack it before it looks.
-func (s *session) answerStep(op gate.Op, r *gate.Reply) {
-	s.reply.array(2)
-	s.reply.text(r.Status.String())
+// answerStep gives a pair, so that a client can unpack it before it looks.
+func (s *session) answerStep(step *leaseStep, r *gate.Reply) {
+	var value script.Reply
 	switch {
 	case r.Status == gate.Acquired:
-		s.reply.integer(r.Token)
+		value = r.Token
 	case r.Status == gate.Pending:
-		s.reply.integer(r.RetryAfter.Milliseconds())
-	case r.Status == gate.Completed && op == gate.Claim:
-		s.reply.bulk(r.Result)
-	default:
-		s.reply.null()
+		value = r.RetryAfter.Milliseconds()
+	case r.Status == gate.Completed && step.Op == gate.Claim:
+		value = string(r.Result)
 	}
+	outcome := r.Status.String()
+	if !step.asText && !s.lettuce {
+		s.reply.value([]script.Reply{outcome, value})
+		return
+	}
+	text := outcome
+	if value != nil {
+		value = fmt.Sprint(value)
+		text = fmt.Sprint(outcome, " ", value)
+	}
+	if step.asText {
+		s.reply.text(text)
+		return
+	}
+	// Spring has Lettuce read the reply to a command that it does not know as one string.
+	// That fails on an integer, and keeps only an array's last element, which so must say it all.
+	s.reply.value([]script.Reply{outcome, value, text})
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+
+	"example.com/nodup/internal/plain"
 )
 
 // maxMultiBytes limits the memory of the commands between MULTI and EXEC.
@@ -64,14 +66,38 @@ func (s *session) exec(*command, [][]byte) {
 	case m.spoiled:
 		s.reply.fail("EXECABORT Transaction discarded because of previous errors.")
 	default:
-		s.reply.array(len(m.queue))
-		for _, q := range m.queue {
+		s.execQueue(m.queue)
+	}
+}
+
+func (s *session) execQueue(queue []queued) {
+	runAll := func() {
+		s.reply.array(len(queue))
+		for _, q := range queue {
 			if q.command.traits&leases == 0 {
 				s.settle()
 			}
 			q.command.run(s, q.command, q.args)
 		}
 		s.settle()
+	}
+	var all traits
+	for _, q := range queue {
+		all |= q.command.traits
+	}
+	switch {
+	case s.local != nil || all&(reads|writes) == 0:
+		runAll()
+	case all&leases != 0:
+		s.reply.fail("EXECABORT Transaction discarded because of: a shared store cannot change leases and plain keys in one transaction")
+	default:
+		var keys []plain.Key
+		for _, q := range queue {
+			keys = s.appendKeys(keys, q)
+		}
+		if err := s.transact(keys, runAll); err != nil {
+			s.failShared(err, 1)
+		}
 	}
 }
 

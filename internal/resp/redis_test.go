@@ -9,23 +9,24 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/nodup/gate"
 	"example.com/nodup/internal/testenv"
 )
 
-// A script makes commands, many of them wrong, whose replies do not depend on when they run.
-type script struct {
+// A generator makes commands, many of them wrong, whose replies do not depend on when they run.
+type generator struct {
 	*rand.Rand
 	prefix, password string
 }
 
-func (s *script) one(choices ...string) string { return choices[s.IntN(len(choices))] }
+func (s *generator) one(choices ...string) string { return choices[s.IntN(len(choices))] }
 
-func (s *script) key() string {
+func (s *generator) key() string {
 	return s.prefix + s.one("a", "b", "A", ":", ":0f", "\r\n", "550e8400-e29b-41d4-a716-446655440000")
 }
 
 // time keeps each way of giving one to its own range, so that no comparison between them is close.
-func (s *script) time(command string) string {
+func (s *generator) time(command string) string {
 	if s.IntN(6) == 0 {
 		return s.one("0", "-1", "-9223372036854775808", "-9223372036854776", "9223372036854775808", "x", "", "01", "+1", "1.5", " 1", "-0")
 	}
@@ -40,11 +41,24 @@ func (s *script) time(command string) string {
 	return s.one("1", "40000000000000", "40000000000499", "40000000000500")
 }
 
-func (s *script) command() []string {
-	value := s.one("", "1", "v\r\n", strings.Repeat("long", 150))
+func (s *generator) number() string {
+	return s.one("0", "1", "-1", "7", "9223372036854775807", "-9223372036854775808", "01", "1.5", "0.1", "-3e2", "1e30", "0x10", "inf", "nan", "1e5000", " 1", "x")
+}
+
+func (s *generator) condition() []string {
+	if s.IntN(2) == 0 {
+		return []string{s.one("IFEQ", "ifeq", "IFNE", "IF"), s.one("", "1", "v\r\n")}
+	}
+	// Redis gives two replies to a SET with GET and a malformed digest, so those are tried in scripts.
+	return []string{s.one("IFDEQ", "IFDNE"), s.one(string(digestOf([]byte("1"))), strings.ToUpper(string(digestOf(nil))))}
+}
+
+func (s *generator) command() []string {
+	value := s.one("", "1", "v\r\n", strings.Repeat("long", 150), s.number())
 	args := []string{s.one(
 		"SET", "set", "SeT", "SET", "SET", "SET", "SETNX", "SETEX", "PSETEX", "GET", "GET", "GETDEL", "MGET", "DEL", "UNLINK", "EXISTS", "TYPE",
 		"EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT", "PERSIST", "TTL", "PTTL", "EXPIRETIME", "PEXPIRETIME",
+		"INCR", "DECR", "INCRBY", "DECRBY", "INCRBYFLOAT", "MSET", "MSETNX", "GETSET", "GETEX", "STRLEN", "DIGEST", "DELEX",
 		"MULTI", "EXEC", "EXEC", "DISCARD", "PING", "ECHO", "SELECT", "AUTH", "HELLO", "CLIENT", "NOSUCH"), s.key()}
 	switch name := strings.ToUpper(args[0]); name {
 	case "SET":
@@ -55,7 +69,24 @@ func (s *script) command() []string {
 				args = append(args, s.time(option))
 			}
 		}
-	case "SETNX":
+		if s.IntN(3) == 0 {
+			args = append(args, s.condition()...)
+		}
+	case "DELEX":
+		args = append(args, s.condition()[:2*s.IntN(2)]...)
+	case "INCRBY", "DECRBY", "INCRBYFLOAT":
+		args = append(args, s.number())
+	case "MSET", "MSETNX":
+		args = append(args, value, s.key(), s.number())
+	case "GETEX":
+		for range s.IntN(3) {
+			option := s.one("PERSIST", "EX", "px", "EXAT", "PXAT", "NX")
+			args = append(args, option)
+			if option != "PERSIST" {
+				args = append(args, s.time(option))
+			}
+		}
+	case "SETNX", "GETSET":
 		args = append(args, value)
 	case "SETEX", "PSETEX":
 		args = append(args, s.time(name), value)
@@ -120,10 +151,14 @@ func redisAddress(t *testing.T) (addr, password string) {
 }
 
 func TestRandomCommandsGetRedissReplies(t *testing.T) {
+	onEveryLedger(t, testRandomCommands)
+}
+
+func testRandomCommands(t *testing.T, open func() gate.Ledger) {
 	addr, password := redisAddress(t)
-	server := start(t, nil, Options{Tokens: []string{password}})
-	for seed := range uint64(30) {
-		s := &script{rand.New(rand.NewPCG(seed, 0)), testenv.Name(t), password}
+	server := start(t, open(), Options{Tokens: []string{password}})
+	for seed := range seeds(server, 40, 4) {
+		s := &generator{rand.New(rand.NewPCG(seed, 0)), "{" + testenv.Name(t) + "}", password}
 		ours, theirs := dial(t, server.addr), dial(t, addr)
 		for round := range 30 {
 			var commands [][]string
@@ -134,7 +169,7 @@ func TestRandomCommandsGetRedissReplies(t *testing.T) {
 				commands = append(commands, s.command())
 			}
 			if round == 0 {
-				commands = commands[:1] // as a stranger
+				commands = [][]string{commands[0][:min(len(commands[0]), strangerArgs)]} // as a stranger
 			}
 			var wire string
 			for _, args := range commands {
@@ -175,7 +210,7 @@ func TestLinesAndFaultsGetRedissReplies(t *testing.T) {
 	for _, wire := range []string{"*0\r\n*-1\r\n\r\n  \n", "*x\r\n", "*01\r\n", "*1\r\n+", "*1\r\n$-1\r\n", "*1\r\n$\r\n", "*99999999999999999999\r\n"} {
 		compare(login + wire + "PING\r\n")
 	}
-	s := &script{Rand: rand.New(rand.NewPCG(1, 0))}
+	s := &generator{Rand: rand.New(rand.NewPCG(1, 0))}
 	for range 300 {
 		line := "ECHO "
 		for range s.IntN(7) {

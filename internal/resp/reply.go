@@ -28,9 +28,11 @@ func (w *writer) number(kind byte, n int64) {
 
 func (w *writer) ok() { w.line('+', "OK") }
 
-// fail keeps a client's text from ending the line, and so passing for another reply.
-func (w *writer) fail(text string) {
-	w.line('-', strings.ReplaceAll(strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r", " "), "\n", " "))
+func (w *writer) fail(text string) { w.line('-', oneLine(strings.TrimRight(text, "\r\n"))) }
+
+// oneLine keeps a client's text from ending the line, and so passing for another reply.
+func oneLine(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r", " "), "\n", " ")
 }
 
 func (w *writer) integer(n int64) { w.number(':', n) }
@@ -40,6 +42,25 @@ func (w *writer) flag(set bool) {
 		w.integer(1)
 	} else {
 		w.integer(0)
+	}
+}
+
+func (w *writer) boolean(set bool) {
+	switch {
+	case !w.resp3:
+		w.flag(set)
+	case set:
+		w.line('#', "t")
+	default:
+		w.line('#', "f")
+	}
+}
+
+func (w *writer) double(text string) {
+	if w.resp3 {
+		w.line(',', text)
+	} else {
+		w.text(text)
 	}
 }
 
@@ -83,6 +104,15 @@ func (w *writer) bulkOrNull(b []byte, found bool) {
 }
 
 func (w *writer) array(size int) { w.number('*', int64(size)) }
+
+// push begins an array that is for a subscriber.
+func (w *writer) push(size int) {
+	if w.resp3 {
+		w.number('>', int64(size))
+	} else {
+		w.array(size)
+	}
+}
 
 func (w *writer) pairs(size int) {
 	if w.resp3 {

@@ -1,5 +1,5 @@
 // Package resp serves a ledger in the Redis protocol, versions 2 and 3: its leases
-// as extra commands and, if it is the embedded ledger, plain keys as Redis has them.
+// as extra commands, and plain keys and scripts as Redis has them.
 //
 // No reply leaves before the ledger has made durable what it reports.
 package resp
@@ -19,6 +19,8 @@ import (
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/embedded"
+	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/script"
 )
 
 // Options may be left zero.
@@ -47,29 +49,48 @@ type localLedger interface {
 	Transact(work func(*embedded.Tx), done func(error)) error
 }
 
+// A sharedLedger is one in PostgreSQL or Redis.
+type sharedLedger interface{ PlainKeys() plain.Store }
+
 // A Server answers the connections of one listener.
 type Server struct {
 	Counts Counts
 
-	options  Options
-	ledger   gate.Ledger
-	local    localLedger // the same, if it is the embedded one
+	options Options
+	ledger  gate.Ledger
+	// One of these has the plain keys.
+	local  localLedger
+	shared *plain.Shared
+
 	commands map[string]*command
+	scripts  *scriptCache
+	machines sync.Pool
+	audience audience
 	began    time.Time
 }
 
-// NewServer returns a server for ledger.
+// NewServer returns a server for ledger, which must be the embedded one, or one in PostgreSQL or Redis.
 func NewServer(ledger gate.Ledger, o Options) *Server {
-	o.Lease, o.TTL = cmp.Or(o.Lease, gate.DefaultLease), cmp.Or(o.TTL, gate.DefaultTTL)
+	o.Lease = cmp.Or(o.Lease, gate.DefaultLease)
+	o.TTL = cmp.Or(o.TTL, gate.DefaultTTL)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	s := &Server{options: o, ledger: ledger, commands: commandTable(), began: time.Now()}
-	s.local, _ = ledger.(localLedger)
+	s := &Server{options: o, ledger: ledger, commands: commandTable(), scripts: newScriptCache(), began: time.Now()}
+	s.machines.New = func() any { return script.NewMachine() }
+	s.audience.counts = map[string]int64{}
+	if local, ok := ledger.(localLedger); ok {
+		s.local = local
+	} else {
+		s.shared = plain.NewShared(ledger.(sharedLedger).PlainKeys())
+	}
 	return s
 }
 
 // Serve answers connections until ctx ends, and closes l. The commands that it has
 // read by then have grace to be answered. It is fastest if l gives plain TCP connections.
 func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration) error {
+	if s.shared != nil {
+		defer s.shared.Close()
+	}
 	ctx, drain := context.WithCancel(ctx)
 	working, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()

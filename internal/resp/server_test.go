@@ -91,6 +91,10 @@ func TestLeaseCommands(t *testing.T) {
 	c.want(`NODUP.CLAIM ""`, "-ERR invalid request: the key is empty")
 	c.want("SELECT 1", "+OK")
 	c.want("NODUP.CLAIM k", "*2 $8 acquired *")
+	c.want("NODUP.CLAIM k REPLY TEXT", "$13 pending 60000")
+	c.want("CLIENT SETINFO lib-name Lettuce", "+OK")
+	c.want("NODUP.CLAIM k", "*3 $7 pending $5 60000 $13 pending 60000")
+	c.want("NODUP.RELEASE k 1", "*3 $4 lost $-1 $4 lost")
 }
 
 func TestRemoteLedger(t *testing.T) {
@@ -102,8 +106,8 @@ func TestRemoteLedger(t *testing.T) {
 		}
 		return memory.Apply(ctx, requests)
 	}), Options{}).addr)
-	c.want("NODUP.RELEASE a 1\nNODUP.RELEASE b 1\nNODUP.RELEASE c x\nNODUP.RELEASE d 1\nGET a\nNODUP.RELEASE e 1\nPING", "*2 $4 lost $-1")
-	for _, want := range []string{"*2", "-ERR the token", "*2", "-ERR plain keys need nodup serve --state", "*2", "+PONG"} {
+	c.want("NODUP.RELEASE a 1\nNODUP.RELEASE b 1\nNODUP.RELEASE c x\nNODUP.RELEASE d 1\nECHO a\nNODUP.RELEASE e 1\nPING", "*2 $4 lost $-1")
+	for _, want := range []string{"*2", "-ERR the token", "*2", "$1", "*2", "+PONG"} {
 		if got := c.reply(); !strings.HasPrefix(got, want) {
 			t.Fatalf("%q, want %q", got, want)
 		}
@@ -288,7 +292,7 @@ func TestNoReplyLeavesAfterAFailedSync(t *testing.T) {
 func TestAFailureBeforeTheNextReadEndsIt(t *testing.T) {
 	ours, theirs := net.Pipe()
 	defer func() { check(t, errors.Join(ours.Close(), theirs.Close())) }()
-	c := newConn(NewServer(new(ledgertest.Memory), Options{}), ours, 1)
+	c := newConn(NewServer(leasesOnly{new(ledgertest.Memory)}, Options{}), ours, 1)
 	c.out.hold(nil)
 	c.out.release(gate.ErrUnavailable)
 	go func() { _, _ = io.WriteString(theirs, "PING\r\n") }()

@@ -20,7 +20,7 @@ func withStalledLedger(t *testing.T, o Options, test func(c *client)) {
 	})
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
-		go newConn(NewServer(stalled, o), theirs, 1).serve(t.Context(), t.Context())
+		go newConn(NewServer(leasesOnly{stalled}, o), theirs, 1).serve(t.Context(), t.Context())
 		test(&client{ours, t, bufio.NewReader(ours)})
 	})
 }
