@@ -3,8 +3,10 @@ package exact
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/manifest"
 )
 
 // A pin keeps a file in being for a manifest, which needs size bytes of it.
@@ -44,9 +46,12 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 			return nil, s.failure.Set(err)
 		}
 		var info shardInfo
-		for _, seg := range sh.segments {
+		for i, seg := range sh.segments {
 			info.Segments = append(info.Segments, seg.segmentInfo)
-			s.prepared = append(s.prepared, pin{seg.file.hold(), seg.Size})
+			endsFile := i+1 == len(sh.segments) || sh.segments[i+1].file != seg.file
+			if endsFile {
+				s.prepared = append(s.prepared, pin{seg.file.hold(), seg.fileBytes()})
+			}
 		}
 		for _, r := range sh.runs {
 			info.Runs = append(info.Runs, r.runInfo)
@@ -74,22 +79,50 @@ func (s *Store) commit(m *contents) error {
 	for _, p := range s.prepared {
 		if p.file.synced < p.size {
 			newFiles = newFiles || p.file.synced == neverSynced
-			if err := p.file.Sync(); err != nil {
+			if err := p.file.named.Sync(); err != nil {
 				return err
 			}
 			p.file.synced = p.size
 		}
 	}
+	if err := s.dir.pool.InTurn(func() error { return s.replaceManifest(m, newFiles) }); err != nil {
+		return err
+	}
+	s.position = m.Position
+	return nil
+}
+
+// A lentCheckpoint is one that was replaced, and whose files stay until no reader has borrowed it.
+type lentCheckpoint struct {
+	lease manifest.Lease
+	pins  []pin
+}
+
+func (s *Store) replaceManifest(m *contents, newFiles bool) error {
 	if newFiles {
 		if err := s.dir.fs.SyncDir(s.dir.path); err != nil {
 			return err
 		}
 	}
-	if err := s.dir.writeManifest(m); err != nil {
+	lease, err := manifest.Watch(s.dir.fs, s.dir.path)
+	if err != nil {
 		return err
 	}
-	s.unpin(s.committed)
-	s.committed, s.prepared, s.position = s.prepared, nil, m.Position
+	if err := s.dir.writeManifest(m); err != nil {
+		lease.Close()
+		return err
+	}
+	s.lent = append(s.lent, lentCheckpoint{lease, s.committed})
+	s.committed = s.prepared
+	s.prepared = nil
+	s.lent = slices.DeleteFunc(s.lent, func(old lentCheckpoint) bool {
+		if old.lease.IsBorrowed() {
+			return false
+		}
+		old.lease.Close()
+		s.unpin(old.pins)
+		return true
+	})
 	return nil
 }
 

@@ -35,7 +35,9 @@ func (s *Store) Reclaim() (more bool, err error) {
 
 // wasteful estimates whether more than half of the sealed log is garbage.
 func (sh *shard) wasteful() bool {
-	var size, garbage float64
+	// The oldest file may begin with segments that are gone.
+	garbage := float64(sh.segments[0].Offset)
+	size := garbage
 	for _, seg := range sh.segments[:len(sh.segments)-1] {
 		size += float64(seg.Size)
 		if seg.Median <= sh.floor {
@@ -97,7 +99,7 @@ func (sh *shard) visitLive(seg *segment, next *int64, visit func(r *record, hash
 				return err
 			}
 			if c.at.segment == nil {
-				return manifest.Damage(seg.file.name, "no index has the record at byte %d", r.address-seg.Start)
+				return manifest.Damage(seg.file.name, "no index has the record at byte %d", seg.inFile(r.address))
 			}
 		}
 		if c.at.address == r.address {

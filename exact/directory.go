@@ -2,10 +2,8 @@ package exact
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -15,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/filepool"
 	"example.com/nodup/internal/manifest"
 	"example.com/nodup/vfs"
 )
@@ -25,23 +24,36 @@ type directory struct {
 	path    string
 	scratch bool // leave path as it is, and put new files among the temporary ones
 	lock    io.Closer
-	tasks   sync.WaitGroup
+	// lease keeps a running job from deleting the files of the checkpoint that a scratch store began with.
+	lease manifest.Lease
+	pool  *filepool.Pool
+	spill spill
+	tasks sync.WaitGroup
 	// merging has a slot for each merge that may run. On every core at once, merges would hold events up.
 	merging chan struct{}
 	closing atomic.Bool // makes merges give up
 
 	mu    sync.Mutex
-	files map[string]*file // all that are open
+	files map[*file]struct{} // all that are held
+	// listed has the files of the manifest that the store was opened with, by their names.
+	listed map[string]*file
 }
 
 func newDirectory(fs vfs.FS, path string, scratch bool) *directory {
 	if fs == nil {
 		fs = vfs.OS{}
 	}
-	return &directory{
-		fs: fs, path: path, scratch: scratch, files: map[string]*file{},
+	d := &directory{
+		fs: fs, path: path, scratch: scratch, files: map[*file]struct{}{},
 		merging: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 	}
+	d.usePool(filepool.Shared())
+	return d
+}
+
+func (d *directory) usePool(pool *filepool.Pool) {
+	d.pool = pool
+	d.spill = spill{fs: d.fs, own: pool.Limit() / 2}
 }
 
 // open returns the last checkpoint with its files open and held once, or fresh if there is none.
@@ -76,12 +88,18 @@ func (d *directory) writeManifest(m *contents) error {
 	for name, size := range m.files() {
 		files = append(files, manifest.File{Name: name, Bytes: size})
 	}
-	return format.Write(d.fs, d.path, m, files...)
+	earliest := manifest.Format{Kind: format.Kind, Version: m.version()}
+	return earliest.Write(d.fs, d.path, m, files...)
 }
 
-func (d *directory) readManifest() (*contents, error) {
-	m := new(contents)
-	err := format.Read(d.fs, d.path, m)
+func (d *directory) readManifest() (m *contents, err error) {
+	m = new(contents)
+	if d.scratch {
+		d.lease.Close()
+		d.lease, err = format.Borrow(d.fs, d.path, m)
+	} else {
+		err = format.Read(d.fs, d.path, m)
+	}
 	if errors.Is(err, nodup.ErrNoState) {
 		if names, _ := d.fs.List(d.path); slices.ContainsFunc(names, dataName.MatchString) {
 			err = manifest.Damage(manifest.Name, "missing")
@@ -91,7 +109,7 @@ func (d *directory) readManifest() (*contents, error) {
 }
 
 // load reads the manifest and opens its files, listing those that are missing
-// or short. It needs no lock: if a running job removes a file meanwhile, there
+// or short. If a running job that honours no lease removes a file meanwhile, there
 // is a newer manifest to try.
 func (d *directory) load() (m *contents, problems []error, err error) {
 	for {
@@ -101,6 +119,7 @@ func (d *directory) load() (m *contents, problems []error, err error) {
 		}
 		problems = nil
 		d.closeFiles()
+		d.listed = map[string]*file{}
 		for name, size := range m.files() {
 			if err := d.openFile(name, size); err != nil {
 				problems = append(problems, err)
@@ -118,7 +137,7 @@ func (d *directory) openFile(name string, want int64) error {
 		flag = os.O_RDONLY
 	}
 	path := filepath.Join(d.path, name)
-	f, err := d.fs.OpenFile(path, flag)
+	f, err := d.pool.Open(d.fs, path, flag)
 	if errors.Is(err, fs.ErrNotExist) {
 		return manifest.Damage(name, "missing")
 	} else if err != nil {
@@ -131,7 +150,7 @@ func (d *directory) openFile(name string, want int64) error {
 	if err != nil {
 		return errors.Join(err, f.Close())
 	}
-	d.add(&file{File: f, name: name, key: name, path: path, synced: want})
+	d.listed[name] = d.add(&file{storage: f, named: f, name: name, synced: want})
 	return nil
 }
 
@@ -142,7 +161,7 @@ func (d *directory) removeStrays() error {
 		return err
 	}
 	for _, name := range names {
-		if dataName.MatchString(name) && d.files[name] == nil {
+		if dataName.MatchString(name) && d.listed[name] == nil {
 			if err := d.fs.Remove(filepath.Join(d.path, name)); err != nil {
 				return err
 			}
@@ -153,39 +172,33 @@ func (d *directory) removeStrays() error {
 
 // create returns a new file, held once.
 func (d *directory) create(name string) (*file, error) {
-	f := &file{name: name, key: name, path: filepath.Join(d.path, name), synced: neverSynced}
 	if d.scratch {
-		f.path = filepath.Join(os.TempDir(), fmt.Sprintf("nodup-%016x", rand.Uint64()))
-		f.key = f.path
+		f, err := d.spill.create()
+		if err != nil {
+			return nil, err
+		}
+		return d.add(&file{storage: f, name: name}), nil
 	}
-	var err error
-	if f.File, err = d.fs.OpenFile(f.path, os.O_RDWR|os.O_CREATE|os.O_EXCL); err != nil {
+	f, err := d.pool.Open(d.fs, filepath.Join(d.path, name), os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	if err != nil {
 		return nil, err
 	}
-	if d.scratch {
-		// Where an open file can lose its name, not even kill -9 leaves it behind.
-		_ = d.fs.Remove(f.path)
-	}
-	d.add(f)
-	return f, nil
+	return d.add(&file{storage: f, named: f, name: name, synced: neverSynced}), nil
 }
 
-func (d *directory) add(f *file) {
+func (d *directory) add(f *file) *file {
 	f.dir = d
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.files[f.key] = f.hold()
+	d.files[f] = struct{}{}
+	return f.hold()
 }
 
 // held returns a file of the manifest, held once more.
-func (d *directory) held(name string) *file {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.files[name].hold()
-}
+func (d *directory) held(name string) *file { return d.listed[name].hold() }
 
 func (d *directory) closeFiles() {
-	for _, f := range d.files {
+	for f := range d.files {
 		_ = f.Close() // What matters of it was synced by a commit.
 	}
 	clear(d.files)
@@ -194,51 +207,12 @@ func (d *directory) closeFiles() {
 func (d *directory) close() error {
 	d.tasks.Wait()
 	d.closeFiles()
+	d.spill.close()
+	d.lease.Close()
+	d.lease = manifest.Lease{}
 	if lock := d.lock; lock != nil {
 		d.lock = nil
 		return lock.Close()
 	}
 	return nil
-}
-
-const neverSynced = -1
-
-// A file is deleted when the last shard, merge or manifest that holds it lets go.
-type file struct {
-	vfs.File
-	dir    *directory
-	name   string // for messages
-	key    string // in dir.files
-	path   string
-	holds  atomic.Int32
-	synced int64 // bytes known to be durable; only commits touch it
-}
-
-func (f *file) hold() *file {
-	f.holds.Add(1)
-	return f
-}
-
-func (f *file) release() {
-	if f.holds.Add(-1) > 0 {
-		return
-	}
-	f.dir.mu.Lock()
-	delete(f.dir.files, f.key)
-	f.dir.mu.Unlock()
-	// Nothing depends on either: the next Open removes a file that is left.
-	_ = f.Close()
-	_ = f.dir.fs.Remove(f.path)
-}
-
-// read fills p from offset. The manifest promised those bytes, so their absence is damage.
-func (f *file) read(p []byte, offset int64) error {
-	n, err := f.ReadAt(p, offset)
-	if n == len(p) {
-		return nil
-	}
-	if errors.Is(err, io.EOF) {
-		return manifest.Damage(f.name, "cut short at byte %d", offset+int64(n))
-	}
-	return err
 }

@@ -1,11 +1,16 @@
 package exact
 
-import "errors"
+import (
+	"errors"
+
+	"example.com/nodup/internal/filepool"
+)
 
 // Tiny returns options under which a few hundred keys fill many segments, and
 // only hashBits of each hash are used. With synchronous set, the order of all
 // file operations follows from the calls alone.
 func Tiny(o Options, hashBits int, synchronous bool) Options {
+	o.pool = filepool.New(6)
 	o.tune = func(t *tuning) {
 		t.seed = 1
 		t.hashMask &^= 1<<(64-hashBits) - 1
@@ -17,13 +22,16 @@ func Tiny(o Options, hashBits int, synchronous bool) Options {
 }
 
 // Activity shows what a store has done to its files.
-type Activity struct{ Merged, Cleaned, Dropped, Folded bool }
+type Activity struct{ Merged, Cleaned, Dropped, Folded, Joined bool }
 
 // Note adds what the store's present shape proves.
 func (a *Activity) Note(s *Store) {
 	for _, sh := range s.shards {
 		for _, r := range sh.runs {
 			a.Merged = a.Merged || r.Entries > 3*int64(sh.segmentKeys)
+		}
+		for _, seg := range sh.segments {
+			a.Joined = a.Joined || seg.medians != nil
 		}
 		a.Cleaned = a.Cleaned || sh.cleaner.next > 0
 		a.Dropped = a.Dropped || sh.segments[0].Start > 0

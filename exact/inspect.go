@@ -28,12 +28,14 @@ type Stats struct {
 
 // ReadStats describes the store in dir, which may be in use. A nil fs is the operating system's.
 func ReadStats(fs vfs.FS, dir string) (Stats, error) {
-	m, err := newDirectory(fs, dir, true).readManifest()
+	d := newDirectory(fs, dir, true)
+	defer func() { _ = d.close() }() // It was only read.
+	m, err := d.readManifest()
 	if err != nil {
 		return Stats{}, fmt.Errorf("read state %s: %w", dir, err)
 	}
 	stats := Stats{
-		FormatVersion: format.Version, Shards: len(m.Shards),
+		FormatVersion: m.version(), Shards: len(m.Shards),
 		TTL: time.Duration(m.TTL) * time.Millisecond, Position: m.Position,
 	}
 	for _, size := range m.files() {
@@ -56,19 +58,19 @@ func ReadStats(fs vfs.FS, dir string) (Stats, error) {
 // Its error joins the first fault of each damaged file. A nil fs is the operating system's.
 func Verify(fs vfs.FS, dir string) error {
 	d := newDirectory(fs, dir, true)
-	defer d.closeFiles()
+	defer func() { _ = d.close() }() // It was only read.
 	m, problems, err := d.load()
 	if err != nil {
 		return fmt.Errorf("read state %s: %w", dir, err)
 	}
 	for id, info := range m.Shards {
 		for _, s := range info.Segments {
-			if f := d.files[s.name(id)]; f != nil {
+			if f := d.listed[s.name(id)]; f != nil {
 				problems = append(problems, (&segment{segmentInfo: s, file: f}).verify())
 			}
 		}
 		for _, r := range info.Runs {
-			if f := d.files[r.name(id)]; f != nil {
+			if f := d.listed[r.name(id)]; f != nil {
 				problems = append(problems, (&run{runInfo: r, file: f}).verify())
 			}
 		}

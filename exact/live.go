@@ -4,6 +4,7 @@ package exact
 // last eighth of a horizon, and written is all that the log has ever been given.
 func (s *Store) Size() (keys, diskBytes, written int64) {
 	for _, sh := range s.shards {
+		diskBytes += sh.segments[0].Offset
 		for _, seg := range sh.segments {
 			if diskBytes += seg.Size; seg.Newest > sh.floor {
 				keys += seg.Records - seg.DeadRecords

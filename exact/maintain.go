@@ -172,12 +172,16 @@ func (sh *shard) retireHead() error {
 
 func (sh *shard) startSegment(start int64) (err error) {
 	seg := &segment{segmentInfo: segmentInfo{Start: start, Median: math.MaxInt64, Newest: math.MinInt64}}
-	if seg.file, err = sh.dir.create(seg.name(sh.id)); err != nil {
+	if n := len(sh.segments); n > 0 && sh.nextSharesFile() {
+		seg.file = sh.segments[n-1].file.hold()
+		seg.Offset = sh.segments[n-1].fileBytes()
+	} else if seg.file, err = sh.dir.create(seg.name(sh.id)); err != nil {
 		return err
 	}
 	if sh.segments = append(sh.segments, seg); len(sh.segments) > youngSegments {
 		aged := sh.segments[len(sh.segments)-1-youngSegments]
 		aged.graves, aged.old = nil, true
+		sh.joinIsDue = true
 	}
 	sh.head.reset(seg)
 	return sh.head.table.reserve(0)
@@ -204,9 +208,16 @@ func (sh *shard) maintain() error {
 			return err
 		}
 	}
+	sh.joinOldSegments()
 	sh.dropOldest()
 	if err := sh.clean(sh.head.segment.end() - sh.maintained); err != nil {
 		return err
+	}
+	if len(sh.segments) == 1 && sh.head.segment.Offset > 0 {
+		// All that came before the head in its file is gone.
+		if err := sh.moveHead(); err != nil {
+			return err
+		}
 	}
 	sh.maintained = sh.head.segment.end()
 	if sh.merge == nil {

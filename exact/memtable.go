@@ -140,7 +140,7 @@ func (m *memtable) writeOut() error {
 	if len(m.unwritten()) == 0 {
 		return nil
 	}
-	n, err := m.segment.file.WriteAt(m.unwritten(), int64(m.written))
+	n, err := m.segment.file.WriteAt(m.unwritten(), m.segment.Offset+int64(m.written))
 	m.written += n
 	return err
 }
@@ -150,7 +150,7 @@ func (m *memtable) load(hash func(key []byte) uint64) error {
 	seg := m.segment
 	m.log = slices.Grow(m.log, int(seg.Size))[:seg.Size]
 	m.written = len(m.log)
-	if err := seg.file.read(m.log, 0); err != nil {
+	if err := seg.file.read(m.log, seg.Offset); err != nil {
 		return err
 	}
 	if err := m.table.reserve(int(seg.Records - seg.DeadRecords)); err != nil {
@@ -161,7 +161,7 @@ func (m *memtable) load(hash func(key []byte) uint64) error {
 	for offset := 0; offset < len(m.log); {
 		b, ok := cutBlock(m.log[offset:], seg.Start+int64(offset))
 		if !ok {
-			return manifest.Damage(seg.file.name, "wrong checksum in the block at byte %d", offset)
+			return manifest.Damage(seg.file.name, "wrong checksum in the block at byte %d", seg.Offset+int64(offset))
 		}
 		records = seg.appendRecords(records[:0], b[:aligned(len(b))], seg.Start+int64(offset))
 		if err := m.table.reserve(len(records)); err != nil {

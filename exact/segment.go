@@ -7,7 +7,7 @@ import (
 	"example.com/nodup/internal/manifest"
 )
 
-// A segment is one file of a shard's log. Only the newest grows.
+// A segment is a stretch of a shard's log, within one file. Only the newest grows.
 type segment struct {
 	segmentInfo
 	file *file
@@ -17,6 +17,8 @@ type segment struct {
 	old    bool
 	// unmarked says that some records died before it was opened, and so have no grave.
 	unmarked bool
+	// medians holds, in order, those of the segments that this one was joined from.
+	medians []int64
 }
 
 const (
@@ -55,6 +57,8 @@ func (s *segment) isNewest(address int64, size int) bool {
 type segmentInfo struct {
 	Start int64 `json:"start"` // its address
 	Size  int64 `json:"size"`
+	// Offset is where it begins in its file.
+	Offset int64 `json:"offset,omitempty"`
 
 	// A record is dead once a later one has its key.
 	Records     int64 `json:"records"`
@@ -67,7 +71,16 @@ type segmentInfo struct {
 	Newest int64 `json:"newest"` // its highest stamp
 }
 
-func (s *segmentInfo) name(shard int) string { return fmt.Sprintf("%03d-%016x.log", shard, s.Start) }
+// name is that of its file, which has the address of the file's first byte.
+func (s *segmentInfo) name(shard int) string {
+	return fmt.Sprintf("%03d-%016x.log", shard, s.Start-s.Offset)
+}
+
+// inFile returns where an address is in the segment's file.
+func (s *segmentInfo) inFile(address int64) int64 { return address - s.Start + s.Offset }
+
+// fileBytes is the length of its file, up to the segment's end.
+func (s *segmentInfo) fileBytes() int64 { return s.Offset + s.Size }
 
 func (s *segmentInfo) end() int64 { return s.Start + s.Size }
 
@@ -77,10 +90,10 @@ func (s *segmentInfo) end() int64 { return s.Start + s.Size }
 func (s *segment) readBlocks(buffer []byte, address int64, want int, one bool) ([]byte, error) {
 	left := int(s.end() - address)
 	if left < blockHeaderBytes {
-		return nil, manifest.Damage(s.file.name, "no block at byte %d", address-s.Start)
+		return nil, manifest.Damage(s.file.name, "no block at byte %d", s.inFile(address))
 	}
 	buffer = slices.Grow(buffer[:0], want)[:min(want, left)]
-	if err := s.file.read(buffer, address-s.Start); err != nil {
+	if err := s.file.read(buffer, s.inFile(address)); err != nil {
 		return nil, err
 	}
 	if size := aligned(blockSize(buffer)); size > len(buffer) && size <= left {
@@ -95,7 +108,7 @@ func (s *segment) readBlocks(buffer []byte, address int64, want int, one bool) (
 		sound += aligned(len(b))
 	}
 	if sound == 0 {
-		return nil, manifest.Damage(s.file.name, "wrong checksum in the block at byte %d", address-s.Start)
+		return nil, manifest.Damage(s.file.name, "wrong checksum in the block at byte %d", s.inFile(address))
 	}
 	return buffer[:sound], nil
 }

@@ -31,6 +31,7 @@ type shard struct {
 
 	flush, merge   task // A refold counts as a merge.
 	nothingToMerge bool // until the next run arrives
+	joinIsDue      bool // since a segment has grown old
 	cleaner        cleaner
 
 	found       int // keys, in the last batch
@@ -97,17 +98,11 @@ func (sh *shard) open(info shardInfo) error {
 	if seg == nil {
 		return sh.startSegment(0)
 	}
-	if sh.maintained = seg.end(); sh.dir.scratch {
-		// The head grows, so it moves to a file of our own.
-		f, err := sh.dir.create(seg.file.name)
-		if err != nil {
-			return err
-		}
-		seg.file.release()
-		seg.file, sh.head.written = f, 0
-		return nil
+	sh.maintained = seg.end()
+	if sh.dir.scratch {
+		return sh.moveHead() // It grows, and the directory must stay as it is.
 	}
-	return seg.file.Truncate(seg.Size)
+	return seg.file.named.Truncate(seg.fileBytes())
 }
 
 func (sh *shard) close() {

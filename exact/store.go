@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/filepool"
 	"example.com/nodup/internal/sticky"
 	"example.com/nodup/vfs"
 )
@@ -49,7 +50,9 @@ type Options struct {
 	// FS is the file system. Nil means the operating system's.
 	FS vfs.FS
 
-	tune func(*tuning) // for tests
+	// These are for tests.
+	tune func(*tuning)
+	pool *filepool.Pool
 }
 
 // A Store remembers keys, each with an [Entry]. Its methods are for one
@@ -69,6 +72,8 @@ type Store struct {
 
 	// Files that must stay, because the manifest on disk names them or may do so.
 	committed, prepared []pin
+	// lent holds the earlier checkpoints that readers still need. Only commits touch it.
+	lent []lentCheckpoint
 }
 
 var _ nodup.Store = (*Store)(nil)
@@ -111,6 +116,9 @@ func Open(dir string, o Options) (*Store, error) {
 		return nil, fmt.Errorf("%d shards: want 1 to %d", o.Shards, MaxShards)
 	}
 	s := &Store{horizon: o.Horizon, dir: newDirectory(o.FS, dir, o.Scratch || dir == "")}
+	if o.pool != nil {
+		s.dir.usePool(o.pool)
+	}
 	if err := s.open(o); err != nil {
 		return nil, errors.Join(fmt.Errorf("open state %s: %w", dir, err), s.Close())
 	}
@@ -134,7 +142,7 @@ func (s *Store) open(o Options) error {
 	}
 	// The directory holds each file once for the manifest, and the shard will again.
 	for name, size := range m.files() {
-		s.committed = append(s.committed, pin{s.dir.files[name], size})
+		s.committed = append(s.committed, pin{s.dir.listed[name], size})
 	}
 	for id, info := range m.Shards {
 		sh := &shard{tuning: &s.tuning, dir: s.dir, id: id, floor: s.floor}
@@ -143,6 +151,7 @@ func (s *Store) open(o Options) error {
 			return err
 		}
 	}
+	s.dir.listed = nil
 	return nil
 }
 
@@ -154,5 +163,9 @@ func (s *Store) Close() error {
 		sh.close()
 	}
 	s.shards = nil
+	for _, old := range s.lent {
+		old.lease.Close() // The next Open removes its files.
+	}
+	s.lent = nil
 	return s.dir.close()
 }

@@ -209,8 +209,8 @@ func TestDamageIsNeverAnAnswer(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	dir, o := filled(t)
-	check(t, manifest.Format{Kind: "exact", Version: 2}.Write(vfs.OS{}, dir, nil))
-	if _, err := exact.Open(dir, o); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	check(t, manifest.Format{Kind: "exact", Version: 3}.Write(vfs.OS{}, dir, nil))
+	if _, err := exact.Open(dir, o); err == nil || !strings.Contains(err.Error(), "format version 3") {
 		t.Errorf("got %v", err)
 	}
 }

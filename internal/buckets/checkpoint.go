@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"example.com/nodup"
-	"example.com/nodup/vfs"
+	"example.com/nodup/internal/filepool"
 )
 
 // Checkpoint makes everything so far durable, together with position.
@@ -47,7 +47,7 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 	}
 	return func(position []byte) error {
 		m.Position = bytes.Clone(position)
-		if err := s.commit(m, file); err != nil {
+		if err := filepool.Shared().InTurn(func() error { return s.commit(m, file) }); err != nil {
 			// A sync that failed may have dropped its pages, so it is never tried again.
 			return failure(err)
 		}
@@ -72,7 +72,7 @@ func (s *Store) writeOut() error {
 	return err
 }
 
-func (s *Store) commit(m *contents, file vfs.File) error {
+func (s *Store) commit(m *contents, file *filepool.File) error {
 	if err := s.failure.Err(); err != nil {
 		return err
 	}

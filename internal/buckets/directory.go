@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/filepool"
 	"example.com/nodup/internal/manifest"
 	"example.com/nodup/vfs"
 )
@@ -123,7 +124,7 @@ func check(f vfs.File, want extent) error {
 
 // openJournal opens or creates a state file, and cuts off what was written after at.
 func (d *directory) openJournal(at extent, last moment) (*journal, error) {
-	f, err := d.fs.OpenFile(filepath.Join(d.path, fileName(at.File)), os.O_RDWR|os.O_CREATE)
+	f, err := filepool.Shared().Open(d.fs, filepath.Join(d.path, fileName(at.File)), os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package buckets
 import (
 	"hash/crc32"
 
-	"example.com/nodup/vfs"
+	"example.com/nodup/internal/filepool"
 )
 
 // A change is one record of the journal:
@@ -34,7 +34,7 @@ type extent struct {
 // A journal appends to a state file. Bytes that a manifest names never change.
 type journal struct {
 	extent
-	file vfs.File
+	file *filepool.File
 	out  *Encoder
 	err  error
 	last moment
@@ -45,7 +45,7 @@ type journal struct {
 	weighAt int64
 }
 
-func newJournal(file vfs.File, at extent, last moment) *journal {
+func newJournal(file *filepool.File, at extent, last moment) *journal {
 	j := &journal{extent: at, file: file, last: last}
 	j.out = newEncoder(j)
 	return j

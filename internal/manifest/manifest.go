@@ -83,19 +83,23 @@ func (f Format) Write(disk vfs.FS, dir string, content any, files ...File) error
 	return vfs.WriteFile(disk, filepath.Join(dir, Name), bytes.NewReader(data))
 }
 
-// Read decodes the manifest in dir. It returns [nodup.ErrNoState] if there is none.
+// Read decodes the manifest in dir, which may be of an earlier version. It returns [nodup.ErrNoState] if there is none.
 func (f Format) Read(disk vfs.FS, dir string, content any) error {
 	data, err := load(disk, dir)
 	if err != nil {
 		return err
 	}
+	return f.decodeSealed(data, content)
+}
+
+func (f Format) decodeSealed(data []byte, content any) error {
 	found, text, err := Unseal(Name, data)
 	switch {
 	case err != nil:
 		return err
 	case found.Kind != f.Kind:
 		return fmt.Errorf("it was built with the %s store, not %s; run the job that built it, or use another state directory", found.Kind, f.Kind)
-	case found.Version != f.Version:
+	case found.Version > f.Version:
 		return fmt.Errorf("it has format version %d, and this nodup reads version %d: use a newer nodup", found.Version, f.Version)
 	}
 	_, err = decode(text, content)

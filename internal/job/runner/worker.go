@@ -53,7 +53,7 @@ func (r *Runner) NewWorker() (w *kafka.Worker, err error) {
 		Horizon: nodup.Horizon{TTL: j.TTL, Refresh: j.Refresh, EventTime: j.Time != ""}, MaxDelay: j.MaxDelay,
 		Dir: j.State, SnapshotInterval: cmp.Or(j.SnapshotInterval, 10*time.Minute), Log: r.Env.Log,
 		OpenStore: func(dir string, shards int, ttl time.Duration) (kafka.Store, error) {
-			s, err := openStore(j, r.Env.FS, dir, shards, ttl)
+			s, err := openStore(j, withinLockedDir{r.Env.FS}, dir, shards, ttl)
 			if filter, ok := s.(*bloom.Store); ok && err == nil {
 				s = estimating{filter, &r.Result}
 			}
@@ -91,6 +91,12 @@ func (r *Runner) Work(ctx context.Context, w *kafka.Worker, identity string, opa
 	r.Result.Resumed = w.Resumed
 	return closeAll(r.explainInvalid(err, w.InputName), closers)
 }
+
+// withinLockedDir is the file system of a worker's shards. The worker locks the directory
+// that holds them all, and a lock on each would keep a file open for every shard.
+type withinLockedDir struct{ vfs.FS }
+
+func (withinLockedDir) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
 // estimating adds a shard's false drops to a result when it closes.
 type estimating struct {
