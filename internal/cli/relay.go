@@ -39,7 +39,8 @@ func relayCommand() *cobra.Command {
 		Use:   "relay postgres://HOST/DATABASE --outbox TABLE",
 		Short: "Deliver a PostgreSQL outbox",
 		Long: `Deliver each entry of an outbox at least once, under an id that stays the same
-when it is repeated. Several relays may share an outbox.
+when it is repeated. Entries with one key are delivered in order, also when some
+fail, and when several relays share an outbox.
 
 PG* variables and .pgpass fill in what the address leaves out. Any option can also
 be a variable, such as NODUP_HEADER, or a line of the --config file.`,
@@ -59,7 +60,8 @@ be a variable, such as NODUP_HEADER, or a line of the --config file.`,
 	nameFlag(cmd, &o.to, "to", "DEST", "an http(s):// endpoint, a kafka:// topic, or - (default standard output)")
 	// A flag that checked its value would quote it in the error.
 	flags.StringArrayVar(&o.headers, "header", nil, "add the `HEADER` \"Name: value\" to each request; credentials are better given as NODUP_HEADER")
-	flags.IntVar(&o.concurrency, "concurrency", 8, "`N` requests at once; 1 keeps id order, as Kafka and standard output always do")
+	flags.IntVar(&o.concurrency, "concurrency", 8, "`N` requests at once, each for another key")
+	flags.BoolVar(&o.Unordered, "unordered", false, "let entries overtake earlier ones with their key, also those that fail or are dead")
 	parsedFlag(cmd, &o.timeout, "timeout", "DURATION", parseDuration, "how long an attempt may take (default 30s)")
 	flags.IntVar(&o.MaxAttempts, "max-attempts", 0, "an entry is dead after `N` failures, even those of an outage (default only when it is refused)")
 	flags.BoolVar(&o.RetryDead, "retry-dead", false, "first make the dead entries pending again")
@@ -165,6 +167,9 @@ func (o *relayOptions) explain(err error, left *relay.Backlog) error {
 		return errors.New("interrupted before the end of the outbox; a rerun sends what is left")
 	case interrupted:
 		return nil
+	case err == nil && left.Dead > 0 && left.Pending > 0 && !o.Unordered:
+		return fmt.Errorf("dead entries in the outbox: %d, and later entries with their keys wait behind them; their rows have dead_at set and say why in last_error. "+
+			"--retry-dead tries them again, and deleting one gives it up", left.Dead)
 	case err == nil && left.Dead > 0:
 		return fmt.Errorf("dead entries in the outbox: %d; their rows have dead_at set and say why in last_error, and --retry-dead tries them again", left.Dead)
 	}

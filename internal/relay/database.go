@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/outbox"
 	"example.com/nodup/internal/pg"
-	"example.com/nodup/postgres"
 )
 
 const (
@@ -28,10 +28,11 @@ func (r *Relay) open(ctx context.Context) error {
 	for tries := 0; ; tries++ {
 		var exists bool
 		err := r.persist(ctx, "open the outbox", func(ctx context.Context) (err error) {
-			if r.table.name, exists, err = pg.Resolve(ctx, r.pool, r.options.Outbox); err == nil {
-				_, err = postgres.OpenOutbox(ctx, r.pool, r.table.name.SQL())
+			r.table.name, exists, err = pg.Resolve(ctx, r.pool, r.options.Outbox)
+			if err != nil {
+				return err
 			}
-			return err
+			return r.openTable(ctx)
 		})
 		if err == nil && !exists && tries == 0 {
 			r.log.Warn(fmt.Sprintf("there was no outbox %s, so it was created", r.table.name))
@@ -46,6 +47,23 @@ func (r *Relay) open(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// openTable creates or upgrades the outbox, and says what is left for its owner to do.
+func (r *Relay) openTable(ctx context.Context) error {
+	layout, err := outbox.Open(ctx, r.pool, r.table.name)
+	if err != nil {
+		return err
+	}
+	layout, err = outbox.Upgrade(ctx, r.pool, layout)
+	if err != nil {
+		return err
+	}
+	if statements := layout.Migration(); statements != nil {
+		r.log.Warn(fmt.Sprintf("the outbox %s works, but lacks what is needed for headers, or for speed when many entries wait. "+
+			"nodup alters no table that is large, busy or another role's; have its owner run:\n  %s", r.table.name, strings.Join(statements, "\n  ")))
+	}
+	return nil
 }
 
 // persist repeats a statement through lost connections, and while the table is being recreated.

@@ -10,29 +10,40 @@ import (
 	"example.com/nodup/internal/delay"
 )
 
-const (
-	maxHeldBytes  = 4 * claimBytes
-	pruneInterval = 10 * time.Second
-)
+const maxHeldBytes = 4 * claimBytes
 
 // A delivery is the state of the one goroutine that changes the outbox. Senders take batches
-// from work and answer on done. Both have room for all that is held, so nobody blocks on them.
+// from work and answer on done. Both have room for all that is under way, so nobody blocks on them.
 type delivery struct {
 	*Relay
-	batch, claimSize int
-	work             chan []claim
-	done             chan []outcome
+	concurrency, claimSize int
+	queue                  queue
+	work                   chan []claim
+	done                   chan []outcome
 
-	held             map[row]int // the weight of each claim, in bytes
-	heldBytes        int
-	renewAt, pruneAt time.Time
+	held      map[row]int // the weight of each claim, in bytes
+	heldBytes int
+	// lastParked is how many entries the last claim has parked.
+	lastParked int
+	stopping   bool
+	// Each of these is when that work is next due.
+	claimAt, renewAt, sweepAt, pruneAt time.Time
 }
 
 // deliver claims entries while ctx lasts, and records their outcomes while closing lasts.
 func (r *Relay) deliver(ctx, closing context.Context) error {
 	batch, concurrency := r.to.Limits()
-	d := &delivery{Relay: r, batch: batch, claimSize: max(batch, 2*concurrency, 32), held: map[row]int{}}
-	d.work, d.done = make(chan []claim, 3*d.claimSize), make(chan []outcome, 3*d.claimSize)
+	claimSize := max(batch, 2*concurrency, 32)
+	limit := 3 * claimSize
+	d := &delivery{
+		Relay:       r,
+		concurrency: concurrency,
+		claimSize:   claimSize,
+		queue:       queue{batch: batch, limit: limit, serial: concurrency == 1, keysUnderWay: map[string]int{}},
+		work:        make(chan []claim, limit),
+		done:        make(chan []outcome, limit),
+		held:        map[row]int{},
+	}
 
 	running, stop := context.WithCancelCause(ctx)
 	sending, abandon := delay.Outlast(running, grace)
@@ -67,6 +78,9 @@ func (r *Relay) attempt(running, sending context.Context, stop context.CancelCau
 	if running.Err() != nil || r.judge.pause() > 0 {
 		return outcomes
 	}
+	if fault := claims[0].fault; fault != nil {
+		return []outcome{r.judge.decide(claims[0], Result{Verdict: Hopeless, Reason: fault.Error()}, time.Now())}
+	}
 	results, err := r.to.Send(sending, entries)
 	if err != nil {
 		stop(fmt.Errorf("%s: %w; nothing is lost, and a rerun sends what is left", r.to, err))
@@ -74,7 +88,7 @@ func (r *Relay) attempt(running, sending context.Context, stop context.CancelCau
 	now := time.Now()
 	for i, result := range results {
 		// An attempt that we cut short is nobody's failure.
-		if result.Verdict == Acknowledged || sending.Err() == nil {
+		if result.Verdict == Acknowledged || result.Verdict != Skipped && sending.Err() == nil {
 			outcomes[i] = r.judge.decide(claims[i], result, now)
 		}
 	}
@@ -103,15 +117,18 @@ func (d *delivery) loop(running, closing context.Context, wake <-chan struct{}) 
 		if err != nil {
 			return err
 		}
+		d.dispatch()
 
 		var outcomes []outcome
 		if !busy {
 			select {
 			case outcomes = <-d.done:
 			case <-wake:
+				d.claimAt = time.Time{}
 			case <-time.After(d.patience()):
 			case <-stopped:
 				stopped = nil
+				d.stopping = true
 			}
 		}
 		// All that ended during the last statement shares the next commit.
@@ -132,50 +149,75 @@ func (d *delivery) patience() time.Duration {
 	}
 	if pause := d.judge.pause(); pause > 0 {
 		wait = min(wait, pause)
+	} else if d.hasRoom() && !d.stopping {
+		wait = min(wait, time.Until(d.claimAt))
 	}
 	return wait
 }
 
-// advance prunes and claims a step, and reports whether either has more to do at once.
-func (d *delivery) advance(ctx context.Context) (busy bool, err error) {
-	if time.Now().After(d.pruneAt) {
-		if busy, err = d.prune(ctx); err != nil {
-			return false, err
-		}
-	}
-	if len(d.held) > d.claimSize || d.heldBytes >= maxHeldBytes || d.judge.pause() > 0 {
-		return busy, nil
-	}
-	var claims []claim
-	err = d.persist(ctx, "claim entries", func(ctx context.Context) (err error) {
-		claims, err = d.table.claim(ctx, d.claimSize)
-		return err
-	})
-	// After an outage, our own lapsed leases are among those that are due.
-	claims = slices.DeleteFunc(claims, func(c claim) bool { return d.held[c.row()] > 0 })
-	for _, c := range claims {
-		d.held[c.row()] = min(len(c.Key)+len(c.Payload)+1, claimBytes) // One giant must not shut the others out.
-		d.heldBytes += d.held[c.row()]
-	}
-	for batch := range slices.Chunk(claims, d.batch) {
+func (d *delivery) dispatch() {
+	for _, batch := range d.queue.next() {
 		d.work <- batch
 	}
-	return busy || len(claims) > 0, err
 }
 
-func (d *delivery) prune(ctx context.Context) (more bool, err error) {
-	if d.options.KeepSent >= 0 {
-		err = d.persist(ctx, "prune sent entries", func(ctx context.Context) error {
-			n, err := d.table.prune(ctx, d.options.KeepSent)
-			d.count(&d.counts.Pruned, n)
-			more = n == stepRows
-			return err
-		})
+// hasRoom allows for a slow key at each sender, with a whole claim waiting behind it.
+func (d *delivery) hasRoom() bool {
+	return d.queue.underWay <= d.claimSize && len(d.queue.waiting) < d.concurrency*d.claimSize && d.heldBytes < maxHeldBytes
+}
+
+// advance keeps up and claims a step, and reports whether either has more to do at once.
+func (d *delivery) advance(ctx context.Context) (busy bool, err error) {
+	busy, err = d.keepUp(ctx)
+	if err != nil || !d.hasRoom() || d.judge.pause() > 0 || time.Now().Before(d.claimAt) {
+		return busy, err
 	}
-	if !more {
-		d.pruneAt = time.Now().Add(pruneInterval)
+	// The look lengthens while it meets entries that must wait, so as to get past them soon.
+	r := request{look: d.claimSize + min(2*d.lastParked, stepRows), take: 2 * d.claimSize}
+	if d.queue.serial {
+		for held := range d.held {
+			r.ahead = append(r.ahead, held.serial)
+		}
 	}
-	return more, err
+	var claims []claim
+	var parkedKeys []int64
+	err = d.persist(ctx, "claim entries", func(ctx context.Context) (err error) {
+		claims, parkedKeys, err = d.table.claim(ctx, r)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	d.lastParked = len(parkedKeys)
+	if len(claims) == 0 && len(parkedKeys) == 0 {
+		d.claimAt = time.Now().Add(d.poll)
+		return busy, nil
+	}
+	for _, c := range claims {
+		// After an outage, our own lapsed leases are among those that are due.
+		if d.held[c.row()] == 0 {
+			d.held[c.row()] = min(c.Size(), claimBytes) // One giant must not shut the others out.
+			d.heldBytes += d.held[c.row()]
+			d.queue.waiting = append(d.queue.waiting, c)
+		}
+	}
+	// The entry that these wait for may have been sent meanwhile, by a relay that did not see them parked.
+	slices.Sort(parkedKeys)
+	return true, d.unpark(ctx, slices.Compact(parkedKeys))
+}
+
+func (d *delivery) unpark(ctx context.Context, keyHashes []int64) error {
+	if len(keyHashes) == 0 {
+		return nil
+	}
+	each := min(max(stepRows/len(keyHashes), 1), d.claimSize)
+	return d.persist(ctx, "go on with the next entries of their keys", func(ctx context.Context) error {
+		n, err := d.table.unpark(ctx, keyHashes, each)
+		if n > 0 || err != nil {
+			d.claimAt = time.Time{}
+		}
+		return err
+	})
 }
 
 // finish reports whether nothing is left to deliver or to prune.
@@ -205,6 +247,7 @@ func (d *delivery) settle(ctx context.Context, outcomes []outcome) error {
 	if len(outcomes) == 0 {
 		return nil
 	}
+	outcomes = d.queue.end(outcomes)
 	if err := d.persist(ctx, "record deliveries", func(ctx context.Context) error { return d.table.settle(ctx, outcomes) }); err != nil {
 		return err
 	}
@@ -217,5 +260,10 @@ func (d *delivery) settle(ctx context.Context, outcomes []outcome) error {
 	d.count(&d.counts.Sent, fates[sent])
 	d.count(&d.counts.Failed, fates[deferred]+fates[dead])
 	d.count(&d.counts.Died, fates[dead])
-	return nil
+	if fates[released] > 0 {
+		d.claimAt = time.Time{}
+	}
+	finished := d.queue.finishedKeys(outcomes)
+	d.dispatch()
+	return d.unpark(ctx, finished)
 }

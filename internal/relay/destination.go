@@ -10,11 +10,24 @@ type Entry struct {
 	ID      string // the delivery id, which is the same at every attempt
 	Key     string
 	Payload []byte // JSON
+	Headers map[string]string
+	// Ordered says that the entry must not overtake an earlier one with its key.
+	Ordered bool
+}
+
+// Size counts the bytes of all that is sent of e. It is never 0.
+func (e *Entry) Size() int {
+	size := len(e.ID) + len(e.Key) + len(e.Payload)
+	for name, value := range e.Headers {
+		size += len(name) + len(value)
+	}
+	return size
 }
 
 // A Destination takes entries.
 type Destination interface {
 	// Send returns a result for each entry. An error ends the relay.
+	// It delivers no ordered entry after an earlier one with its key has failed.
 	Send(ctx context.Context, entries []Entry) ([]Result, error)
 	// Limits returns how many entries one Send takes, and how many may run at once.
 	Limits() (batch, concurrency int)
@@ -39,6 +52,10 @@ const (
 	Unavailable
 	// Refused means that this entry will never be taken as it is.
 	Refused
+	// Hopeless means that no attempt under this entry's id can succeed, however sound the destination is.
+	Hopeless
+	// Skipped means that the entry was not sent, because an earlier one has failed.
+	Skipped
 	// Acknowledged means that the destination has the entry.
 	Acknowledged
 )

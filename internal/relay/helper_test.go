@@ -185,11 +185,18 @@ func (r *rig) Limits() (batch, concurrency int) { return r.batch, r.concurrency 
 func (r *rig) String() string                   { return "the rig" }
 
 func (r *rig) Send(ctx context.Context, entries []Entry) (results []Result, _ error) {
-	r.mu.Lock()
-	r.attempts = append(r.attempts, entries...)
-	r.mu.Unlock()
+	failedKeys := map[string]bool{}
 	for _, e := range entries {
-		results = append(results, r.answer(ctx, e))
+		if failedKeys[e.Key] {
+			results = append(results, Result{Verdict: Skipped})
+			continue
+		}
+		r.mu.Lock()
+		r.attempts = append(r.attempts, e)
+		r.mu.Unlock()
+		result := r.answer(ctx, e)
+		failedKeys[e.Key] = e.Ordered && result.Verdict != Acknowledged
+		results = append(results, result)
 	}
 	return results, nil
 }

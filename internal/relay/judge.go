@@ -64,6 +64,9 @@ func (j *judge) decide(c claim, r Result, now time.Time) outcome {
 		j.failures, j.refusals, j.pauses = 0, 0, 0
 		return outcome{claim: c, fate: sent}
 	}
+	if r.Verdict == Hopeless {
+		return j.giveUp(c, r)
+	}
 	if r.Verdict == Refused {
 		if j.refusals++; j.refusals <= suspectRefusals {
 			return j.giveUp(c, r)
@@ -93,7 +96,11 @@ func (j *judge) decide(c claim, r Result, now time.Time) outcome {
 }
 
 func (j *judge) giveUp(c claim, r Result) outcome {
-	j.log.Warn(fmt.Sprintf("entry %s is dead: %s", c.ID, r.Reason))
+	message := fmt.Sprintf("entry %s is dead: %s", c.ID, r.Reason)
+	if c.Ordered {
+		message += "; later entries with its key wait until it is sent or deleted"
+	}
+	j.log.Warn(message)
 	return outcome{claim: c, fate: dead, reason: r.Reason}
 }
 

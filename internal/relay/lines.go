@@ -25,7 +25,12 @@ func (l Lines) Send(ctx context.Context, entries []Entry) ([]Result, error) {
 		key, _ := json.Marshal(e.Key) // A string cannot fail.
 		// In JSON a line break can only be white space.
 		payload := bytes.ReplaceAll(bytes.ReplaceAll(e.Payload, []byte("\n"), nil), []byte("\r"), nil)
-		lines = fmt.Appendf(lines, "{\"id\":%q,\"key\":%s,\"payload\":%s}\n", e.ID, key, payload)
+		lines = fmt.Appendf(lines, "{\"id\":%q,\"key\":%s,\"payload\":%s", e.ID, key, payload)
+		if len(e.Headers) > 0 {
+			headers, _ := json.Marshal(e.Headers) // Nor can these.
+			lines = fmt.Appendf(lines, `,"headers":%s`, headers)
+		}
+		lines = append(lines, "}\n"...)
 	}
 	// A write to a pipe that nobody reads cannot be interrupted, so a relay that is stopping leaves it behind.
 	written := make(chan error, 1)

@@ -2,7 +2,8 @@
 //
 // A relay claims entries under a lease, which it renews until it has recorded how
 // their attempt ended. No transaction is open while an entry is sent, and the
-// entries of a relay that dies come due again when its leases lapse.
+// entries of a relay that dies come due again when its leases lapse. Entries with one
+// key are delivered in order, whichever relays claim them.
 package relay
 
 import (
@@ -29,6 +30,7 @@ type Options struct {
 	MaxAttempts int           // after which an entry is dead, whoever is at fault; 0 is no limit
 	RetryDead   bool
 	UntilEnd    bool
+	Unordered   bool // lets entries overtake earlier ones with their key
 }
 
 // Counts are what one relay has recorded in the outbox.
@@ -85,7 +87,7 @@ func (r *Relay) count(counter *int64, n int64) {
 // grace is how long a relay that is stopping waits for attempts, and then for the database.
 const grace = 4 * time.Second
 
-// Run delivers until ctx ends or, under UntilEnd, nothing is pending.
+// Run delivers until ctx ends or, under UntilEnd, nothing is left that could be sent.
 // The backlog is nil if the database could not tell it.
 func (r *Relay) Run(ctx context.Context) (left *Backlog, err error) {
 	r.pool, err = pgxpool.NewWithConfig(ctx, r.options.Database.Copy())
@@ -93,7 +95,7 @@ func (r *Relay) Run(ctx context.Context) (left *Backlog, err error) {
 		return nil, err
 	}
 	defer pg.ClosePool(r.pool)
-	r.table = table{db: r.pool, owner: rand.Text(), lease: r.options.Lease}
+	r.table = table{db: r.pool, owner: rand.Text(), lease: r.options.Lease, unordered: r.options.Unordered}
 	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
@@ -127,9 +129,9 @@ func (r *Relay) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	order := "in id order while nothing fails"
-	if _, concurrency := r.to.Limits(); concurrency > 1 {
-		order = fmt.Sprintf("%d at a time, in any order", concurrency)
+	order := "each key's entries in order"
+	if r.options.Unordered {
+		order = "in any order"
 	}
 	r.log.Info(fmt.Sprintf("at least once: from %s to %s, %s; an entry that is repeated keeps its id", r.table.name, r.to, order))
 	if found.Dead > 0 && !r.options.RetryDead {

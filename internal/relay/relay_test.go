@@ -211,7 +211,7 @@ func TestClaimsAreBoundedInBytes(t *testing.T) {
 	name, _, err := pg.Resolve(t.Context(), r.conn, "outbox")
 	r.check(err)
 	for _, want := range []int{2, 1, 0} {
-		if claims, err := (&table{r.conn, name, "me", time.Hour}).claim(t.Context(), 1000); err != nil || len(claims) != want {
+		if claims, _, err := (&table{db: r.conn, name: name, lease: time.Hour}).claim(t.Context(), request{look: 1000, take: 1000}); err != nil || len(claims) != want {
 			t.Fatalf("%d claims, want %d; %v", len(claims), want, err)
 		}
 	}

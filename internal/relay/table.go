@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"example.com/nodup/internal/pg"
 )
 
@@ -25,15 +23,6 @@ type row struct {
 	delivery string
 }
 
-// A claim is an entry on which this relay has a lease.
-type claim struct {
-	Entry
-	serial   int64
-	attempts int // before this one
-}
-
-func (c claim) row() row { return row{c.serial, c.ID} }
-
 // A table is the statements on an outbox. Each is a transaction of its own, is safe
 // to repeat after a lost reply, and goes by the server's clock alone.
 type table struct {
@@ -41,31 +30,8 @@ type table struct {
 	name  pg.Name
 	owner string
 	lease time.Duration
-}
 
-// claim takes up to n new entries and n that are due again, so that neither kind starves
-// the other. It looks at every unsent row, as ids commit out of order.
-func (t *table) claim(ctx context.Context, n int) ([]claim, error) {
-	name := t.name.SQL()
-	rows, _ := t.db.Query(ctx, `WITH fresh AS (
-			SELECT id, attempts, payload_bytes FROM `+name+` WHERE `+pending+` AND due_at IS NULL
-			ORDER BY due_at, id LIMIT $1 FOR UPDATE SKIP LOCKED
-		), again AS (
-			SELECT id, attempts, payload_bytes FROM `+name+` WHERE `+pending+` AND due_at <= now()
-			ORDER BY due_at, id LIMIT $1 FOR UPDATE SKIP LOCKED
-		), sized AS (
-			SELECT id, sum(payload_bytes) OVER (ORDER BY attempts, id) - payload_bytes AS bytes_before
-			FROM (TABLE fresh UNION ALL TABLE again) AS candidates
-		), claimed AS (
-			UPDATE `+name+` SET claimed_by = $2, due_at = now() + $3::interval
-			WHERE id = ANY (ARRAY(SELECT id FROM sized WHERE bytes_before < $4))
-			RETURNING id, attempts, delivery_id, key, payload
-		) SELECT id, attempts, delivery_id::text, key, payload::text FROM claimed ORDER BY attempts, id`,
-		n, t.owner, t.lease, claimBytes)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c claim, err error) {
-		err = row.Scan(&c.serial, &c.attempts, &c.ID, &c.Key, &c.Payload)
-		return c, err
-	})
+	unordered, hasKeyIndex bool
 }
 
 func (t *table) renew(ctx context.Context, held map[row]int) error {
@@ -113,12 +79,6 @@ func (t *table) revive(ctx context.Context, at time.Time) (int64, error) {
 	tag, err := t.db.Exec(ctx, `UPDATE `+name+` SET dead_at = NULL, due_at = NULL, attempts = 0 WHERE id = ANY (ARRAY(
 		SELECT id FROM `+name+` WHERE dead_at <= $1 ORDER BY dead_at LIMIT $2 FOR UPDATE))`, at, stepRows)
 	return tag.RowsAffected(), err
-}
-
-// isDone reports whether every entry is sent or dead, those of other relays too.
-func (t *table) isDone(ctx context.Context) (done bool, err error) {
-	err = t.db.QueryRow(ctx, `SELECT (SELECT id FROM `+t.name.SQL()+` WHERE `+pending+` ORDER BY due_at, id LIMIT 1) IS NULL`).Scan(&done)
-	return done, err
 }
 
 func (t *table) backlog(ctx context.Context) (b Backlog, at time.Time, err error) {

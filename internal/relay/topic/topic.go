@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -20,12 +22,18 @@ import (
 // idHeader carries an entry's delivery id.
 const idHeader = "idempotency-key"
 
+// defaultBatchBytes is under the limit that a broker comes with.
+const defaultBatchBytes = 1_000_000
+
 // A Producer is a [relay.Destination] that writes a record for each entry.
 type Producer struct {
 	address cluster.Address
 	options []kgo.Opt
 	timeout time.Duration
 	client  *kgo.Client // nil after a failure
+	// batchBytes is the size of the client's batches, and warm says that the client knows the topic's partitions.
+	batchBytes int
+	warm       bool
 }
 
 // New connects to nothing.
@@ -40,8 +48,11 @@ func New(address string, access cluster.Access, timeout time.Duration) (*Produce
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		// Otherwise a record that was in flight when the broker went away would outlast any timeout.
 		kgo.AllowIdempotentProduceCancellation(),
+		// All of a request's records for a partition then make one batch, if they fit.
+		kgo.ManualFlushing(),
 		kgo.MetadataMinAge(250*time.Millisecond),
-		kgo.DisableClientMetrics(), // Closing would wait to send them.
+		kgo.UnknownTopicRetries(20), // A busy cluster takes seconds to show a new topic.
+		kgo.DisableClientMetrics(),  // Closing would wait to send them.
 	))}, err
 }
 
@@ -83,14 +94,14 @@ func (p *Producer) connect(ctx context.Context) error {
 		if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 			return err
 		}
-		options := p.options
+		p.batchBytes = defaultBatchBytes
 		found, _ := described.On(p.address.Topic, nil)
 		for _, config := range found.Configs {
 			if size, err := strconv.ParseInt(config.MaybeValue(), 10, 32); err == nil && config.Key == "max.message.bytes" {
-				options = append(options, kgo.ProducerBatchMaxBytes(int32(min(max(size, 512), 64<<20))))
+				p.batchBytes = int(min(max(size, 512), 64<<20))
 			}
 		}
-		p.client, err = kgo.NewClient(options...)
+		p.client, err = kgo.NewClient(append(p.options, kgo.ProducerBatchMaxBytes(int32(p.batchBytes)))...)
 		return err
 	})
 }
@@ -105,51 +116,126 @@ func (p *Producer) Close() {
 	if p.client != nil {
 		p.client.Close()
 		p.client = nil
+		p.warm = false
 	}
 }
 
 // Send acknowledges the entries that all in-sync replicas have.
 func (p *Producer) Send(ctx context.Context, entries []relay.Entry) ([]relay.Result, error) {
-	results := p.produce(ctx, entries)
-	if !slices.ContainsFunc(results, func(r relay.Result) bool { return r.Verdict != relay.Acknowledged }) {
-		return results, nil
-	}
-	// A client holds on to a topic's id and limit, which may have changed.
-	p.Close()
-	defer p.Close()
-	// A broker refuses whole batches, so only a record that is refused alone is at fault.
-	var last relay.Result
-	for i, r := range results {
-		if r.Verdict == relay.Refused {
-			if last.Verdict != relay.Unavailable {
-				last = p.produce(ctx, entries[i:i+1])[0]
+	results := slices.Repeat([]relay.Result{{Verdict: relay.Skipped}}, len(entries))
+	failedKeys := map[string]bool{}
+	// alone counts the next entries that were in a refused request. A broker refuses
+	// whole batches, so only a record that is refused by itself is at fault.
+	alone := 0
+	for from := 0; from < len(entries); {
+		n := 1
+		if alone > 0 {
+			alone--
+		} else {
+			n = p.requestLength(entries[from:])
+		}
+		var request []int
+		for i := from; i < from+n; i++ {
+			if results[i].Verdict != relay.Acknowledged && !failedKeys[entries[i].Key] {
+				request = append(request, i)
 			}
-			results[i] = last
+		}
+		worst := p.produce(ctx, entries, request, results)
+		if worst == relay.Acknowledged {
+			from += n
+			continue
+		}
+		// A client holds on to a topic's id and limit, which may have changed.
+		p.Close()
+		switch {
+		case worst == relay.Unavailable:
+			return skipUnproven(results, request), nil
+		case len(request) > 1:
+			skipUnproven(results, request)
+			alone = n
+		default:
+			if e := &entries[request[0]]; e.Ordered {
+				failedKeys[e.Key] = true
+			}
+			from += n
 		}
 	}
 	return results, nil
 }
 
-func (p *Producer) produce(ctx context.Context, entries []relay.Entry) []relay.Result {
-	if p.client == nil {
-		if err := p.connect(ctx); err != nil {
-			return slices.Repeat([]relay.Result{resultOf(err)}, len(entries))
+// skipUnproven takes back the refusals of records that shared a request.
+func skipUnproven(results []relay.Result, request []int) []relay.Result {
+	for _, i := range request {
+		if results[i].Verdict == relay.Refused {
+			results[i] = relay.Result{Verdict: relay.Skipped}
 		}
 	}
-	records, index := make([]*kgo.Record, len(entries)), make(map[*kgo.Record]int, len(entries))
-	for i, e := range entries {
-		records[i] = &kgo.Record{Key: []byte(e.Key), Value: e.Payload, Headers: []kgo.RecordHeader{{Key: idHeader, Value: []byte(e.ID)}}}
-		index[records[i]] = i
+	return results
+}
+
+// requestLength returns how many of entries go together. Two with one key do so only
+// if they are sure to share a batch, which the broker takes or refuses as a whole.
+func (p *Producer) requestLength(entries []relay.Entry) int {
+	const batchOverhead, recordOverhead, headerOverhead = 128, 64, 10
+	size := batchOverhead + len(p.address.Topic)
+	keys := map[string]bool{}
+	repeats := false
+	for n, e := range entries {
+		size += e.Size() + recordOverhead + headerOverhead*len(e.Headers)
+		repeats = repeats || e.Ordered && keys[e.Key]
+		if repeats && (size > p.batchBytes || !p.warm) {
+			return n
+		}
+		keys[e.Key] = true
+	}
+	return len(entries)
+}
+
+// produce sends the entries whose indexes are in request, and sets their results. It returns the gravest verdict.
+func (p *Producer) produce(ctx context.Context, entries []relay.Entry, request []int, results []relay.Result) relay.Verdict {
+	if len(request) == 0 {
+		return relay.Acknowledged
+	}
+	if p.client == nil {
+		if err := p.connect(ctx); err != nil {
+			for _, i := range request {
+				results[i] = resultOf(err)
+			}
+			return relay.Unavailable
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	// The client looks at a record's context only between requests.
 	defer context.AfterFunc(ctx, p.client.Close)()
-	results := make([]relay.Result, len(entries))
-	for _, produced := range p.client.ProduceSync(ctx, records...) {
-		results[index[produced.Record]] = resultOf(produced.Err)
+	var answers sync.WaitGroup
+	answers.Add(len(request))
+	for _, i := range request {
+		p.client.Produce(ctx, recordOf(&entries[i]), func(_ *kgo.Record, err error) {
+			results[i] = resultOf(err)
+			answers.Done()
+		})
 	}
-	return results
+	_ = p.client.Flush(ctx) // Each record gets its own error.
+	answers.Wait()
+	worst := relay.Acknowledged
+	for _, i := range request {
+		if verdict := results[i].Verdict; verdict != relay.Acknowledged && worst != relay.Unavailable {
+			worst = verdict
+		}
+	}
+	p.warm = worst == relay.Acknowledged
+	return worst
+}
+
+// recordOf puts the id last, where Kafka's clients look first if an entry has a header of that name too.
+func recordOf(e *relay.Entry) *kgo.Record {
+	record := &kgo.Record{Key: []byte(e.Key), Value: e.Payload}
+	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(e.Headers[name])})
+	}
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: idHeader, Value: []byte(e.ID)})
+	return record
 }
 
 func resultOf(err error) relay.Result {

@@ -71,6 +71,54 @@ func TestOnlyTheRecordThatIsTooLargeIsRefused(t *testing.T) {
 	}
 }
 
+func TestNoRecordOvertakesARefusedOneOfItsKey(t *testing.T) {
+	t.Parallel()
+	addr := testenv.Kafka(t)
+	name := testenv.Topic(t, addr, 1)
+	p, err := open(t, addr+"/"+name, cluster.Access{})
+	check(t, err)
+	entries := make([]relay.Entry, 60)
+	for i := range entries {
+		entries[i] = relay.Entry{ID: fmt.Sprint(i), Key: fmt.Sprint(i % 2), Payload: fmt.Append(nil, i), Ordered: true}
+	}
+	entries[0].Headers = map[string]string{"type": "paid", "from": "é"}
+	entries[30].Payload = []byte(strings.Repeat(rand.Text(), 100_000))
+	results, err := p.Send(t.Context(), entries)
+	check(t, err)
+	var want []string
+	for i, r := range results {
+		verdict := relay.Acknowledged
+		switch {
+		case i == 30:
+			verdict = relay.Refused
+		case i > 30 && i%2 == 0:
+			verdict = relay.Skipped
+		default:
+			want = append(want, fmt.Sprint(i))
+		}
+		if r.Verdict != verdict {
+			t.Errorf("entry %d: got %+v, want verdict %d", i, r, verdict)
+		}
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ConsumeTopics(name))
+	check(t, err)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var got []string
+	for len(got) < len(want) && ctx.Err() == nil {
+		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) {
+			if headers := fmt.Sprintf("%s", r.Headers); len(got) == 0 && headers != "[{from é} {type paid} {idempotency-key 0}]" {
+				t.Errorf("the first record's headers are %s", headers)
+			}
+			got = append(got, string(r.Value))
+		})
+	}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
 func TestWrongPasswordFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	secure := testenv.SecureKafka(t)

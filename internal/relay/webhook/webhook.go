@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -54,34 +53,6 @@ func New(address string, headers []string, timeout time.Duration, concurrency in
 	}, concurrency}, nil
 }
 
-var headerLine = regexp.MustCompile("^([\\w!#$%&'*+.^`|~-]+):[ \t]*([^\\x00-\\x08\\x0a-\\x1f\\x7f]*)$")
-
-func parseHeaders(headers []string) (http.Header, error) {
-	header := http.Header{}
-	n := 0
-	for _, lines := range headers {
-		for line := range strings.SplitSeq(strings.TrimSpace(lines), "\n") {
-			n++
-			parts := headerLine.FindStringSubmatch(strings.TrimSpace(line))
-			if parts == nil || parts[2] == "" {
-				return nil, fmt.Errorf(`--header number %d is malformed: want "Name: value"`, n)
-			}
-			switch name := http.CanonicalHeaderKey(parts[1]); name {
-			case "Idempotency-Key", "Content-Length", "Transfer-Encoding":
-				return nil, fmt.Errorf("--header cannot set %s, which belongs to each entry", name)
-			default:
-				header.Add(name, parts[2])
-			}
-		}
-	}
-	for name, value := range map[string]string{"Content-Type": "application/json", "User-Agent": "nodup"} {
-		if header.Get(name) == "" {
-			header.Set(name, value)
-		}
-	}
-	return header, nil
-}
-
 // Limits gives each entry a request of its own, so that a slow one holds up no other.
 func (e *Endpoint) Limits() (batch, concurrency int) { return 1, e.concurrency }
 
@@ -101,8 +72,11 @@ func (e *Endpoint) Send(ctx context.Context, entries []relay.Entry) ([]relay.Res
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	request.Header, request.Host = e.header.Clone(), e.header.Get("Host")
-	request.Header.Set("Idempotency-Key", entries[0].ID)
+	request.Host = e.header.Get("Host")
+	request.Header, err = e.headerFor(&entries[0])
+	if err != nil {
+		return []relay.Result{{Verdict: relay.Hopeless, Reason: err.Error()}}, nil
+	}
 	response, err := e.client.Do(request)
 	if err != nil {
 		result := relay.Result{Verdict: relay.Failed, Reason: withoutURL(err).Error()}
@@ -131,8 +105,13 @@ func resultOf(status int, header http.Header, now time.Time) relay.Result {
 		return relay.Result{Verdict: relay.Acknowledged}
 	}
 	r := relay.Result{Reason: strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status))), RetryAfter: retryAfter(header, now)}
+	if strings.EqualFold(header.Get("Idempotent-Replayed"), "true") {
+		r.Verdict = relay.Hopeless
+		r.Reason += ", which the receiver has stored as its answer to this id (Idempotent-Replayed)"
+		return r
+	}
 	switch status {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusRequestHeaderFieldsTooLarge:
 		r.Verdict = relay.Refused
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		r.Verdict = relay.Unavailable
