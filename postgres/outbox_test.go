@@ -70,3 +70,28 @@ func TestOutboxesAreCreatedAtOnce(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestHeadersNeedTheirColumn(t *testing.T) {
+	ctx, url := t.Context(), testenv.Postgres(t)
+	owner := &bench{T: t, conn: testenv.Connect(t, url)}
+	_, err := postgres.OpenOutbox(ctx, owner.conn, "o")
+	owner.must(err)
+	guestURL, guest := testenv.Guest(t, url)
+	owner.exec("ALTER TABLE o DROP headers; GRANT INSERT ON o TO " + guest)
+
+	conn := testenv.Connect(t, guestURL)
+	outbox, err := postgres.OpenOutbox(ctx, conn, "o")
+	owner.must(err)
+	add := func(headers map[string]string) error {
+		return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+			return outbox.Add(ctx, tx, postgres.Message{Payload: []byte("1"), Headers: headers})
+		})
+	}
+	owner.must(add(nil))
+	if err := add(map[string]string{"a": "b"}); !strings.Contains(fmt.Sprint(err), "ADD COLUMN IF NOT EXISTS headers jsonb;") {
+		t.Errorf("got %v", err)
+	}
+	_, err = postgres.OpenOutbox(ctx, owner.conn, "o")
+	owner.must(err)
+	owner.must(add(map[string]string{"a": "b"}))
+}
