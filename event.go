@@ -18,7 +18,7 @@ type Event struct {
 	Sighting
 	// First is where and when the original of a Duplicate was seen, if the store knows.
 	First Sighting
-	// Advance and Linger refine event time, in milliseconds, and may be left zero.
+	// Advance and Linger refine time, in milliseconds, and may be left zero.
 	// When this event came, the watermark was Advance past the batch's. Its key
 	// is remembered as if its time were Linger later.
 	Advance, Linger int64
@@ -29,6 +29,8 @@ type Event struct {
 	Judged  bool
 	// Doubted says that Time is far beyond any that its input has borne out.
 	Doubted bool
+	// Rewinds says that the watermark went back at this event, as it had followed wrong times.
+	Rewinds bool
 }
 
 // NeedsVerdict reports whether a store must judge e. It finds an event without a key Invalid.
@@ -93,8 +95,11 @@ type Batch struct {
 	Events []Event
 	// Header is the line that must precede these events in a file, if their format has one.
 	Header []byte
-	// Backlog is set while a source catches up on input that an interrupted run left unread.
+	// Backlog is set while a source catches up on input that an interrupted run left unread. No key expires meanwhile.
 	Backlog bool
+	// Since, if the source knows it, is a time before which neither these events nor any later ones came.
+	// Keys expire by it, so that they do not age while their copies wait to be read.
+	Since time.Time
 	// Lagging lists the other inputs that hold the watermark back: all that are
 	// not both caught up and quiet. Unread stands for any that were not begun.
 	Lagging []int64
@@ -105,6 +110,8 @@ type Batch struct {
 	// before the first event. End marks a last, empty batch when the input has ended.
 	Now, Watermark time.Time
 	End            bool
+	// CaughtUp is the processing time by which keys expire. It trails Now by as long as the events may have waited.
+	CaughtUp time.Time
 	// Output is what a [Processor] makes of the batch.
 	Output []Event
 	// Flush, which a pipeline sets for its processor, writes the Output so far and

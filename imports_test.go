@@ -3,11 +3,15 @@ package nodup_test
 import (
 	"go/build"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
 const module = "example.com/nodup"
+
+// rootHelpers are the root's own parts, which import only the standard library.
+var rootHelpers = []string{"/internal/sticky", "/internal/lag", "/internal/eventtime"}
 
 // linked adds all that the module's package in dir imports, and what those of the module import in turn.
 // Unlike go list, reading the files lets go test see that they have changed.
@@ -46,7 +50,7 @@ func TestImportsPointTowardsTheRoot(t *testing.T) {
 			by := map[string]string{}
 			linked(t, dir, by)
 			for path, importer := range by {
-				if pattern.MatchString(path) && path != module+"/internal/sticky" {
+				if pattern.MatchString(path) && !slices.Contains(rootHelpers, strings.TrimPrefix(path, module)) {
 					t.Errorf("%s links %s, through %s", dir, path, importer)
 				}
 			}

@@ -24,6 +24,8 @@ type Pipeline struct {
 	// order by up to MaxDelay. The store's horizon must be in event time too.
 	EventTime bool
 	MaxDelay  time.Duration
+	// Horizon is the store's, and may be left zero. It tells the watermark how much evidence a leap in time needs.
+	Horizon Horizon
 	// Sinks are known to checkpoints by their names.
 	Sinks map[string]Sink
 	// Identity describes how keys are made. A store that has run with another is refused.

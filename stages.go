@@ -20,11 +20,13 @@ type run struct {
 	now         func() time.Time
 	stopReading context.CancelFunc
 
-	// The read stage owns this.
-	readErr error
+	// The read stage owns these.
+	readErr   error
+	readTimer readTimer
 
 	// The decide stage owns these.
 	times          times
+	since          time.Time // the last that the clock caught up to
 	invalid        *InvalidError
 	lastCheckpoint time.Time
 	changed        bool // since then
@@ -39,8 +41,9 @@ type run struct {
 type load struct {
 	chunk   Chunk
 	batch   Batch
-	decoded bool // belongs to the schedule
-	worker  int  // likewise: the last that worked on it
+	since   time.Time // stands in for the batch's
+	decoded bool      // belongs to the schedule
+	worker  int       // likewise: the last that worked on it
 	decided bool
 	commit  Commit // if a checkpoint follows this batch
 	times   times
@@ -79,7 +82,10 @@ func (r *run) read(ctx context.Context, l *load) bool {
 	if r.readErr != nil {
 		return false
 	}
-	if l.chunk, r.readErr = r.Source.Read(ctx, l.chunk); r.readErr == io.EOF && r.Processor != nil {
+	r.readTimer.begin()
+	l.chunk, r.readErr = r.Source.Read(ctx, l.chunk)
+	l.since = r.readTimer.end()
+	if r.readErr == io.EOF && r.Processor != nil {
 		l.chunk = endChunk{}
 		return true
 	}
@@ -101,7 +107,7 @@ func (r *run) decide(l *load) error {
 		return nil
 	}
 	b, wall := &l.batch, r.now()
-	r.times.Clock.tick(wall.UnixMilli(), b.Backlog, b.Backlog && r.Replaying())
+	r.moveClock(l, wall)
 	if r.lastCheckpoint.IsZero() {
 		// Recovery must know where each sink stood, and the time, before the first write.
 		if err := r.checkpointNow(Running); err != nil {
@@ -136,6 +142,25 @@ func (r *run) decide(l *load) error {
 	return err
 }
 
+// moveClock brings processing time up to a batch.
+func (r *run) moveClock(l *load, wall time.Time) {
+	clock, b := &r.times.Clock, &l.batch
+	clock.tick(wall.UnixMilli())
+	switch {
+	case b.Backlog || b.End:
+	case b.Since.IsZero():
+		waited := time.Since(l.since)
+		if waited < minStall {
+			waited = 0 // A caller's own clock then counts to the millisecond.
+		}
+		clock.catchUp(waited)
+	case !b.Since.Equal(r.since):
+		// A source can count on the clock to stand still while Since does, as it must for a replay.
+		r.since = b.Since
+		clock.catchUp(time.Since(b.Since.Round(0)))
+	}
+}
+
 func (r *run) awaitCommit() {
 	r.committing.Lock()
 	defer r.committing.Unlock()
@@ -150,11 +175,16 @@ func (r *run) stopAtInvalid(b *Batch) {
 }
 
 func (r *run) judge(b *Batch) error {
-	b.Now = time.UnixMilli(r.times.Clock.Now)
-	now := b.Now
+	clock := &r.times.Clock
+	b.Now, b.CaughtUp = time.UnixMilli(clock.Now), time.UnixMilli(clock.CaughtUp())
+	now := b.CaughtUp
 	if r.EventTime {
-		r.times.Watermark.Advance(b, r.MaxDelay)
+		r.times.Watermark.Advance(b, Timing{MaxDelay: r.MaxDelay, TTL: r.Horizon.TTL, Eager: r.Processor != nil || r.Horizon.Arrival})
 		now = b.Watermark
+	} else if r.Store != nil && clock.Behind != 0 {
+		for i := range b.Events {
+			b.Events[i].Linger = clock.Behind
+		}
 	}
 	if r.Processor != nil {
 		b.Flush = func() error { return r.flush(b) }
@@ -204,7 +234,7 @@ func (r *run) deliver(l *load) error {
 
 func (r *run) toSinks(b *Batch) error {
 	if r.Processor != nil {
-		b = &Batch{Events: b.Output, Header: b.Header, Backlog: b.Backlog, Now: b.Now}
+		b = &Batch{Events: b.Output, Header: b.Header, Backlog: b.Backlog, Now: b.Now, CaughtUp: b.CaughtUp}
 	}
 	for _, sink := range r.sinks {
 		if err := sink.Write(b); err != nil {

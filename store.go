@@ -23,23 +23,37 @@ type Horizon struct {
 	// EventTime measures the TTL between events' own times. The now that a store
 	// is given is then the watermark, and the zero time if there is none yet.
 	EventTime bool
+	// Arrival, with EventTime, says that an event's time is when it came, which is known only
+	// to lie between Time and Linger later. Keys then last until the latest time that is possible.
+	Arrival bool
 }
 
 // Place puts an event in time, for a store whose clock reads now milliseconds.
 // The event is late if its Time is before watermark. Its key is forgotten when
-// the watermark reaches stamp plus the TTL. In processing time all three are now.
+// the watermark reaches stamp plus the TTL. In processing time, Place sets Time to the stamp.
 func (h Horizon) Place(e *Event, now int64) (watermark, stamp int64) {
 	if !h.EventTime {
-		e.Time = now
-		return now, now
+		e.Time = now + e.Linger
+		return now, e.Time
 	}
 	return now + e.Advance, max(e.Time+e.Linger, now+e.Advance)
+}
+
+// Rewinds reports whether the watermark goes back at any of the events.
+func Rewinds(events []Event) bool {
+	for i := range events {
+		if events[i].Rewinds {
+			return true
+		}
+	}
+	return false
 }
 
 // A Store remembers keys. Its methods are called from one goroutine at a time.
 type Store interface {
 	// Decide gives each event its verdict and remembers the new keys, repeats
-	// inside events included. A now earlier than the last counts as the last.
+	// inside events included. A now earlier than the last counts as the last,
+	// unless the batch [Rewinds]: the store's clock then goes back to it.
 	Decide(now time.Time, events []Event) error
 	State
 }

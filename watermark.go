@@ -1,125 +1,114 @@
 package nodup
 
 import (
-	"hash/crc32"
 	"maps"
 	"math"
 	"slices"
 	"time"
-)
 
-// noTime is the zero [time.Time] in milliseconds.
-const noTime = -62135596800000
+	"example.com/nodup/internal/eventtime"
+)
 
 // A Watermark is how far event time has come: the slowest input's newest time,
 // less the delay that events may have. It moves with each event, so it does not
-// depend on how the input was cut into batches, and it never goes back.
+// depend on how the input was cut into batches.
+//
+// It follows only times that most events bear out, both in their own input and
+// in all inputs together. It goes back only if a wrong time was believed nonetheless.
 type Watermark struct {
 	// Time is in milliseconds, and that of the zero [time.Time] until an input has shown one.
-	Time   int64                `json:"time"`
-	Inputs map[int64]*inputTime `json:"inputs"`
+	Time   int64                         `json:"time"`
+	Inputs map[int64]*eventtime.Frontier `json:"inputs"`
+	// Stream is the frontier of all inputs together.
+	Stream *eventtime.Frontier `json:"stream,omitempty"`
 }
 
-// inputTime is an input's newest time that can be believed.
-//
-// A step of up to the delay is believed at once, as it leaves the watermark
-// behind all that came before. A longer one may be a wild timestamp, which
-// would have every key forgotten. It needs witnesses: different events, in a
-// row, that are all beyond the delay too.
-type inputTime struct {
-	Newest    int64     `json:"newest"`
-	Witnesses []witness `json:"witnesses,omitempty"`
-}
-
-type witness struct {
-	Time int64  `json:"time"`
-	Key  uint32 `json:"key"`
-}
-
-const (
-	stepWitnesses = 2
-	// A leap, once believed, would leave ordinary events late for a very long
-	// time. And events with one key may be retries by one sender with a wrong clock.
-	leapWitnesses = 8
-	leapMillis    = int64(24 * time.Hour / time.Millisecond)
-)
-
-func (in *inputTime) see(e *Event, delay int64) {
-	if e.Time <= in.Newest+delay {
-		in.Newest, in.Witnesses = max(in.Newest, e.Time), in.Witnesses[:0]
-		return
-	}
-	w := witness{e.Time, crc32.ChecksumIEEE(e.Key)}
-	if slices.Contains(in.Witnesses, w) {
-		return // a copy proves nothing
-	}
-	in.Witnesses = append(in.Witnesses, w)
-	lowest, second, highest := int64(math.MaxInt64), int64(math.MinInt64), int64(math.MinInt64)
-	for _, w := range in.Witnesses {
-		lowest, second, highest = min(lowest, w.Time), max(second, min(highest, w.Time)), max(highest, w.Time)
-	}
-	needed := stepWitnesses
-	oneKey := !slices.ContainsFunc(in.Witnesses, func(other witness) bool { return other.Key != w.Key })
-	if oneKey || in.Newest != noTime && lowest-in.Newest > leapMillis {
-		needed = leapWitnesses
-	}
-	if len(in.Witnesses) < needed {
-		return
-	}
-	if in.Newest, in.Witnesses = second, in.Witnesses[:0]; highest <= second+delay {
-		in.Newest = highest
-	} else if w.Time == highest {
-		in.Witnesses = append(in.Witnesses, w)
-	}
-}
-
-// Doubts reports whether an event's time is a leap beyond its input's watermark.
-func Doubts(eventTime, watermark int64, maxDelay time.Duration) bool {
-	return watermark > noTime && eventTime-watermark > leapMillis+maxDelay.Milliseconds()
+// Timing says how a [Watermark] judges the times of events.
+type Timing struct {
+	// MaxDelay is how far events may be out of order.
+	MaxDelay time.Duration
+	// TTL is the horizon, if there is one. A leap in time must be borne out by as many events as that holds.
+	TTL time.Duration
+	// Eager believes a leap after a few events. It suits timers, which must not be kept waiting.
+	Eager bool
 }
 
 // NewWatermark returns one that has no time yet.
-func NewWatermark() *Watermark { return &Watermark{Time: noTime, Inputs: map[int64]*inputTime{}} }
+func NewWatermark() *Watermark {
+	return &Watermark{Time: eventtime.None, Inputs: map[int64]*eventtime.Frontier{}}
+}
 
 // Advance moves the watermark through a batch, and notes in the batch and its events where it stood.
-func (w *Watermark) Advance(b *Batch, maxDelay time.Duration) {
-	start, delay := w.Time, maxDelay.Milliseconds()
+func (w *Watermark) Advance(b *Batch, t Timing) {
+	start := w.Time
 	b.Watermark = time.UnixMilli(start).UTC()
 	if len(b.Events) == 0 {
 		return
 	}
-	input := b.Events[0].Input
-	maps.DeleteFunc(w.Inputs, func(other int64, _ *inputTime) bool { return other != input && !slices.Contains(b.Lagging, other) })
-	slowest := int64(math.MaxInt64)
-	for _, other := range b.Lagging {
-		if other != input {
-			slowest = min(slowest, w.input(other, delay).Newest)
-		}
+	rules := &eventtime.Rules{
+		Delay:   t.MaxDelay.Milliseconds(),
+		TTL:     t.TTL.Milliseconds(),
+		Present: time.Now().UnixMilli(),
+		Eager:   t.Eager,
 	}
-	own := w.input(input, delay)
-	w.Time = max(w.Time, min(slowest, own.Newest)-delay)
+	delay := rules.Delay
+	if w.Stream == nil {
+		w.Stream = eventtime.Resume(w.newest(delay))
+	}
+	own, slowest := w.frontiers(b, delay)
+	w.Time = max(w.Time, min(slowest, own.Newest, w.Stream.Newest)-delay)
 	for i := range b.Events {
 		e := &b.Events[i]
 		if !e.NeedsVerdict() {
 			continue
 		}
 		// An event that only another input keeps from being late is remembered as long as a late one.
-		e.Advance, e.Linger = w.Time-start, max(0, own.Newest-delay-e.Time)
-		own.see(e, delay)
-		e.Doubted = Doubts(e.Time, own.Newest-delay, maxDelay)
-		w.Time = max(w.Time, min(slowest, own.Newest)-delay)
+		linger := min(own.Newest, w.Stream.Newest) - delay - e.Time
+		own.See(e.Time, rules)
+		if w.Stream.See(e.Time, rules) && w.Stream.Newest-delay < w.Time {
+			w.Time = w.Stream.Newest - delay
+			clear(w.Inputs)
+			own, slowest = w.frontiers(b, delay)
+			linger = 0
+			e.Rewinds = true
+		}
+		e.Advance = w.Time - start
+		e.Linger = max(e.Linger, linger)
+		e.Doubted = w.Stream.Doubts(e.Time, rules)
+		w.Time = max(w.Time, min(slowest, own.Newest, w.Stream.Newest)-delay)
 	}
+	b.Rebase()
+}
+
+// frontiers returns that of the batch's input, and the time of the slowest other input that lags.
+func (w *Watermark) frontiers(b *Batch, delay int64) (own *eventtime.Frontier, slowest int64) {
+	input := b.Events[0].Input
+	maps.DeleteFunc(w.Inputs, func(other int64, _ *eventtime.Frontier) bool {
+		return other != input && !slices.Contains(b.Lagging, other)
+	})
+	slowest = math.MaxInt64
+	for _, other := range b.Lagging {
+		if other != input {
+			slowest = min(slowest, w.input(other, delay).Newest)
+		}
+	}
+	return w.input(input, delay), slowest
 }
 
 // input starts one that is new, or was quiet, where it holds the watermark still.
-func (w *Watermark) input(number, delay int64) *inputTime {
+func (w *Watermark) input(number, delay int64) *eventtime.Frontier {
 	if w.Inputs[number] == nil {
-		w.Inputs[number] = &inputTime{Newest: noTime}
-		if w.Time != noTime {
-			w.Inputs[number].Newest = w.Time + delay
-		}
+		w.Inputs[number] = eventtime.NewFrontier(w.newest(delay))
 	}
 	return w.Inputs[number]
+}
+
+// newest is the time that the watermark stands for.
+func (w *Watermark) newest(delay int64) int64 {
+	if w.Time <= eventtime.None {
+		return eventtime.None
+	}
+	return w.Time + delay
 }
 
 // Clone returns a copy, or nil for nil.
@@ -127,9 +116,24 @@ func (w *Watermark) Clone() *Watermark {
 	if w == nil {
 		return nil
 	}
-	c := &Watermark{Time: w.Time, Inputs: map[int64]*inputTime{}}
+	c := &Watermark{Time: w.Time, Inputs: map[int64]*eventtime.Frontier{}, Stream: w.Stream.Clone()}
 	for number, in := range w.Inputs {
-		c.Inputs[number] = &inputTime{in.Newest, slices.Clone(in.Witnesses)}
+		c.Inputs[number] = in.Clone()
 	}
 	return c
+}
+
+// Rebase makes the batch's Watermark the lowest that any of its events came at, so that no Advance is negative.
+func (b *Batch) Rebase() {
+	var lowest int64
+	for i := range b.Events {
+		lowest = min(lowest, b.Events[i].Advance)
+	}
+	if lowest == 0 {
+		return
+	}
+	b.Watermark = time.UnixMilli(b.Watermark.UnixMilli() + lowest).UTC()
+	for i := range b.Events {
+		b.Events[i].Advance -= lowest
+	}
 }

@@ -8,24 +8,39 @@ import (
 
 // Decide implements [nodup.Store]. If it fails, no verdict in events counts.
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
-	if s.Advance(now); s.horizon.EventTime {
+	s.AdvanceFor(now, events)
+	if s.horizon.EventTime {
 		return s.visit(events, func(sh *shard, p probe) error { return s.decideInEventTime(sh, p.hash, &events[p.index]) })
 	}
 	return s.Update(events, func(i int, kept *Entry, found bool) bool {
 		e := &events[i]
-		e.Time = s.now
+		e.Time = s.now + e.Linger
 		if !found {
 			e.Verdict = nodup.Unique
-			kept.Stamp, kept.Sighting = s.now, e.Sighting
+			kept.Stamp, kept.Sighting = e.Time, e.Sighting
 			return true
 		}
 		e.Verdict, e.First = nodup.Duplicate, kept.Sighting
-		if s.horizon.Refresh && kept.Stamp < s.now {
-			kept.Stamp = s.now
+		if s.horizon.Refresh && kept.Stamp < e.Time {
+			kept.Stamp = e.Time
 			return true
 		}
 		return false
 	})
+}
+
+// AdvanceFor is [Store.Advance], except that the clock goes back if the events [nodup.Rewinds].
+// Entries that had expired, and whose space is not yet reclaimed, are then remembered again.
+func (s *Store) AdvanceFor(now time.Time, events []nodup.Event) int64 {
+	if now.UnixMilli() < s.now && nodup.Rewinds(events) {
+		s.now = now.UnixMilli()
+		floor := s.now - max(s.ttl, s.horizon.TTL.Milliseconds())
+		if floor < s.floor {
+			s.floor = Deleted
+			s.Expire(floor)
+		}
+	}
+	return s.Advance(now)
 }
 
 // Advance moves the store's clock, as Decide does, and returns it in

@@ -41,6 +41,7 @@ type judgement struct {
 	sh         *shard
 	ttl        int64
 	stamp      int64
+	arrival    bool  // whether times are those of [nodup.Horizon.Arrival]
 	forgetting int64 // marks stamped at or before it are forgotten
 	width      int64 // of the key's pages, if it has any
 }
@@ -63,24 +64,31 @@ func (s *Store) decideInEventTime(sh *shard, hash uint64, e *nodup.Event) error 
 		e.Verdict, e.First = nodup.Duplicate, sh.entry.Sighting
 		return nil
 	}
-	j := judgement{Event: e, sh: sh, ttl: s.ttl, stamp: stamp, forgetting: max(watermark-s.ttl, sh.floor)}
+	j := judgement{Event: e, sh: sh, ttl: s.ttl, stamp: stamp, arrival: s.horizon.Arrival, forgetting: max(watermark-s.ttl, sh.floor)}
 	return j.decideKnownKey(s.horizon.Refresh)
+}
+
+// newMark spans all the times that an event may have had.
+func (j *judgement) newMark(seen nodup.Sighting, stamp int64) mark {
+	if j.arrival {
+		return mark{seen.Time, stamp, stamp, seen}
+	}
+	return mark{seen.Time, seen.Time, stamp, seen}
 }
 
 func (j *judgement) decideKnownKey(refresh bool) (err error) {
 	entry := j.sh.entry
 	width, _ := binary.Uvarint(entry.Value)
-	only := mark{entry.Time, entry.Time, entry.Stamp, entry.Sighting}
+	only, m := j.newMark(entry.Sighting, entry.Stamp), j.newMark(j.Sighting, j.stamp)
 	cover, covered := only, j.covers(only)
 	if j.width = int64(width); j.width != 0 {
 		if cover, covered, err = j.findCover(); err != nil {
 			return err
 		}
 	}
-	m := mark{j.Time, j.Time, j.stamp, j.Sighting}
 	if covered {
 		j.Verdict, j.First, m.kept = nodup.Duplicate, cover.kept, cover.kept
-		if !refresh || j.Time <= cover.to {
+		if !refresh || m.to <= cover.to {
 			return nil
 		}
 	}
@@ -102,7 +110,10 @@ func (j *judgement) decideKnownKey(refresh bool) (err error) {
 	return j.sh.set(j.Key, entry)
 }
 
-func (j *judgement) covers(m mark) bool { return m.from-j.ttl < j.Time && j.Time < m.to+j.ttl }
+func (j *judgement) covers(m mark) bool {
+	own := j.newMark(j.Sighting, j.stamp)
+	return m.from-j.ttl < own.to && own.from < m.to+j.ttl
+}
 
 func (j *judgement) pageOf(time int64) int64 {
 	if time < 0 {
@@ -151,9 +162,23 @@ func (j *judgement) readPage(page int64) error {
 	return err
 }
 
-// addMark adds m to its page, or stretches extend to it if that is in the same page.
+// addMark adds m to each page that it spans, or stretches extend to it where that is in the same page.
+// Of a mark that spans very many, the middle ones are left out.
 func (j *judgement) addMark(m mark, extend *mark) error {
-	if err := j.readPage(j.pageOf(m.from)); err != nil {
+	first, last := j.pageOf(m.from), j.pageOf(m.to)
+	for page := first; page <= last; page++ {
+		if page == first+maxPages/2 {
+			page = max(page, last-maxPages/2)
+		}
+		if err := j.addToPage(page, m, extend); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *judgement) addToPage(number int64, m mark, extend *mark) error {
+	if err := j.readPage(number); err != nil {
 		return err
 	}
 	s := &j.sh.marks

@@ -5,6 +5,7 @@
 package keyed
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -67,7 +68,7 @@ func (p *Process) Close() error { return p.store.Close() }
 // time: its pending timers fire. Those in processing time wait for a later run.
 func (p *Process) Process(b *nodup.Batch) error {
 	p.key.batch, p.key.watermark = b, b.Watermark.UnixMilli()
-	if err := p.fire(ProcessingTime, b.Now.UnixMilli()); err != nil {
+	if err := p.fire(ProcessingTime, cmp.Or(b.CaughtUp, b.Now).UnixMilli()); err != nil {
 		return err
 	}
 	for i := range b.Events {

@@ -11,6 +11,7 @@ import (
 // A step is one event of a script's only key. Times are milliseconds from the epoch.
 type step struct {
 	now, time, advance, linger int64
+	rewinds                    bool
 	want                       nodup.Verdict
 }
 
@@ -32,6 +33,7 @@ func scripts() map[string][]session {
 		refresh   = nodup.Horizon{TTL: 10 * time.Second, Refresh: true}
 		event     = nodup.Horizon{TTL: 10 * time.Second, EventTime: true}
 		both      = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Refresh: true}
+		arrival   = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Arrival: true}
 		unmarked  = time.Time{}.UnixMilli() - epoch.UnixMilli()
 		at        = func(now int64, want nodup.Verdict) step { return step{now: now, want: want} }
 		stamped   = func(now, time int64, want nodup.Verdict) step { return step{now: now, time: time, want: want} }
@@ -46,6 +48,15 @@ func scripts() map[string][]session {
 		"across midnight": {run(ten, at(-1, unique), at(0, duplicate), at(9998, duplicate))},
 		"clock set back":  {run(ten, at(0, unique), at(hour, unique), at(0, duplicate), at(hour+9999, duplicate))},
 		"one millisecond": {run(nodup.Horizon{TTL: time.Millisecond}, at(0, unique), at(0, duplicate), at(1, unique))},
+		"waited":          {run(ten, step{linger: hour, want: unique}), run(ten, at(hour/2, duplicate), at(hour+9999, duplicate), at(hour+12000, unique))},
+
+		"arrival within a span": {run(arrival, step{linger: hour, want: unique}, stamped(0, hour/2, duplicate), stamped(0, hour+9999, duplicate), stamped(0, hour+12000, unique))},
+		"arrival's span covers": {run(arrival, stamped(0, hour, unique), step{linger: 2 * hour, want: duplicate}, stamped(0, 0, unique), stamped(0, hour/2, unique))},
+		"arrival in many spans": {run(arrival, stamped(0, 0, unique), step{time: 20000, linger: hour, want: unique}, stamped(0, hour/2, duplicate))},
+		"event rewound": {
+			run(event, stamped(1e5*hour, 1e5*hour, unique), step{rewinds: true, want: unique}),
+			run(event, stamped(0, 0, duplicate), stamped(0, hour, unique), stamped(2*hour, hour, late)),
+		},
 
 		"shorter at once":        {run(day, at(0, unique)), run(ten, at(9999, duplicate), at(12000, unique))},
 		"shorter than for ever":  {run(forever, at(0, unique)), run(ten, at(12000, unique))},
@@ -74,7 +85,7 @@ func testScripts(t *testing.T, c Config) {
 			for _, session := range sessions {
 				s := f.open(Options{Horizon: session.horizon})
 				for _, step := range session.steps {
-					events := []nodup.Event{{Key: Key(7), Advance: step.advance, Linger: step.linger}}
+					events := []nodup.Event{{Key: Key(7), Advance: step.advance, Linger: step.linger, Rewinds: step.rewinds}}
 					events[0].Time = epoch.UnixMilli() + step.time
 					must(t, s.Decide(time.UnixMilli(epoch.UnixMilli()+step.now), events))
 					if got := events[0].Verdict; got != step.want {

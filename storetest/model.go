@@ -41,14 +41,20 @@ func (m *model) judge(a arrival, got nodup.Verdict) nodup.Verdict {
 	fresh := record{time: a.now, stamp: a.now, slack: int64(m.linger * float64(m.ttl))}
 	if a.horizon.EventTime {
 		fresh.time, fresh.stamp = a.time, max(a.time+a.linger, a.now)
+	} else if a.linger != 0 {
+		// Keys that have waited may share a stamp with any that waited for about as long.
+		fresh.stamp += a.linger
+		if m.linger != 0 {
+			fresh.slack += 2 * (a.linger + m.ttl)
+		}
 	}
 	fresh.lastStamp = fresh.stamp
 
 	records := slices.DeleteFunc(m.records[string(a.key)], func(r record) bool { return r.lastStamp+r.slack <= m.floor })
 	var must, may, backwards bool
 	for _, r := range records {
-		must = must || r.stamp > m.floor && m.near(r, fresh.time, 0)
-		if m.near(r, fresh.time, r.slack) {
+		must = must || r.stamp > m.floor && (!a.horizon.EventTime || m.near(r, fresh.time, 0))
+		if !a.horizon.EventTime || m.near(r, fresh.time, r.slack) {
 			may, backwards = true, backwards || r.time >= fresh.time
 		}
 	}

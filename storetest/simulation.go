@@ -57,6 +57,9 @@ func (m mode) stream(seed uint64, length int) []arrival {
 		spread := int64(1) << random.IntN(13)
 		if a.time = now + random.Int64N(2*spread) - spread; random.IntN(10) == 0 {
 			a.linger = random.Int64N(1000)
+			if !horizon.EventTime {
+				a.linger += 2 * horizon.TTL.Milliseconds()
+			}
 		}
 		stream[i] = a
 	}

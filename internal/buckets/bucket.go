@@ -67,6 +67,11 @@ func (b *bucket) within(ttl, time int64) bool {
 	return true
 }
 
+// overlaps reports whether an event may have come less than ttl from one of the bucket's, if each came between its time and its stamp.
+func (b *bucket) overlaps(ttl int64, at moment) bool {
+	return at.time-b.stamp < ttl && b.first-at.stamp < ttl
+}
+
 func (b *bucket) memoryBytes() int64 {
 	const overhead = 160 // the bucket, and its places in the timeline
 	return overhead + b.set.MemoryBytes()

@@ -11,6 +11,10 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	if err := s.failure.Err(); err != nil {
 		return err
 	}
+	if now.UnixMilli() < s.now && nodup.Rewinds(events) {
+		s.now = now.UnixMilli()
+		s.timeline.rewind(s.now)
+	}
 	s.advance(now.UnixMilli())
 	for i := range events {
 		if e := &events[i]; e.NeedsVerdict() {
@@ -43,10 +47,16 @@ func (s *Store) judge(e *nodup.Event) error {
 	s.member = member
 	// Expiry follows each event's watermark, so that it cannot matter where a batch ends.
 	watermark, stamp := s.horizon.Place(e, s.now)
+	if e.Rewinds {
+		s.timeline.rewind(watermark)
+	}
 	s.timeline.advance(watermark)
 	at := moment{floor: s.timeline.floor, time: e.Time, stamp: stamp}
+	if !s.horizon.EventTime {
+		at.time = watermark
+	}
 
-	found, risk := s.timeline.find(member, e.Time)
+	found, risk := s.timeline.find(member, at)
 	if found {
 		e.Verdict = nodup.Duplicate
 		if s.horizon.Refresh {
@@ -69,7 +79,7 @@ func (s *Store) refresh(at moment, member []byte) error {
 	if b != nil {
 		held, _ = b.set.Has(member)
 	}
-	if held && b.covers(at) || !s.timeline.seenBefore(member, at.time) {
+	if held && b.covers(at) || !s.timeline.arrivals && !s.timeline.seenBefore(member, at.time) {
 		return nil
 	}
 	if held {
@@ -104,6 +114,7 @@ func (s *Store) enact(c change) error {
 
 // apply is the only way in which sets change, so a replayed journal rebuilds them exactly.
 func (s *Store) apply(c change) error {
+	s.timeline.floor = c.floor // It may have been rewound since the change before.
 	s.timeline.expire(c.floor)
 	if c.forget {
 		s.timeline.forget(c.member)

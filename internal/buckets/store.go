@@ -89,6 +89,7 @@ func Open(dir string, c Config) (*Store, error) {
 	}
 	s := &Store{kind: c.Kind, settings: c.Settings, horizon: c.Horizon, dir: newDirectory(c.Format, c.FS, dir)}
 	s.timeline.floor = math.MinInt64
+	s.timeline.arrivals = !c.Horizon.EventTime || c.Horizon.Arrival
 	s.budget = budget{limit: cmp.Or(c.MemoryBytes, 4<<30), measure: s.MemoryBytes}
 	if err := s.open(c.Scratch || dir == ""); err != nil {
 		return nil, errors.Join(s.failure.Set(fmt.Errorf("open state %s: %w", dir, err)), s.Close())

@@ -1,8 +1,10 @@
 package buckets
 
 import (
+	"cmp"
 	"container/heap"
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -13,6 +15,8 @@ type timeline struct {
 	floor      int64 // buckets stamped at or before it are gone
 	keys       int64
 	made       int64 // buckets, in the store's whole life
+	// arrivals says that an event came at some time between its moment's time and its stamp.
+	arrivals bool
 
 	live    queue
 	shelves map[int64][]*bucket // by the TTL-long span of time in which they begin
@@ -20,6 +24,8 @@ type timeline struct {
 	// near holds every bucket within the TTL of any time in nearSlot, unless it is empty.
 	near     []*bucket
 	nearSlot int64
+	// With arrivals, that goes for any time from nearSlot to nearStampSlot.
+	nearStampSlot int64
 }
 
 // oversize is the shelf of buckets that may be wider than the TTL.
@@ -73,10 +79,43 @@ func (t *timeline) around(time int64) []*bucket {
 	return t.near
 }
 
+// during is around for arrivals, where a bucket's keys may have come at any time up to its stamp.
+func (t *timeline) during(at moment) []*bucket {
+	slot, stampSlot := slotOf(at.time, t.width), slotOf(at.stamp, t.width)
+	if len(t.near) > 0 && slot == t.nearSlot && stampSlot == t.nearStampSlot {
+		return t.near
+	}
+	t.clearNear()
+	t.nearSlot, t.nearStampSlot = slot, stampSlot
+	for _, b := range t.live {
+		if t.ttl == 0 || b.overlaps(t.ttl+t.width, at) {
+			t.near = append(t.near, b)
+		}
+	}
+	// Most copies follow their originals closely, so the latest buckets go first.
+	slices.SortFunc(t.near, func(a, b *bucket) int { return cmp.Compare(b.stamp, a.stamp) })
+	return t.near
+}
+
+// candidates returns the buckets that may match an event, and perhaps a few more.
+func (t *timeline) candidates(at moment) []*bucket {
+	if t.arrivals {
+		return t.during(at)
+	}
+	return t.around(at.time)
+}
+
+func (t *timeline) matches(b *bucket, at moment) bool {
+	if t.arrivals {
+		return t.ttl == 0 || b.overlaps(t.ttl, at)
+	}
+	return b.within(t.ttl, at.time)
+}
+
 // find looks in every bucket within the horizon, so no boundary separates a pair.
-func (t *timeline) find(member []byte, time int64) (found bool, risk float64) {
-	for _, b := range t.around(time) {
-		if b.within(t.ttl, time) {
+func (t *timeline) find(member []byte, at moment) (found bool, risk float64) {
+	for _, b := range t.candidates(at) {
+		if t.matches(b, at) {
 			found, more := b.set.Has(member)
 			if found {
 				return true, 0
@@ -100,7 +139,16 @@ func (t *timeline) seenBefore(member []byte, time int64) bool {
 }
 
 func (t *timeline) address(at moment) address {
-	return address{t.width, slotOf(at.time, t.width), slotOf(at.stamp, t.width)}
+	slot, stampSlot := slotOf(at.time, t.width), slotOf(at.stamp, t.width)
+	if t.arrivals && t.width != 0 {
+		// While a job catches up, its time stands still and its stamps go on. Slots that
+		// double in width keep the buckets few, as each costs a lookup for every event.
+		stampSlot = slot
+		if waited := (at.stamp - at.time) / t.width; waited > 0 {
+			stampSlot += 1 << bits.Len64(uint64(waited/perHorizon))
+		}
+	}
+	return address{t.width, slot, stampSlot}
 }
 
 // home returns the bucket that takes events at a moment, or nil.
@@ -108,7 +156,7 @@ func (t *timeline) home(at moment) *bucket {
 	want := t.address(at)
 	var latest *bucket
 	alike := 0
-	for _, b := range t.around(at.time) {
+	for _, b := range t.candidates(at) {
 		if b.address == want {
 			return b
 		}
@@ -148,8 +196,9 @@ func (t *timeline) forecast(fresh *bucket) Forecast {
 	if t.ttl != 0 {
 		f.Buckets = t.ttl / t.width
 	}
-	for _, b := range t.around(fresh.first) {
-		if b.within(t.ttl, fresh.first) {
+	at := moment{time: fresh.first, stamp: fresh.stamp}
+	for _, b := range t.candidates(at) {
+		if t.matches(b, at) {
 			f.Horizon += b.keys
 			if b.adjoins(fresh.address) {
 				f.Adjacent = max(f.Adjacent, b.keys)
@@ -186,6 +235,9 @@ func (t *timeline) advance(watermark int64) {
 		t.expire(watermark - t.ttl)
 	}
 }
+
+// rewind takes back the expiry of all that a watermark has not reached. Buckets that are gone stay gone.
+func (t *timeline) rewind(watermark int64) { t.floor = min(t.floor, watermark-t.ttl) }
 
 func (t *timeline) expire(floor int64) {
 	t.floor = max(t.floor, floor)

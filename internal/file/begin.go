@@ -12,7 +12,8 @@ import (
 func (s *Source) begin(in *input) (err error) {
 	c, _ := codecFor(in.name)
 	if in.lastRead = time.Now(); in.place == nil {
-		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in.name, c) })
+		in.pipe = newPipeClock(s.clock.began)
+		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in, c) }, in.pipe.readUpTo)
 		in.text = in.pump
 		return nil
 	}
@@ -50,7 +51,7 @@ func (s *Source) begin(in *input) (err error) {
 		return text, err
 	}
 	if s.Follow {
-		in.pump = s.startPump(open)
+		in.pump = s.startPump(open, in.follow.readUpTo)
 		in.text = in.pump
 		return nil
 	}
@@ -85,15 +86,17 @@ func (s *Source) recheck(in *input, c *codec) (place, error) {
 }
 
 // openPipe runs in a pump, since opening a named pipe waits for its writer.
-func (s *Source) openPipe(name string, c *codec) (text io.Reader, err error) {
-	if text = s.Stdin; name != Standard {
-		f, err := os.Open(name)
+func (s *Source) openPipe(in *input, c *codec) (text io.Reader, err error) {
+	text = s.Stdin
+	if in.name != Standard {
+		f, err := os.Open(in.name)
 		if err != nil {
 			return nil, err
 		}
 		context.AfterFunc(s.ctx, func() { _ = f.Close() })
 		text = f
 	}
-	text, _, _, err = openText(counter{text, &s.readBytes}, c, s.Format)
+	in.pipe.pipe = text
+	text, _, _, err = openText(counter{in.pipe, &s.readBytes}, c, s.Format)
 	return text, err
 }

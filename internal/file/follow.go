@@ -29,15 +29,50 @@ type follower struct {
 	file          *os.File
 	offset        int64
 	recent, check []byte // the last bytes before offset, and room to read them again
+	awaited       *look  // whose end has not been read
 
-	rotated  atomic.Bool // whether the name has passed to another file
-	caughtUp atomic.Bool // whether the end was ever reached
-	drained  atomic.Bool // whether it was reached since the rotation
+	rotated atomic.Bool          // whether the name has passed to another file
+	reached atomic.Pointer[look] // the last look whose end has been read
+	drained atomic.Bool          // whether it was reached since the rotation
+}
+
+// A look is how long a file was at some time, or later.
+type look struct {
+	at   time.Time
+	size int64
+}
+
+// look takes a new one once the last one's end has been read, so that time moves on even if we never reach the file's end.
+func (f *follower) look() error {
+	if f.awaited != nil && f.offset < f.awaited.size {
+		return nil
+	}
+	if f.awaited != nil {
+		f.reached.Store(f.awaited)
+	}
+	at := time.Now()
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.awaited = &look{at: at, size: info.Size()}
+	return nil
+}
+
+// readUpTo returns a time before which all that was written has been read, or zero.
+func (f *follower) readUpTo() time.Time {
+	if l := f.reached.Load(); l != nil {
+		return l.at
+	}
+	return time.Time{}
 }
 
 func (f *follower) Read(p []byte) (int, error) {
 	for quiet := time.Duration(0); ; quiet += pollInterval {
 		rotated := f.rotated.Load()
+		if err := f.look(); err != nil {
+			return 0, err
+		}
 		n, err := f.file.ReadAt(p, f.offset)
 		if err != nil && err != io.EOF {
 			return 0, err
@@ -52,7 +87,8 @@ func (f *follower) Read(p []byte) (int, error) {
 			f.recent = slices.Delete(f.recent, 0, max(0, len(f.recent)-recentBytes))
 			return n, nil
 		}
-		f.caughtUp.Store(true)
+		f.reached.Store(f.awaited)
+		f.awaited = nil
 		if f.drained.Store(rotated); !rotated {
 			quiet = 0
 		} else if quiet >= retireAfter {

@@ -32,10 +32,11 @@ type input struct {
 	planned os.FileInfo // the file as Open saw it
 	file    *os.File
 	text    io.Reader
-	pump    *pump     // the text, if reading it may block
-	follow  *follower // what the pump reads, if the file is followed
-	rotated bool      // whether it had lost its first name before this run
-	older   *input    // the file that had this name before it was rotated
+	pump    *pump      // the text, if reading it may block
+	follow  *follower  // what the pump reads, if the file is followed
+	pipe    *pipeClock // what the pump reads, if this is a pipe
+	rotated bool       // whether it had lost its first name before this run
+	older   *input     // the file that had this name before it was rotated
 
 	layout     *format.Layout
 	read       progress // of the text before carry
@@ -47,6 +48,7 @@ type input struct {
 	exhausted  bool     // whether an earlier run read all that it has
 	ended      bool
 	lastRead   time.Time
+	since      time.Time // what is unread came no earlier; zero means as the run began
 }
 
 // errQuiet is what a pump returns when it has nothing just now.
@@ -147,11 +149,17 @@ type stretch struct {
 	end      *fileEnd // if the file ends here
 	retired  bool     // whether it was followed, and has ended for good
 	backlog  bool
-	barrier  bool // whether it only gives the turn to place
+	since    time.Time
+	barrier  bool   // whether it has no data, and asks for a checkpoint
+	turn     *place // whose turn a barrier begins, if any
 }
 
 func (c *chunk) Decode(b *nodup.Batch) {
-	if b.Backlog, b.Barrier, b.Lagging = c.backlog, c.barrier, c.lagging; c.layout != nil {
+	b.Backlog = c.backlog
+	b.Since = c.since
+	b.Barrier = c.barrier
+	b.Lagging = c.lagging
+	if c.layout != nil {
 		b.Header = c.layout.Header
 		b.Events = c.decoder.Decode(c.layout, c.data, nodup.Origin{Input: c.input, Line: c.from.Lines + 1}, b.Events)
 	}
@@ -161,13 +169,13 @@ func (c *chunk) Decode(b *nodup.Batch) {
 func (c *chunk) Consume(n int) {
 	c.source.mu.Lock()
 	defer c.source.mu.Unlock()
-	if c.barrier {
+	if c.turn != nil {
 		c.source.positions.Held = c.lagging
 		for _, p := range c.source.positions.Files {
-			p.Turn = p == c.place
+			p.Turn = p == c.turn
 		}
 	}
-	if c.barrier || c.place == nil {
+	if c.place == nil {
 		return
 	}
 	if n < len(c.events) {

@@ -2,6 +2,7 @@ package file
 
 import (
 	"io"
+	"time"
 )
 
 // A pump reads, in its own goroutine, text that may keep a reader waiting.
@@ -12,22 +13,25 @@ type pump struct {
 	pieces  chan piece
 	spent   chan []byte
 	current piece
+	// readUpTo tells a time before which all text that came has been read from the input.
+	readUpTo func() time.Time
 }
 
 type piece struct {
 	buffer, unread []byte
 	err            error
+	since          time.Time // all text that came before it is in earlier pieces
 }
 
 const pumpBuffers = 4
 
 // startPump wakes the source after each piece. Many followed files share the memory of a few.
-func (s *Source) startPump(open func() (io.Reader, error)) *pump {
+func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.Time) *pump {
 	ctx, wake, size := s.ctx, s.wake, chunkBytes
 	if s.Follow {
 		size = max(min(size, 8*size/len(s.Paths)), 4<<10)
 	}
-	p := &pump{pieces: make(chan piece, pumpBuffers), spent: make(chan []byte, pumpBuffers)}
+	p := &pump{pieces: make(chan piece, pumpBuffers), spent: make(chan []byte, pumpBuffers), readUpTo: readUpTo}
 	for range pumpBuffers {
 		p.spent <- make([]byte, size)
 	}
@@ -46,6 +50,7 @@ func (s *Source) startPump(open func() (io.Reader, error)) *pump {
 				next.unread = next.buffer[:n]
 			}
 			next.err = err
+			next.since = readUpTo()
 			p.pieces <- next
 			select {
 			case wake <- struct{}{}:
@@ -62,6 +67,16 @@ func (s *Source) startPump(open func() (io.Reader, error)) *pump {
 // ready reports whether Read has something to return.
 func (p *pump) ready() bool {
 	return len(p.current.unread) > 0 || p.current.err != nil || len(p.pieces) > 0
+}
+
+// since returns a time before which all text that came has been returned by Read, or zero.
+func (p *pump) since() time.Time {
+	// Asked first, because whatever was read before that time is then in the pump, or has left it.
+	since := p.readUpTo()
+	if p.ready() {
+		return p.current.since
+	}
+	return since
 }
 
 // Read returns what has arrived, or errQuiet.

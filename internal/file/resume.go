@@ -137,6 +137,10 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 	s.enqueue(in, resumed)
 	if end := in.place.End; end != nil && end.Size != in.planned.Size() {
 		in.place.End = nil
+		// It has grown since a run finished it, and nothing in it came after its last write.
+		if written := in.planned.ModTime(); written.Before(s.clock.began) {
+			in.since = written
+		}
 	}
 	in.exhausted = in.place.End != nil
 	if s.Follow || s.Format.Name != format.CSV && s.Format.Name != format.TSV {

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,7 +27,10 @@ type Source struct {
 	ResumeOnly bool
 	// Summed says that a record which is read again is counted again.
 	Summed bool
-	Log    *slog.Logger
+	// ClockStep, if set, is the least that [nodup.Batch.Since] moves by in files. Each move is
+	// then checkpointed first, so that a replay expires the same keys as the run that it repeats.
+	ClockStep time.Duration
+	Log       *slog.Logger
 	// Resumed is set by Open if an earlier run has consumed part of the input.
 	Resumed bool
 
@@ -43,6 +47,7 @@ type Source struct {
 	watched   time.Time
 	names     map[int64]string // as this run's command spells them
 	readBytes atomic.Int64
+	clock     sourceClock
 
 	mu        sync.Mutex
 	positions positions
@@ -54,6 +59,7 @@ const quietWait = 50 * time.Millisecond
 func (s *Source) init() {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.wake, s.names = make(chan struct{}, 1), map[int64]string{}
+	s.clock.began = time.Now()
 }
 
 // Read implements [nodup.Source].
@@ -62,7 +68,7 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	if !ok {
 		c = &chunk{source: s}
 	}
-	c.data, c.lagging, c.stretch = c.data[:0], nil, stretch{backlog: s.backlogs > 0}
+	c.data, c.lagging, c.stretch = c.data[:0], nil, stretch{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
 	if len(s.inputs) == 0 || s.ResumeOnly && s.backlogs == 0 {
 		return nil, io.EOF
 	}
@@ -78,21 +84,43 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	}
 	in, err := s.next()
 	if in == nil && err == nil {
-		select {
-		case <-s.wake:
-		case <-ctx.Done():
-		case <-time.After(quietWait):
-		}
+		s.wait(ctx)
 		in, err = s.next()
 	}
 	switch {
-	case in == nil:
+	case err != nil:
 		return c, err
+	case in == nil:
+		s.moveClock(c, nil)
+		return c, nil
 	case s.Follow && s.changeTurn(in):
-		c.barrier, c.place, c.lagging = true, in.place, s.held
+		c.barrier, c.turn, c.lagging = true, in.place, s.held
+	}
+	s.moveClock(c, in)
+	if c.barrier {
 		return c, nil
 	}
 	return c, s.take(in, c)
+}
+
+// wait returns when an input may have something, or soon.
+func (s *Source) wait(ctx context.Context) {
+	began := time.Now()
+	select {
+	case <-s.wake:
+		return
+	case <-ctx.Done():
+		return
+	case <-time.After(quietWait):
+	}
+	if time.Since(began) >= 2*quietWait {
+		return // We were frozen, and the pumps may not have run since.
+	}
+	for _, in := range s.inputs {
+		if in.pipe != nil && !in.pump.ready() {
+			in.pipe.wasEmpty(began)
+		}
+	}
 }
 
 // next returns an input that can be read without waiting, if there is one.

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -25,7 +26,9 @@ func (s *Source) nextFollowed() (*input, error) {
 		if err := s.ensureBegun(in); err != nil {
 			return nil, err
 		}
-		if in.caughtUp() {
+		// The first time that a follower gives is of a look after this run began.
+		if since := in.pump.since(); !since.IsZero() {
+			in.since = since
 			s.endBacklog(in)
 		}
 	}
@@ -67,7 +70,7 @@ func (s *Source) changeTurn(in *input) bool {
 
 // caughtUp asks the follower first: whatever it read before it said so is in the pump by then.
 func (in *input) caughtUp() bool {
-	return (in.follow == nil || in.follow.caughtUp.Load()) && !in.pump.ready()
+	return (in.follow == nil || !in.follow.readUpTo().IsZero()) && !in.pump.ready()
 }
 
 func (in *input) idle() bool {
@@ -120,6 +123,7 @@ func (s *Source) isFollowing(file os.FileInfo) bool {
 // succeed follows the file at path after old, from its start, and returns the newer of the two that exists.
 func (s *Source) succeed(old *input, path string) (*input, error) {
 	in := &input{name: old.name, path: path, number: old.number, options: old.options, older: old, place: &place{Input: old.place.Input}}
+	in.since = cmp.Or(old.since, s.clock.began)
 	if err := s.begin(in); errors.Is(err, os.ErrNotExist) {
 		return old, nil
 	} else if err != nil {

@@ -173,7 +173,8 @@ func (j *Job) Endless() bool {
 // Horizon is the store's. Processing time on Kafka is a time for each event, as event time is.
 // Before a table it only bounds the keys that spare the database.
 func (j *Job) Horizon() nodup.Horizon {
-	return nodup.Horizon{TTL: j.TTL, Refresh: j.Refresh, EventTime: (j.Time != "" || j.FromKafka()) && !j.ToPostgres()}
+	eventTime := (j.Time != "" || j.FromKafka()) && !j.ToPostgres()
+	return nodup.Horizon{TTL: j.TTL, Refresh: j.Refresh, EventTime: eventTime, Arrival: eventTime && j.Time == ""}
 }
 
 // IsJSON reports whether the records are JSON.

@@ -27,6 +27,7 @@ const (
 	hasChange = 1 << iota
 	isDelete
 	isDoubted
+	rewinds
 )
 
 // changelogBytes is the size at which a record takes no more events.
@@ -45,6 +46,9 @@ func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 	}
 	if e.Doubted {
 		flags |= isDoubted
+	}
+	if e.Rewinds {
+		flags |= rewinds
 	}
 	b = appendBytes(append(b, flags), e.Key)
 	for _, n := range [...]int64{e.Time - now, e.Advance, e.Linger, e.Input, e.Line} {
@@ -100,7 +104,7 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 	}
 	for now = c.varint(); len(c.rest) > 0; {
 		flags := c.byte()
-		e := nodup.Event{Key: c.bytes(), Doubted: flags&isDoubted != 0}
+		e := nodup.Event{Key: c.bytes(), Doubted: flags&isDoubted != 0, Rewinds: flags&rewinds != 0}
 		e.Time, e.Advance, e.Linger, e.Input, e.Line = now+c.varint(), c.varint(), c.varint(), c.varint(), c.varint()
 		if flags&hasChange != 0 {
 			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0}
@@ -147,6 +151,14 @@ func (l *ledger) extend(end, stamp, ttl int64) {
 		last.End, last.Stamp = end, max(last.Stamp, stamp)
 	} else {
 		l.Stretches = append(l.Stretches, stretch{end, stamp, stamp})
+	}
+}
+
+// rewind keeps stretches from waiting for a time that the watermark has gone back from.
+func (l *ledger) rewind(now int64) {
+	for i := range l.Stretches {
+		s := &l.Stretches[i]
+		s.Began, s.Stamp = min(s.Began, now), min(s.Stamp, now)
 	}
 }
 

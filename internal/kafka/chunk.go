@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -38,7 +40,7 @@ type chunk struct {
 	plan    plan
 	step    *step
 	lagging []int64
-	backlog bool
+	since   time.Time
 	records []*kgo.Record // one for each event, if there is no decoder
 }
 
@@ -48,7 +50,10 @@ func RecordOf(c nodup.Chunk, i int) *kgo.Record { return c.(*chunk).records[i] }
 // Decode only copies: decoding can fail, when a registry does, so Read has done it.
 func (c *chunk) Decode(b *nodup.Batch) {
 	b.Events, b.Lagging = append(b.Events, c.events...), c.lagging
-	b.Barrier, b.Backlog = c.source.Planned && len(c.plan.Steps) > 0, c.backlog
+	b.Since = c.since
+	b.Barrier = c.source.Planned && len(c.plan.Steps) > 0
+	// A replay must expire what the first run did, so the clock moves only with a plan's checkpoint.
+	b.Backlog = c.source.Planned && !b.Barrier
 	b.End = c.step != nil && c.step.Partition == theEnd
 }
 
@@ -71,6 +76,10 @@ func (c *chunk) Consume(n int) {
 		return
 	}
 	p.Next[c.step.Partition], p.Arrival[c.step.Partition] = c.step.To, c.step.Arrival
+	p.Unsure = slices.DeleteFunc(p.Unsure, func(partition int32) bool { return partition == c.step.Partition })
+	if c.step.Unsure {
+		p.Unsure = append(p.Unsure, c.step.Partition)
+	}
 	if p.Plan.Steps = p.Plan.Steps[1:]; len(p.Plan.Steps) == 0 {
 		p.Plan = plan{}
 	}

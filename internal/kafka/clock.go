@@ -1,110 +1,102 @@
 package kafka
 
 import (
-	"context"
-	"fmt"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/delay"
 )
 
-// An arrival is a partition's processing time: when its records count as
-// having come. It is the present only as far as we are known to have caught up.
-// While we are behind, it follows the records' timestamps, so an outage ages no key.
+// An arrival is a partition's processing time. It gives each record the earliest
+// and the latest time at which it may have come, as [nodup.Horizon.Arrival] wants.
+// Both are about the present while we keep up. In a backlog they follow the
+// records' timestamps, as far as those can be trusted, so an outage ages no key.
 //
 // Each partition has its own, and stores take it as event time. One partition's
 // backlog then cannot expire the keys that another's still needs.
 type arrival struct {
-	Now      int64 `json:"now"`
-	lastRead time.Time
-}
+	// now is a time before which all records that came have been read.
+	now int64
+	// unsure says that timestamps have lately been far from when their records came.
+	unsure bool
+	// isNew says that the partition's time began in this session, so no key of it is from before an outage.
+	isNew bool
 
-// maxStep is the most that time passes between two reads by itself. That keeps
-// it moving when we are always behind, and timestamps are of no use.
-const maxStep = 250 * time.Millisecond
-
-// read notes that records have come.
-func (a *arrival) read(wall time.Time) {
-	if !a.lastRead.IsZero() {
-		step := min(wall.UnixMilli()-a.lastRead.UnixMilli(), maxStep.Milliseconds())
-		a.Now = max(a.Now, min(a.Now+step, wall.UnixMilli()))
-	}
-	a.lastRead = wall
-}
-
-// stamp sets the time of each record's event.
-func (a *arrival) stamp(wall int64, records []*kgo.Record, events []nodup.Event) {
-	for i, r := range records {
-		a.Now = max(a.Now, min(r.Timestamp.UnixMilli(), wall))
-		events[i].Time = a.Now
-	}
-}
-
-// idleAfter is how long a partition must be caught up and quiet to stop holding the watermark back.
-const idleAfter = 5 * time.Second
-
-// catchUp moves the clock if we have read all that the partition had at a probe, and reports whether it is idle.
-func (a *arrival) catchUp(p *probe, partition int32, next int64, wall time.Time) (idle bool) {
-	if p == nil || int(partition) >= len(p.ends) || next < p.ends[partition] {
-		return false
-	}
-	a.Now = max(a.Now, p.at.UnixMilli())
-	return wall.Sub(a.lastRead) >= idleAfter && wall.Sub(p.at) < idleAfter
-}
-
-// A probe is where a topic's partitions ended at some time, or later.
-type probe struct {
-	at   time.Time
-	ends []int64
+	lastRead, lastOdd time.Time
+	// awaited is a probe whose end we have not reached. It moves time on even if we never reach the latest.
+	awaited *probe
 }
 
 const (
-	probeInterval = 500 * time.Millisecond
-	// settleTime lets producers deliver what they held through a broker's outage, before we count as caught up.
-	settleTime = 10 * time.Second
+	// timestampSlack is how far a timestamp may be from its record's coming, and still count as telling that.
+	timestampSlack = 2000
+	// unsureFor is how long timestamps are distrusted after one that was not.
+	unsureFor = time.Minute
+	// idleAfter is how long a partition must be caught up and quiet to stop holding the watermark back.
+	idleAfter = 5 * time.Second
 )
 
-// A watcher probes a topic.
-type watcher struct {
-	// latest is the last probe that can be trusted to show a partition caught up, and answered the last of all.
-	latest, answered atomic.Pointer[probe]
-	partitions       atomic.Int32
-}
-
-// watch runs until ctx ends, or the topic is not the one that it was.
-func (w *watcher) watch(ctx context.Context, a admin, t topic, changed func(topic) error) error {
-	trouble := time.Now() // A watch may well begin because an outage has just ended.
-	for last := time.Now(); delay.Sleep(ctx, probeInterval); last = time.Now() {
-		p := &probe{at: time.Now()}
-		wait, cancel := context.WithTimeout(ctx, requestWait)
-		now, err := a.find(wait, t.name)
-		if err == nil && (now.id != t.id || now.partitions != t.partitions) {
-			if err := changed(now); err != nil {
-				cancel()
-				return err
-			}
-			t = now
-			w.partitions.Store(t.partitions)
-		}
-		if err == nil {
-			p.ends, err = a.ends(wait, t)
-		}
-		if err == nil {
-			w.answered.Store(p)
-		}
-		if cancel(); err != nil || time.Since(last) > 4*probeInterval {
-			trouble = time.Now()
-		} else if time.Since(trouble) > settleTime {
-			w.latest.Store(p)
-		}
+// stamp sets Time and Linger of each record's event. With afterOutage, no
+// timestamp is trusted, since producers may be sending what the broker kept them from sending.
+func (a *arrival) stamp(wall int64, afterOutage bool, records []*kgo.Record, events []nodup.Event) {
+	if len(records) == 0 {
+		return
 	}
-	return nil
+	wall = max(wall, a.now)
+	isOdd := func(r *kgo.Record) bool {
+		timestamp := r.Timestamp.UnixMilli()
+		return timestamp < a.now-timestampSlack || timestamp > wall+timestampSlack
+	}
+	// No record came after those that follow it, so a few fast clocks cannot move time on.
+	following := wall
+	for i, r := range slices.Backward(records) {
+		if isOdd(r) {
+			a.unsure = true
+			a.lastOdd = time.UnixMilli(wall)
+		} else {
+			following = min(following, r.Timestamp.UnixMilli())
+		}
+		events[i].Time = following
+	}
+	earliest, latest := a.now, a.now
+	for i, r := range records {
+		e := &events[i]
+		if !afterOutage && !isOdd(r) {
+			earliest = max(earliest, e.Time)
+		}
+		latest = max(latest, min(r.Timestamp.UnixMilli(), wall))
+		if a.unsure || afterOutage {
+			latest = wall
+		}
+		e.Time = earliest
+		e.Linger = latest - earliest
+	}
+	// Only the first record has all the others to bear it out.
+	a.now = events[0].Time
 }
 
-func recreated(name, remedy string) error {
-	return fmt.Errorf("topic %s was deleted and created again, so the offsets that were reached in it mean nothing; %s", name, remedy)
+// catchUp moves the clock to the last probe whose end we have reached, and reports whether the partition is idle.
+func (a *arrival) catchUp(w *watcher, partition int32, next int64, wall time.Time) (idle bool) {
+	settled := w.latest.Load()
+	newest := settled
+	if a.isNew && !w.trouble.hasBeen(wall) {
+		newest = w.answered.Load()
+	}
+	if a.awaited.isReached(partition, next) {
+		a.now = max(a.now, a.awaited.at.UnixMilli())
+		a.awaited = nil
+	}
+	if !newest.isReached(partition, next) {
+		if a.awaited == nil && newest.covers(partition) {
+			a.awaited = newest
+		}
+		return false
+	}
+	a.now = max(a.now, newest.at.UnixMilli())
+	if newest.at.Sub(a.lastOdd) > unsureFor {
+		a.unsure = false
+	}
+	return settled.isReached(partition, next) && wall.Sub(a.lastRead) >= idleAfter && wall.Sub(settled.at) < idleAfter
 }

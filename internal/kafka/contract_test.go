@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"log/slog"
 	"math"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/eventtime"
 	"example.com/nodup/internal/kafka/cluster"
 )
 
@@ -68,15 +70,35 @@ func TestNoOutputCommitsWithoutItsOffsets(t *testing.T) {
 	}
 }
 
-func TestLargestNoteFitsAnOffsetsMetadata(t *testing.T) {
-	const id, longest = "AAAAAAAAAAAAAAAAAAAAAA==", math.MinInt64
-	watermark, batch := nodup.NewWatermark(), new(nodup.Batch)
-	for i := range int64(7) { // witnesses of a leap
-		batch.Events = append(batch.Events, nodup.Event{Key: []byte("k"), Sighting: nodup.Sighting{Time: 1<<50 + i}})
+// fill sets every number in a struct.
+func fill(v reflect.Value, n int64) {
+	switch {
+	case v.CanInt():
+		v.SetInt(n)
+	case v.CanFloat():
+		v.SetFloat(float64(n) / 7)
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			fill(v.Field(i), n)
+		}
+	case v.Kind() == reflect.Array:
+		for i := range v.Len() {
+			fill(v.Index(i), n)
+		}
 	}
-	watermark.Advance(batch, time.Second)
+}
+
+func TestLargestNoteFitsAnOffsetsMetadata(t *testing.T) {
+	const id = "AAAAAAAAAAAAAAAAAAAAAA=="
+	// Every number of a frontier is as long as a time in milliseconds.
+	var frontier eventtime.Frontier
+	const far = 9999999999999
+	frontier.Leap.Recent = slices.Repeat([]int64{far}, 8)
+	fill(reflect.ValueOf(&frontier).Elem(), far)
+	watermark := &nodup.Watermark{Time: far, Stream: &frontier}
 	for _, size := range []int{400, 5000} {
-		n := note{1, shortIdentity(strings.Repeat("<", size)), id, id, id, maxPartitions, longest, watermark, longest, longest, longest, longest, longest}
+		n := note{Identity: shortIdentity(strings.Repeat("<", size)), Input: id, Repartition: id, Changelog: id, Unsure: true, Watermark: watermark}
+		fill(reflect.ValueOf(&n).Elem(), far)
 		if len(n.String()) > 4096 {
 			t.Errorf("the note has %d bytes", len(n.String()))
 		}

@@ -12,6 +12,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/eventtime"
 )
 
 // A layout is the topics of a group.
@@ -43,6 +44,7 @@ type note struct {
 
 	// Of an input partition.
 	Arrival   int64            `json:"arrival,omitempty"`
+	Unsure    bool             `json:"unsure,omitempty"`
 	Watermark *nodup.Watermark `json:"watermark,omitempty"`
 
 	// Of a shard.
@@ -51,7 +53,8 @@ type note struct {
 	Now   int64         `json:"now,omitempty"`
 	TTL   time.Duration `json:"ttl,omitempty"`
 	// Floor is the highest stamp that has expired, under whatever TTL, or zero.
-	Floor int64 `json:"floor,omitempty"`
+	Floor  int64               `json:"floor,omitempty"`
+	Stream *eventtime.Frontier `json:"stream,omitempty"`
 }
 
 const noteVersion = 1

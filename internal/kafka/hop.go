@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,7 +12,7 @@ import (
 // A record in the repartition topic is the input's, with one more header, last.
 // A beat has only that header, and tells every shard of partitions that sent it nothing.
 //
-//	header:  1 | varint identity hash | varints: partition, offset, time, watermark-time
+//	header:  1 | varint identity hash | varints: partition, offset, time, watermark-time | [varint linger]
 //	beat:    2 | varint identity hash | (varints: partition, watermark, idle)...
 const (
 	hopHeader = "nodup-hop"
@@ -25,6 +24,9 @@ func appendHop(b []byte, identity int64, e *nodup.Event, watermark int64) []byte
 	b = append(b, hopEvent)
 	for _, n := range [...]int64{identity, e.Input, e.Line, e.Time, watermark - e.Time} {
 		b = binary.AppendVarint(b, n)
+	}
+	if e.Linger != 0 {
+		b = binary.AppendVarint(b, e.Linger)
 	}
 	return b
 }
@@ -45,6 +47,7 @@ type hop struct {
 	isEvent  bool
 	identity int64
 	nodup.Sighting
+	linger   int64
 	progress []progress
 }
 
@@ -72,6 +75,9 @@ func cutHop(r *kgo.Record, known []progress) (h hop, err error) {
 	if h.isEvent = kind == hopEvent; h.isEvent {
 		h.Input, h.Line, h.Time = c.varint(), c.varint(), c.varint()
 		h.progress = append(h.progress, progress{h.Input, h.Time + c.varint(), false})
+		if len(c.rest) > 0 {
+			h.linger = c.varint()
+		}
 	}
 	for kind == hopBeat && len(c.rest) > 0 {
 		h.progress = append(h.progress, progress{c.varint(), c.varint(), c.varint() == 1})
@@ -81,38 +87,4 @@ func cutHop(r *kgo.Record, known []progress) (h hop, err error) {
 		return h, errForeign
 	}
 	return h, nil
-}
-
-// sources give a shard its watermark: the slowest of the input's partitions that is not idle.
-type sources struct {
-	known     []progress
-	watermark int64
-}
-
-// expect has partitions that were not yet heard from hold the watermark back.
-func (s *sources) expect(partitions int64) {
-	for int64(len(s.known)) < partitions {
-		s.known = append(s.known, progress{watermark: noTime})
-	}
-}
-
-func (s *sources) hear(p progress) {
-	s.expect(p.partition + 1)
-	old := s.known[p.partition]
-	p.watermark = max(p.watermark, old.watermark)
-	s.known[p.partition] = p
-	if !old.idle && old.watermark > s.watermark || old == p {
-		return // It was not the one that held the watermark.
-	}
-	slowest := int64(math.MaxInt64)
-	for _, other := range s.known {
-		if !other.idle {
-			if slowest = min(slowest, other.watermark); slowest <= s.watermark {
-				return
-			}
-		}
-	}
-	if slowest != math.MaxInt64 {
-		s.watermark = slowest
-	}
 }

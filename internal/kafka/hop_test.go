@@ -11,7 +11,7 @@ import (
 
 func (h hop) encode() (header []byte) {
 	if h.isEvent {
-		return appendHop(nil, h.identity, &nodup.Event{Sighting: h.Sighting}, h.progress[0].watermark)
+		return appendHop(nil, h.identity, &nodup.Event{Sighting: h.Sighting, Linger: h.linger}, h.progress[0].watermark)
 	}
 	for _, p := range h.progress {
 		header = appendBeat(header, h.identity, int32(p.partition), p.watermark, p.idle)
@@ -26,6 +26,7 @@ func withHop(header []byte, theirs ...kgo.RecordHeader) *kgo.Record {
 func sampleHops() []hop {
 	return []hop{
 		{isEvent: true, identity: 9, Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 2, Line: 3}, Time: 4}, progress: []progress{{2, noTime, false}}},
+		{isEvent: true, identity: 9, linger: 70, progress: []progress{{0, 0, false}}},
 		{identity: 9, progress: []progress{{0, 5, true}, {7, 6, false}}},
 	}
 }

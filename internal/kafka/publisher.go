@@ -256,7 +256,7 @@ func (publisherSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error)
 }
 
 func (s publisherSink) Write(b *nodup.Batch) error {
-	if s.now = b.Now.UnixMilli(); s.Horizon.EventTime {
+	if s.now = b.CaughtUp.UnixMilli(); s.Horizon.EventTime {
 		s.now = b.Watermark.UnixMilli()
 	}
 	if len(b.Events) == 0 {

@@ -70,6 +70,7 @@ func (w *Worker) runSession(ctx context.Context, a admin, l *layout) (err error)
 		return err
 	}
 	s.watcher.partitions.Store(l.input.partitions)
+	s.watcher.trouble = &w.trouble
 	s.background.Go(func() {
 		if err := s.watcher.watch(ctx, a, l.input, s.inputChanged); err != nil {
 			s.end(err)

@@ -30,9 +30,10 @@ type shard struct {
 	floor int64 // a replay leaves out what had expired by it, which a longer TTL would revive
 
 	// Of the open transaction.
-	dirty bool
-	stamp int64 // the highest logged
-	end   int64 // set by the producer's promises
+	dirty   bool
+	rewound bool  // whether the watermark has gone back
+	stamp   int64 // the highest logged
+	end     int64 // set by the producer's promises
 
 	events []nodup.Event
 }
@@ -76,7 +77,7 @@ func (s *shard) ttl() int64 { return s.horizon.TTL.Milliseconds() }
 // A store takes an earlier now for its own, and would add Advance to that. After a reset
 // of the offsets our watermark starts again, so that would expire every key at once.
 func (s *shard) decide(now int64, events []nodup.Event) (time.Time, error) {
-	if behind := s.Now - now; s.Now != 0 && behind > 0 {
+	if behind := s.Now - now; s.Now != 0 && behind > 0 && !nodup.Rewinds(events) {
 		for i := range events {
 			events[i].Advance = max(0, events[i].Advance-behind)
 		}
@@ -95,14 +96,16 @@ func (s *shard) log(p *producer, now int64, events []nodup.Event) {
 	}
 	for i := range events {
 		e := &events[i]
-		if e.Judged || e.Verdict == nodup.Invalid || e.Verdict == nodup.Duplicate && !s.horizon.Refresh {
+		if e.Rewinds {
+			s.rewound = true
+		} else if e.Judged || e.Verdict == nodup.Invalid || e.Verdict == nodup.Duplicate && !s.horizon.Refresh {
 			continue
 		}
 		if value == nil {
 			value = make([]byte, 0, min((len(events)-i)*(len(e.Key)+16), changelogBytes)+64)
 			value = binary.AppendVarint(append(value, eventsRecord), now)
 		}
-		s.stamp = max(s.stamp, e.Time+e.Linger, now+e.Advance)
+		s.stamp = max(s.stamp, neededUntil(e, now))
 		if value = appendEvent(value, now, e); len(value) >= changelogBytes {
 			send()
 		}
@@ -110,6 +113,15 @@ func (s *shard) log(p *producer, now int64, events []nodup.Event) {
 	if value != nil {
 		send()
 	}
+}
+
+// neededUntil returns the stamp by which an event's place in the changelog expires. The changelog
+// is trimmed from its start, so one time in the far future would otherwise keep all that follows it.
+func neededUntil(e *nodup.Event, now int64) int64 {
+	if e.Doubted && time.Until(time.UnixMilli(e.Time)) > 24*time.Hour {
+		return now + e.Advance
+	}
+	return max(e.Time+e.Linger, now+e.Advance)
 }
 
 func (s *shard) send(p *producer, value []byte) {
@@ -126,11 +138,19 @@ func (s *shard) next(now int64) ledger {
 	l := s.ledger
 	l.Stretches = slices.Clone(l.Stretches)
 	l.extend(s.end, s.stamp, s.ttl())
+	if s.rewound {
+		l.rewind(now)
+	}
 	l.expire(now, s.ttl())
 	return l
 }
 
-func (s *shard) committed(l ledger) { s.ledger, s.dirty, s.stamp = l, false, noTime }
+func (s *shard) committed(l ledger) {
+	s.ledger = l
+	s.dirty = false
+	s.rewound = false
+	s.stamp = noTime
+}
 
 func (s *shard) checkIdentity() error {
 	if s.Identity == "" || s.Identity == string(s.identity) {
@@ -164,7 +184,12 @@ func (s *shard) replay(records []*kgo.Record) (err error) {
 			for i := range s.events {
 				e := &s.events[i]
 				own := max(e.Time+e.Linger, now+e.Advance)
-				stamp, e.Judged = max(stamp, own), s.floor != 0 && own <= s.floor
+				e.Judged = s.floor != 0 && own <= s.floor
+				stamp = max(stamp, neededUntil(e, now))
+				if e.Rewinds {
+					s.rewind(now + e.Advance)
+					stamp = now + e.Advance
+				}
 			}
 			if _, err := s.decide(now, s.events); err != nil {
 				return err

@@ -82,9 +82,9 @@ func (t *transaction) forward(r *kgo.Record) {
 // hand gives a shard an event as readRouted would make it from the routed record.
 func (t *transaction) hand(shard int32, e *nodup.Event, r *kgo.Record, watermark int64) {
 	w := t.handedTo(shard)
-	w.sources.hear(progress{partition: e.Input, watermark: watermark})
+	at := w.sources.place(e.Time, progress{partition: e.Input, watermark: watermark})
 	w.records, w.events = append(w.records, r), append(w.events, *e)
-	t.place(&w.events[len(w.events)-1], w.sources.watermark-w.batch.Watermark.UnixMilli(), watermark)
+	at.apply(&w.events[len(w.events)-1], w.batch.Watermark.UnixMilli())
 	w.batch.Events, w.decoded = w.events, true
 }
 
@@ -92,7 +92,7 @@ func (t *transaction) handedTo(shard int32) *work {
 	w := t.handed[shard]
 	if w == nil {
 		w = &work{task: t.tasks[partition{t.repartition.name, shard}], isHanded: true}
-		w.sources.expect(int64(t.watcher.partitions.Load()))
+		t.expectSources(w)
 		w.events = w.events[:0]
 		w.batch.Watermark = time.UnixMilli(w.sources.watermark)
 		t.handed[shard] = w

@@ -71,7 +71,9 @@ type sourcePosition struct {
 	ID      string  `json:"id"`
 	Next    []int64 `json:"next"`
 	Arrival []int64 `json:"arrival"`
-	Plan    plan    `json:"plan,omitzero"`
+	// Unsure lists the partitions whose timestamps are not trusted.
+	Unsure []int32 `json:"unsure,omitempty"`
+	Plan   plan    `json:"plan,omitzero"`
 }
 
 // A plan is all that is left to chance in a poll.
@@ -79,6 +81,8 @@ type plan struct {
 	Wall    int64   `json:"wall"`
 	Lagging []int64 `json:"lagging"`
 	Steps   []step  `json:"steps"`
+	// AfterOutage says that the broker had just been away.
+	AfterOutage bool `json:"after_outage,omitempty"`
 }
 
 // theEnd is the partition of a step that has a processor emit all that it holds.
@@ -88,6 +92,7 @@ type step struct {
 	Partition int32 `json:"partition"`
 	To        int64 `json:"to"`
 	Arrival   int64 `json:"arrival"`
+	Unsure    bool  `json:"unsure,omitempty"`
 }
 
 func (s *Source) remedy() string { return cmp.Or(s.Remedy, "use a new state directory") }
@@ -127,8 +132,9 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 	s.plan, s.next = p.Plan, slices.Clone(p.Next)
 	s.grow(s.topic.partitions)
 	for partition, now := range p.Arrival {
-		s.arrivals[partition].Now = now
+		s.arrivals[partition] = arrival{now: now, unsure: slices.Contains(p.Unsure, int32(partition)), isNew: !s.Resumed}
 	}
+	s.watcher.trouble = new(trouble)
 	at := map[int32]kgo.Offset{}
 	for partition, offset := range s.next {
 		at[int32(partition)] = kgo.NoResetOffset().At(offset)
@@ -186,11 +192,12 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 		}
 	}
 	clear(c.events)
-	*c = chunk{source: s, decoder: c.decoder, events: c.events[:0], backlog: true}
+	*c = chunk{source: s, decoder: c.decoder, events: c.events[:0]}
 	if s.Reader == nil {
 		// Only a step may move a watermark, since only steps come again after a crash.
-		c.backlog, c.lagging = s.Resumed && !s.reached(s.ends), []int64{nodup.Unread}
+		c.lagging = []int64{nodup.Unread}
 	}
+	c.since = s.caughtUp()
 	err := errors.Join(ctx.Err(), context.Cause(s.ctx))
 	switch {
 	case err != nil:
@@ -215,6 +222,12 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	return c, err
 }
 
+// caughtUp returns a time before which all records that came have been read.
+func (s *Source) caughtUp() time.Time {
+	slowest := slices.MinFunc(s.arrivals, func(a, b arrival) int { return cmp.Compare(a.now, b.now) })
+	return time.UnixMilli(slowest.now)
+}
+
 func (s *Source) reached(ends []int64) bool {
 	for partition, end := range ends {
 		if s.next[partition] < end {
@@ -235,17 +248,17 @@ func (s *Source) poll(ctx context.Context, c *chunk) error {
 	fetches := s.client.PollFetches(wait)
 	wasLagging := s.plan.Lagging
 	s.lastPoll, s.polled = time.Now(), map[int32][]*kgo.Record{}
-	s.plan = plan{Wall: s.lastPoll.UnixMilli()}
+	s.plan = plan{Wall: s.lastPoll.UnixMilli(), AfterOutage: s.watcher.trouble.isRecent(s.lastPoll)}
 	for _, p := range partitionsOf(fetches) {
 		s.polled[p.Partition] = append(s.polled[p.Partition], p.Records...)
 	}
-	probe := s.watcher.latest.Load()
 	for i := range s.arrivals {
 		a, partition := &s.arrivals[i], int32(i)
-		idle := a.catchUp(probe, partition, s.next[i], s.lastPoll)
+		idle := a.catchUp(&s.watcher, partition, s.next[i], s.lastPoll)
 		if to := s.cut(partition); to > s.next[i] {
-			a.read(s.lastPoll)
-			idle, s.plan.Steps = false, append(s.plan.Steps, step{partition, to, a.Now})
+			a.lastRead = s.lastPoll
+			idle = false
+			s.plan.Steps = append(s.plan.Steps, step{Partition: partition, To: to, Arrival: a.now, Unsure: a.unsure})
 		}
 		if !idle {
 			s.plan.Lagging = append(s.plan.Lagging, int64(i))
@@ -253,7 +266,7 @@ func (s *Source) poll(ctx context.Context, c *chunk) error {
 	}
 	if s.Reader == nil && len(s.plan.Steps) == 0 && !slices.Equal(s.plan.Lagging, wasLagging) {
 		// A partition that has gone quiet may release rows, so that takes a step, with no records.
-		s.plan.Steps = []step{{0, s.next[0], s.arrivals[0].Now}}
+		s.plan.Steps = []step{{To: s.next[0], Arrival: s.arrivals[0].now}}
 	}
 	if len(s.plan.Steps) > 0 {
 		c.plan = s.plan
@@ -303,10 +316,11 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 	if err != nil {
 		return err
 	}
-	if a := &s.arrivals[step.Partition]; s.Arrival {
-		a.Now = step.Arrival
-		a.stamp(s.plan.Wall, records, events)
-		step.Arrival = a.Now
+	if s.Arrival {
+		a := &s.arrivals[step.Partition]
+		a.now, a.unsure = step.Arrival, step.Unsure
+		a.stamp(s.plan.Wall, s.plan.AfterOutage, records, events)
+		step.Arrival, step.Unsure = a.now, a.unsure
 	}
 	if c.events, c.step, c.lagging = events, &step, s.plan.Lagging; s.Reader == nil {
 		c.records = records

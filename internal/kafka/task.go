@@ -25,6 +25,7 @@ type task struct {
 	waiting    []*kgo.Record // polled, and not yet taken by a transaction
 
 	// Of an input partition.
+	began     time.Time // when we were given it
 	arrival   arrival
 	watermark *nodup.Watermark
 	idle      bool
@@ -44,11 +45,13 @@ type position struct {
 // rewind takes all but the store back to the last commit.
 func (t *task) rewind() {
 	t.next, t.sent = t.last, false
-	if t.arrival.Now = t.last.note.Arrival; t.arrival.Now == 0 {
-		t.arrival.Now = time.Now().UnixMilli()
+	t.arrival = arrival{now: t.last.note.Arrival, unsure: t.last.note.Unsure, lastRead: t.arrival.lastRead, lastOdd: t.arrival.lastOdd}
+	if t.arrival.now == 0 {
+		t.arrival.now = t.began.UnixMilli()
+		t.arrival.isNew = true
 	}
 	t.watermark = t.last.note.Watermark.Clone()
-	t.sources = sources{watermark: noTime}
+	t.sources = sources{watermark: noTime, stream: t.last.note.Stream.Clone()}
 	if t.last.note.Now != 0 {
 		t.sources.watermark = t.last.note.Now
 	}
@@ -59,7 +62,7 @@ func (t *task) progress() int64 {
 	if t.watermark != nil {
 		return t.watermark.Time
 	}
-	return t.arrival.Now
+	return t.arrival.now
 }
 
 // prepare makes the note for the open transaction, which is flushed.
@@ -67,12 +70,20 @@ func (t *task) prepare(s *session) {
 	n := s.newNote()
 	n.Identity = t.next.note.Identity
 	if t.isInput {
-		n.Arrival, n.Watermark = t.arrival.Now, t.watermark.Clone()
+		n.Arrival = t.arrival.now
+		n.Unsure = t.arrival.unsure
+		n.Watermark = t.watermark.Clone()
+		if n.Watermark != nil {
+			clear(n.Watermark.Inputs) // The partition is its only input, so this would say the same twice.
+		}
 	}
 	if t.shard != nil {
 		t.ledger = t.shard.next(t.sources.watermark)
 		n.First, n.End, n.Now, n.TTL = t.ledger.First, t.ledger.End, t.sources.watermark, s.Horizon.TTL
-		n.Floor = t.last.note.Floor
+		n.Stream = t.sources.stream.Clone()
+		if !t.shard.rewound {
+			n.Floor = t.last.note.Floor
+		}
 		if floor := n.Now - n.TTL.Milliseconds(); n.TTL != 0 && floor > 0 {
 			n.Floor = max(n.Floor, floor)
 		}
@@ -135,7 +146,7 @@ func (s *session) reassign(ctx context.Context) (changed bool, err error) {
 		}
 		t := &task{
 			partition: c.partition, isInput: c.topic == s.input.name, isShard: c.topic == s.shardTopic().name && !s.Stateless,
-			last: position{max(c.offset, 0), c.note},
+			last: position{max(c.offset, 0), c.note}, began: time.Now(),
 		}
 		if s.NewMapper != nil {
 			t.mapper = s.NewMapper()

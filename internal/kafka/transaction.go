@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/eventtime"
 )
 
 // A transaction is the work between two commits.
@@ -108,6 +109,7 @@ func (t *transaction) judge(ctx context.Context, w *work) (err error) {
 		return nil
 	}
 	w.shard.dirty = true
+	w.batch.Rebase()
 	w.batch.Watermark, err = w.shard.decide(w.batch.Watermark.UnixMilli(), w.batch.Events)
 	return err
 }
@@ -135,27 +137,28 @@ func (t *transaction) readInput(ctx context.Context, w *work) error {
 	}
 	wall := time.Now()
 	if len(b.Events) > 0 {
-		w.arrival.read(wall)
+		w.arrival.lastRead = wall
 		w.idle = false
 	}
 	if w.watermark != nil {
-		w.watermark.Advance(b, t.MaxDelay)
+		w.watermark.Advance(b, nodup.Timing{MaxDelay: t.MaxDelay, TTL: t.Horizon.TTL})
 	} else {
-		b.Watermark = time.UnixMilli(w.arrival.Now)
-		w.arrival.stamp(wall.UnixMilli(), w.records, b.Events)
+		b.Watermark = time.UnixMilli(w.arrival.now)
+		w.arrival.stamp(wall.UnixMilli(), t.trouble.isRecent(wall), w.records, b.Events)
 	}
-	if w.isShard {
-		w.sources.watermark = max(w.sources.watermark, b.Watermark.UnixMilli())
+	if w.isShard && (b.Watermark.UnixMilli() > w.sources.watermark || nodup.Rewinds(b.Events)) {
+		w.sources.watermark = b.Watermark.UnixMilli()
 	}
 	return nil
 }
 
 // readRouted makes events of a shard's records in the repartition topic, and moves its watermark.
 func (t *transaction) readRouted(ctx context.Context, w *work) error {
-	w.sources.expect(int64(t.watcher.partitions.Load()))
+	t.expectSources(w)
 	type routed struct {
 		nodup.Sighting
-		advance, own int64 // the shard's watermark less the batch's, and the input partition's
+		placing
+		linger int64
 	}
 	began, events, records := w.sources.watermark, make([]routed, 0, len(w.records)), w.records[:0]
 	var h hop
@@ -167,14 +170,15 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 		if h.isEvent && h.identity != t.identity {
 			return fmt.Errorf("another worker of group %s has another identity than %s; give them all the same", t.Group, t.Identity)
 		}
-		for _, p := range h.progress {
-			w.sources.hear(p)
+		if !h.isEvent {
+			for _, p := range h.progress {
+				w.sources.hear(p)
+			}
+			continue
 		}
-		if h.isEvent {
-			r.Topic, r.Partition, r.Offset = t.input.name, int32(h.Input), h.Line
-			records = append(records, r)
-			events = append(events, routed{h.Sighting, w.sources.watermark - began, h.progress[0].watermark})
-		}
+		r.Topic, r.Partition, r.Offset = t.input.name, int32(h.Input), h.Line
+		records = append(records, r)
+		events = append(events, routed{h.Sighting, w.sources.place(h.Time, h.progress[0]), h.linger})
 	}
 	w.records, w.batch.Watermark = records, time.UnixMilli(began)
 	if err := t.decode(ctx, w); err != nil {
@@ -186,17 +190,31 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 		}
 		e, from := &w.events[i], events[0]
 		e.Sighting = from.Sighting
-		if t.place(e, from.advance, from.own); e.Verdict == nodup.Invalid && !t.AllowInvalid {
+		e.Linger = from.linger
+		from.apply(e, began)
+		if e.Verdict == nodup.Invalid && !t.AllowInvalid {
 			return fmt.Errorf("%s, offset %d, was valid for the worker that routed it, and is not for this one: %w", t.InputName(e.Input), e.Line, e.Err)
 		}
 	}
 	return nil
 }
 
-// place puts a routed event in time, given the shard's watermark less the batch's, and its input partition's own.
-func (t *transaction) place(e *nodup.Event, advance, own int64) {
-	e.Advance, e.Linger = advance, max(0, own-e.Time)
-	e.Doubted = t.Horizon.EventTime && nodup.Doubts(e.Time, own, t.MaxDelay)
+// expectSources readies a shard's watermark for routed events.
+func (t *transaction) expectSources(w *work) {
+	s := &w.sources
+	s.expect(int64(t.watcher.partitions.Load()))
+	if !t.Horizon.EventTime {
+		return
+	}
+	s.rules = eventtime.Rules{Delay: t.MaxDelay.Milliseconds(), TTL: t.Horizon.TTL.Milliseconds(), Present: time.Now().UnixMilli()}
+	if s.stream != nil {
+		return
+	}
+	if s.watermark == noTime {
+		s.stream = eventtime.NewFrontier(noTime)
+	} else {
+		s.stream = eventtime.Resume(s.watermark + s.rules.Delay)
+	}
 }
 
 // send logs a shard's events, and routes each event of the input or takes its turn for delivery.

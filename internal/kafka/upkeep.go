@@ -27,12 +27,12 @@ const (
 
 // maintain runs between transactions, when every store holds just what is committed.
 func (s *session) maintain(ctx context.Context) error {
-	now, probe := time.Now(), s.watcher.latest.Load()
+	now := time.Now()
 	// A restart replays what came since. With many shards, each has less of that.
 	interval := time.Second + time.Duration(len(s.tasks))*20*time.Millisecond
 	for _, t := range s.tasks {
 		if t.isInput {
-			t.idle = t.arrival.catchUp(probe, t.number, t.last.offset, now)
+			t.idle = t.arrival.catchUp(&s.watcher, t.number, t.last.offset, now)
 		}
 		if t.shard == nil || t.saver.committing.Load() {
 			continue
@@ -148,7 +148,7 @@ func (v *saver) snapshotIsDue(s *session, t *task) bool {
 func (v *saver) begin(s *session, t *task, upload bool) error {
 	// A shard that hears nothing must still let its expired keys go.
 	if t.isInput && t.watermark == nil {
-		t.sources.watermark = max(t.sources.watermark, t.arrival.Now)
+		t.sources.watermark = max(t.sources.watermark, t.arrival.now)
 	}
 	if _, err := t.shard.decide(t.sources.watermark, nil); err != nil {
 		return err

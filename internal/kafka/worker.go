@@ -69,6 +69,7 @@ type Worker struct {
 	ends     []int64
 	invalid  *nodup.InvalidError
 	gauge    gauge
+	trouble  trouble
 	limits   Limits
 
 	mu     sync.Mutex

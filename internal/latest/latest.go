@@ -63,7 +63,7 @@ func decode(value []byte) winner {
 
 // Decide implements [nodup.Store].
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
-	clock, arrivals := s.Advance(now), uint64(s.Events())
+	clock, arrivals := s.AdvanceFor(now, events), uint64(s.Events())
 	err := s.Update(events, func(i int, entry *exact.Entry, found bool) bool {
 		return s.decide(&events[i], entry, found, clock, arrivals+uint64(i))
 	})

@@ -157,7 +157,10 @@ func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error
 		if w.decidingSince, w.failed = (time.Time{}), w.failed || err != nil; err != nil {
 			return
 		}
-		if w.clock = max(w.clock, now.UnixMilli()); len(*events) == 0 {
+		if now.UnixMilli() > w.clock || nodup.Rewinds(*events) {
+			w.clock = now.UnixMilli()
+		}
+		if len(*events) == 0 {
 			return
 		}
 		for i, l := range w.loads {

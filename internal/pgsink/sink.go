@@ -103,6 +103,9 @@ func (s *Sink) Position() []byte { return s.position.Checkpoint }
 // Decide implements [nodup.Store].
 func (s *Sink) Decide(now time.Time, events []nodup.Event) error {
 	events = s.screen(events)
+	for i := range events {
+		events[i].Linger = 0 // The table catches whatever the cache forgets, and no key may outlast forgetAll.
+	}
 	if err := s.Local.Decide(now, events); err != nil {
 		return err
 	}

@@ -141,7 +141,7 @@ func (t *stream) replay(dir string, j job.Job, wanted func(row int32) bool) (dro
 		}
 		now = now.Add(time.Millisecond) // about as fast as a file is read
 		if eventTime {
-			watermark.Advance(&b, j.MaxDelay)
+			watermark.Advance(&b, nodup.Timing{MaxDelay: j.MaxDelay, TTL: j.TTL})
 			now = b.Watermark
 		}
 		events := slices.DeleteFunc(b.Events, func(e nodup.Event) bool { return !wanted(int32(e.Line)) })

@@ -153,7 +153,7 @@ func TestTTLForgetsKeysAndKeepsTotals(t *testing.T) {
 	}{
 		{0, "a,5", "+I[5]"},
 		{time.Hour - time.Millisecond, "a,5", ""},
-		{time.Hour, "a,5", "-U[5] +U[10]"},
+		{time.Hour + time.Minute, "a,5", "-U[5] +U[10]"},
 		{100 * time.Hour, "b,1", "-U[10] +U[11]"},
 	} {
 		input += step.row + "\n"

@@ -46,6 +46,9 @@ func (r *Runner) NewAssembly(identity string, eventTime bool) *Assembly {
 func (a *Assembly) ReadFiles(s *file.Source) {
 	a.Pipeline.Source, a.Closers = s, append(a.Closers, s)
 	a.InputName, a.InputPath, a.resumed = s.Name, s.Path, &s.Resumed
+	if j := &a.Job; j.State != "" && j.TTL != 0 && !a.Pipeline.EventTime {
+		s.ClockStep = min(max(j.TTL/1000, 50*time.Millisecond), time.Second)
+	}
 	a.locked(func() { a.bytesRead = s.BytesRead })
 }
 

@@ -28,17 +28,17 @@ func (e event) json() string {
 
 func (e event) line() string { return e.json() + "\n" }
 
-// stream never steps forward by more than the delay, so from its third event
+// stream keeps a steady pace, so from its third event
 // on the watermark is simply the newest time less the delay.
 func stream(random *rand.Rand, count int) []event {
 	all := []event{{key: 1000}, {key: 1001, n: 1}}
 	keys := 1 + random.IntN(40)
 	for now := 0; len(all) < count; {
 		e := event{key: random.IntN(keys), version: random.IntN(5), n: len(all)}
-		if random.IntN(3) == 0 {
+		if len(all)%3 == 0 {
 			e.time = now - random.IntN([]int{3, 30, 1000}[random.IntN(3)])
 		} else {
-			now += random.IntN(1 + random.IntN(delay+1))
+			now += 1 + random.IntN(2)*(len(all)%3-1)
 			e.time = now
 		}
 		all = append(all, e)

@@ -30,6 +30,7 @@ func (r *Runner) assemble() (a *Assembly, err error) {
 	j := &r.Job
 	a = r.NewAssembly(j.Identity(), j.Horizon().EventTime)
 	a.Pipeline.Job, a.Pipeline.CheckKey = r.note, checkKey(j)
+	a.Pipeline.Horizon = j.Horizon()
 	if err := a.addSource(); err != nil {
 		return a, err
 	}

@@ -84,7 +84,7 @@ type Processor struct {
 
 	times   times
 	saved   []byte // times, as the state has them
-	steady  bool   // whether the clock moves only at checkpoints
+	steady  bool   // whether the clock that expressions read moves only at checkpoints
 	started bool
 	now     int64
 	batch   *nodup.Batch
@@ -125,9 +125,7 @@ func New(q *plan.Query, store *exact.Store, o Options) (*Processor, error) {
 	if last, _ := nodup.ParseCheckpoint(store.Position()); last != nil && p.times.Clock == 0 {
 		p.times.Clock = last.Clock.Now
 	}
-	// Where a key that expires changes only whether its own row is written, a replay may differ in that.
-	firstOnly := len(q.Stages) == 2 && q.Stages[0].Dedup != nil && q.Stages[0].Dedup.Rule == plan.First
-	p.steady = o.Replaying != nil && (q.TTL != 0 && !firstOnly || slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.ReadsClock() }))
+	p.steady = o.Replaying != nil && slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.ReadsClock() })
 	p.connect()
 	return p, cmp.Or(p.err, p.state.Flush())
 }
@@ -166,7 +164,7 @@ func (p *Processor) Process(b *nodup.Batch) error {
 		p.times.Clock = cmp.Or(p.times.Clock, p.now)
 		p.now = p.times.Clock
 	}
-	p.state.Advance(time.UnixMilli(p.now))
+	p.state.Advance(b.CaughtUp, b.Now)
 	switch c, _ := b.Decoded.(*chunk); {
 	case b.End:
 		p.first.process([]change{{kind: end}})

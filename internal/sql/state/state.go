@@ -64,8 +64,8 @@ func New(store *exact.Store) *State { return &State{store: store, index: make([]
 // Err returns the first fault.
 func (s *State) Err() error { return s.err }
 
-// Advance moves the clock by which keys expire. Nothing may be waiting for Flush.
-func (s *State) Advance(now time.Time) { s.now = s.store.Advance(now) }
+// Advance moves the clocks: keys expire by caughtUp, and are stamped with now. Nothing may be waiting for Flush.
+func (s *State) Advance(caughtUp, now time.Time) { s.now = max(s.store.Advance(caughtUp), now.UnixMilli()) }
 
 // cell returns a key's cell, which is empty if it is fresh.
 func (s *State) cell(key []byte) (c *cell, fresh bool) {

@@ -19,7 +19,7 @@ func open(t *testing.T) *State {
 	}
 	t.Cleanup(func() { _ = store.Close() })
 	s := New(store)
-	s.Advance(time.Unix(1, 0))
+	s.Advance(time.Unix(1, 0), time.Unix(1, 0))
 	return s
 }
 
@@ -136,7 +136,7 @@ func TestJournalRebuildsTheState(t *testing.T) {
 	if want, got := contents(t, s), contents(t, copied); !slices.Equal(got, want) || len(want) < 400 {
 		t.Errorf("the copy has %d entries, and the original %d", len(got), len(want))
 	}
-	s.Advance(time.Unix(3601, 0))
+	s.Advance(time.Unix(3601, 0), time.Unix(3601, 0))
 	if _, found := s.Get([]byte("key499")); found || s.Tree([]byte("tree")).Get([]byte("499")) == nil {
 		t.Error("the TTL must apply to what is remembered, and not to a tree")
 	}
