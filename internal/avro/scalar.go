@@ -6,11 +6,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"math"
-	"math/big"
-	"slices"
 	"strconv"
 	"time"
 
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/jsonscan"
 )
 
@@ -109,7 +108,7 @@ func (w *walk) writeBytes(s *Schema, raw []byte) {
 	case s.decimal && (len(raw) == 0 || len(raw) > maxDecimalBytes):
 		w.fail(errDecimal)
 	case s.decimal:
-		w.out = appendDecimal(w.out, raw, s.scale)
+		w.out = debezium.AppendDecimal(w.out, raw, s.scale)
 	case s.uuid:
 		w.out = hex.AppendEncode(append(w.out, '"'), raw[:4])
 		for _, group := range [...][]byte{raw[4:6], raw[6:8], raw[8:10], raw[10:]} {
@@ -136,35 +135,4 @@ func appendFloat(dst []byte, f float64, bits int) []byte {
 		return strconv.AppendFloat(dst, f, 'e', -1, bits)
 	}
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)
-}
-
-// appendDecimal appends raw, a big-endian integer in two's complement, divided by 10^scale.
-func appendDecimal(dst, raw []byte, scale int) []byte {
-	start, negative := len(dst), raw[0] >= 0x80
-	if len(raw) <= 8 {
-		n := int64(int8(raw[0]))
-		for _, c := range raw[1:] {
-			n = n<<8 | int64(c)
-		}
-		dst = strconv.AppendInt(dst, n, 10)
-	} else {
-		n := new(big.Int).SetBytes(raw)
-		if negative {
-			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))
-		}
-		dst = n.Append(dst, 10)
-	}
-	if negative {
-		start++
-	}
-	const zeros = "00000000000000000000000000000000000000"
-	switch missing := scale + 1 - (len(dst) - start); {
-	case scale == 0:
-		return dst
-	case scale > len(zeros) && missing > 0:
-		return strconv.AppendInt(append(dst, "e-"...), int64(scale), 10)
-	case missing > 0:
-		dst = slices.Insert(dst, start, []byte(zeros[:missing])...)
-	}
-	return slices.Insert(dst, len(dst)-scale, '.')
 }

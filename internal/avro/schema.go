@@ -8,6 +8,7 @@ package avro
 import (
 	"encoding/json"
 	"fmt"
+	"sync"
 
 	"github.com/hamba/avro/v2"
 
@@ -52,7 +53,13 @@ type Schema struct {
 	unit          unit // of an integer that is a time
 	decimal, uuid bool
 	scale         int
+
+	// types is set for the schema of a whole value.
+	types func() []byte
 }
+
+// Types describes the JSON that a [Converter] writes, as Kafka Connect's schemas do.
+func (s *Schema) Types() []byte { return s.types() }
 
 type field struct {
 	name   string
@@ -70,7 +77,9 @@ func parseSchema(texts ...string) (*Schema, error) {
 			return nil, fmt.Errorf("parse the schema: %w", err)
 		}
 	}
-	return compiler{}.compile(last), nil
+	s := compiler{}.compile(last)
+	s.types = sync.OnceValue(func() []byte { return describe(last) })
+	return s, nil
 }
 
 // withoutDefaults removes what written data never depends on. Registries hold
