@@ -3,9 +3,11 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/pg"
 )
 
@@ -15,21 +17,67 @@ type column struct {
 	Number int16
 	// Type has no length or scale: a cast to those would cut a value short, where an assignment refuses it.
 	Type, FullType string
-	// Category is pg_type's: S for strings, A for arrays.
+	// Category is pg_type's: S for strings, N for numbers, A for arrays.
 	Category string
+	// Scalar is pg_type's name for the type, or for that of an array's elements, such as int4. ScalarCategory is its category.
+	Scalar, ScalarCategory string
+	// Modifier is the length or the precision, as the catalog packs it, or -1.
+	Modifier int
 	// Defaulted columns have a value of their own for a row that gives none. Computed ones take no other.
 	Defaulted, Computed bool
 	// GuessesDates is set for dates and times while the order of day and month is just what the server came with.
 	GuessesDates bool
+
+	// format is how the user says that its values are written, and subject is its name in [Options.Learned].
+	format, subject string
+	// holds is the last declared type that it was found wide enough for.
+	holds *debezium.Type
 }
 
+func (c *column) isJSON() bool { return c.Scalar == "jsonb" || c.Scalar == "json" }
+
+func (c *column) isClock() bool { return c.Scalar == "time" || c.Scalar == "timetz" }
+
+func (c *column) isTimestamp() bool { return c.Scalar == "timestamp" || c.Scalar == "timestamptz" }
+
+// takesEmpty reports whether an empty string is a value for c, rather than NULL. Debezium has null for that.
+func (c *column) takesEmpty(d Dialect) bool {
+	return c.ScalarCategory == "S" || d == Debezium && (c.ScalarCategory == "E" || slices.Contains(typesWithEmpty, c.Scalar))
+}
+
+var typesWithEmpty = []string{"bit", "varbit", "xml", "ltree", "tsvector"}
+
+// bitLength is zero if the length varies.
+func (c *column) bitLength() int {
+	if c.Scalar != "bit" {
+		return 0
+	}
+	return max(c.Modifier, 0)
+}
+
+// scale returns how many digits follow the point in a numeric or in money, if that is fixed.
+func (c *column) scale() (digits int, fixed bool) {
+	if c.Scalar == "money" {
+		return 2, true // This is Debezium's default, whatever the currency.
+	}
+	// The modifier's lowest 11 bits, after a header, are the scale with a sign.
+	const header, signBit = 4, 1 << 10
+	bits := (c.Modifier - header) & (2*signBit - 1)
+	return (bits ^ signBit) - signBit, c.Modifier >= 0
+}
+
+// readColumns looks through a domain to its base, and through an array to its elements.
 func readColumns(ctx context.Context, db DB, name pg.Name) ([]column, error) {
 	rows, _ := db.Query(ctx, `
-		SELECT attname, attnum, format_type(coalesce(nullif(typbasetype, 0), t.oid), -1), format_type(atttypid, atttypmod), typcategory::text,
-			atthasdef OR attidentity <> '' OR typdefault IS NOT NULL, attgenerated <> '' OR attidentity = 'a',
-			typcategory = 'D' AND coalesce(nullif(typbasetype, 0), t.oid) NOT IN ('time'::regtype, 'timetz'::regtype)
+		SELECT attname, attnum, format_type(base.oid, -1), format_type(atttypid, atttypmod), t.typcategory::text,
+			scalar.typname::text, scalar.typcategory::text, greatest(atttypmod, t.typtypmod, element.typtypmod),
+			atthasdef OR attidentity <> '' OR t.typdefault IS NOT NULL, attgenerated <> '' OR attidentity = 'a',
+			t.typcategory = 'D' AND base.oid NOT IN ('time'::regtype, 'timetz'::regtype)
 				AND (SELECT source IN ('default', 'configuration file') FROM pg_settings WHERE name = 'DateStyle')
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+			JOIN pg_type base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+			JOIN pg_type element ON element.oid = CASE WHEN base.typcategory = 'A' AND base.typelem <> 0 THEN base.typelem ELSE base.oid END
+			JOIN pg_type scalar ON scalar.oid = coalesce(nullif(element.typbasetype, 0), element.oid)
 		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, name.SQL())
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[column])
 }

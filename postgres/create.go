@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/pg"
@@ -23,33 +25,25 @@ const (
 	growsComment = "nodup adds a column for each new field"
 )
 
-// ErrNewField is returned for a record with a field that a table from [CreateTable]
-// has no column for yet. Nothing was written: give that function the record, and try again.
+// ErrNewField is returned by [Table.Decide] for a record with a field that a table which nodup
+// created has no column for yet, or too narrow a one. Nothing was written: give [CreateTable] the record, and try again.
 var ErrNewField = errors.New("a field has no column yet")
 
-// CreateTable is [OpenTable] for a table that may not exist yet. It is then
-// created with the key as its primary key, and a column for each field of the
-// sample's rows: numeric, boolean or jsonb if all its values are such, otherwise text.
+// CreateTable is [OpenTable] with a sample of the records. A missing table is created with the key as its
+// primary key, and a column for each field of the sample's rows. That has the type which the record's
+// schema gives it; without one it is numeric, boolean or jsonb if all its values are such, and otherwise text.
 // A table that was created so gets the columns that it lacks.
 func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*Table, error) {
-	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err != nil {
 		return nil, err
 	}
-	var rows [][]byte
-	for i := range sample {
-		if sample[i].NeedsVerdict() {
-			rows = append(rows, rowOf(&sample[i]))
-		}
+	if err := t.findInstalledTypes(ctx, db); err != nil {
+		return nil, err
 	}
+	rows := t.sampleOf(sample)
 	if !exists {
-		for _, n := range t.named {
-			if !isColumnName(n.columnName()) {
-				return nil, fmt.Errorf("PostgreSQL allows no column the name %q; give it another with --column COLUMN=%s", n.columnName(), n.field)
-			}
-		}
-		if err := pg.Ensure(ctx, db, t.name, t.creation(rows)); err != nil {
+		if err := t.create(ctx, db, rows); err != nil {
 			return nil, err
 		}
 	}
@@ -57,85 +51,137 @@ func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*
 	if err := t.inspect(ctx, db); err != nil {
 		return nil, err
 	}
-	added := t.newColumns(rows)
-	if added == nil {
-		return OpenTable(ctx, db, o)
+	if changes := strings.Join(t.alterations(rows), ", "); changes != "" {
+		if _, err := db.Exec(ctx, "ALTER TABLE "+t.name.SQL()+" "+changes); err != nil {
+			return nil, fmt.Errorf("alter %s with %s: %w", t.name, changes, err)
+		}
+		if exists {
+			t.Log.Info(fmt.Sprintf("altered %s: %s", t.name, strings.ReplaceAll(changes, " IF NOT EXISTS", "")))
+		}
 	}
-	if _, err := db.Exec(ctx, "ALTER TABLE "+t.name.SQL()+" ADD IF NOT EXISTS "+strings.Join(added, ", ADD IF NOT EXISTS ")); err != nil {
-		return nil, fmt.Errorf("add the columns %s to %s: %w", strings.Join(added, ", "), t.name, err)
-	}
-	if exists {
-		t.Log.Info(fmt.Sprintf("added to %s the columns %s", t.name, strings.Join(added, ", ")))
-	}
-	return OpenTable(ctx, db, o)
+	return OpenExistingTable(ctx, db, t.Options)
 }
 
-// creation makes a table with just the named columns.
-func (t *Table) creation(rows [][]byte) string {
-	kinds := make([]string, len(t.named))
+func (t *Table) findInstalledTypes(ctx context.Context, db DB) error {
+	names := slices.Collect(maps.Values(extensionTypes))
+	return db.QueryRow(ctx, `SELECT ARRAY(SELECT name FROM unnest($1::text[]) AS name WHERE to_regtype(name) IS NOT NULL)`, names).Scan(&t.installedTypes)
+}
+
+// sampleOf returns the rows of events, with no cells.
+func (t *Table) sampleOf(events []nodup.Event) (rows []*row) {
+	for i := range events {
+		e := &events[i]
+		if !e.NeedsVerdict() {
+			continue
+		}
+		if o, err := t.originOf(e); err == nil {
+			rows = append(rows, &row{Event: e, json: rowOf(e), origin: o})
+		}
+	}
+	return rows
+}
+
+// create makes a table with just the named columns.
+func (t *Table) create(ctx context.Context, db DB, rows []*row) error {
+	var definitions, key []string
+	for i, sqlType := range t.namedTypes(rows) {
+		name := t.named[i].columnName()
+		if !isColumnName(name) {
+			return fmt.Errorf("PostgreSQL allows no column the name %q; give it another with --column COLUMN=%s", name, t.named[i].field)
+		}
+		definitions = append(definitions, pg.Quote(name)+" "+sqlType)
+		if i < t.key.Len() {
+			key = append(key, pg.Quote(name))
+		}
+	}
+	if key != nil {
+		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
+	}
+	if slices.ContainsFunc(rows, func(r *row) bool { return r.origin.dialect == Debezium && r.origin.types == nil }) {
+		t.Log.Warn(fmt.Sprintf("the changes have no schemas, so %s cannot get the source's types, and keeps any dates and decimals as Debezium encodes them; "+
+			"to have them decoded, create the table yourself, or have Debezium send schemas", t.name))
+	}
+	return pg.Ensure(ctx, db, t.name, fmt.Sprintf("CREATE TABLE %s (%s); COMMENT ON TABLE %[1]s IS '%[3]s'", t.name.SQL(), strings.Join(definitions, ", "), growsComment))
+}
+
+// namedTypes returns the types that rows want the named columns to have.
+func (t *Table) namedTypes(rows []*row) []string {
+	types := make([]string, len(t.named))
 	var record identity.Record
-	for _, json := range rows {
-		if record.ReadJSON(t.selector, json) == nil {
-			for i := range kinds {
-				kinds[i] = widen(kinds[i], record.Raw(i))
+	for _, r := range rows {
+		if record.ReadJSON(t.selector, r.json) != nil {
+			continue
+		}
+		for i, n := range t.named {
+			declared := r.origin.typeOfField(n.field)
+			own := t.typeFor(declared, record.Raw(i))
+			// Text compares as identities do, and takes an absent part.
+			if i < t.key.Len() && (n.field.Optional() || !isKeyType(own, declared)) {
+				own = "text"
 			}
+			types[i] = mergeTypes(types[i], own)
 		}
 	}
-	var columns, key []string
 	for i, n := range t.named {
-		name, isKey := pg.Quote(n.columnName()), i < t.key.Len()
+		types[i] = cmp.Or(types[i], "text")
 		if n.whole {
-			kinds[i] = "jsonb"
-		} else if isKey && (kinds[i] != "numeric" || n.field.Optional()) {
-			kinds[i] = "text" // which compares as identities do, and takes an absent part
-		}
-		if columns = append(columns, name+" "+cmp.Or(kinds[i], "text")); isKey {
-			key = append(key, name)
+			types[i] = "jsonb"
 		}
 	}
-	return fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s)); COMMENT ON TABLE %[1]s IS '%[4]s'",
-		t.name.SQL(), strings.Join(columns, ", "), strings.Join(key, ", "), growsComment)
+	return types
 }
 
-// widen returns the type that takes a value as well. It is empty while all are null.
-func widen(kind string, raw []byte) string {
-	if raw == nil || raw[0] == 'n' {
-		return kind
+func isKeyType(sqlType string, declared *debezium.Type) bool {
+	if declared == nil {
+		return sqlType == "numeric" || sqlType == ""
 	}
-	own := cmp.Or(map[byte]string{'"': "text", 't': "boolean", 'f': "boolean", '{': "jsonb", '[': "jsonb"}[raw[0]], "numeric")
-	if kind != "" && kind != own {
-		return "text"
-	}
-	return own
+	return declared.Kind < debezium.XML && sqlType != "jsonb"
 }
 
-// newColumns defines those that rows need. It leaves out a row that would take the table over its limit.
-func (t *Table) newColumns(rows [][]byte) (definitions []string) {
+// alterations returns the clauses of ALTER TABLE that rows need. It leaves out a row that would take the table over its limit.
+func (t *Table) alterations(rows []*row) (clauses []string) {
 	if !t.grows {
 		return nil
 	}
 	d := design{mapping: *t.mapping, places: map[string]int{}}
 	d.columns = slices.Clone(t.columns)
 	var record identity.Record
-	for _, json := range rows {
-		if record.ReadJSON(t.selector, json) != nil {
+	for _, r := range rows {
+		if record.ReadJSON(t.selector, r.json) != nil {
 			continue
 		}
-		if before := len(d.columns); !d.place(json) {
+		if before := len(d.columns); !d.place(r.json) {
 			d.columns = d.columns[:before]
 			clear(d.places)
 			continue
 		}
-		for member, raw := range jsonscan.Members(json) {
+		for i, n := range t.named {
+			d.widen(n.index, r.origin.typeOfField(n.field), record.Raw(i))
+		}
+		for member, raw := range jsonscan.Members(r.json) {
+			declared := r.origin.types.Field(member)
 			if c := d.placeOf(member); c >= len(t.columns) {
-				d.columns[c].Type = widen(d.columns[c].Type, raw)
+				d.columns[c].FullType = mergeTypes(d.columns[c].FullType, t.typeFor(declared, raw))
+			} else if c != unplaced {
+				d.widen(c, declared, raw)
 			}
 		}
 	}
-	for _, c := range d.columns[len(t.columns):] {
-		definitions = append(definitions, pg.Quote(c.Name)+" "+cmp.Or(c.Type, "text"))
+	for i, c := range d.columns {
+		if i >= len(t.columns) {
+			clauses = append(clauses, "ADD IF NOT EXISTS "+pg.Quote(c.Name)+" "+cmp.Or(c.FullType, "text"))
+		} else if c.FullType != t.columns[i].FullType {
+			clauses = append(clauses, "ALTER "+pg.Quote(c.Name)+" TYPE "+c.FullType)
+		}
 	}
-	return definitions
+	return clauses
+}
+
+// widen makes room in a column that exists for a value of a declared type.
+func (d *design) widen(index int, declared *debezium.Type, raw []byte) {
+	if c := &d.columns[index]; declared != nil {
+		c.FullType = cmp.Or(c.widerType(declared, raw), c.FullType)
+	}
 }
 
 // A design is a table's mapping as it will be.

@@ -79,7 +79,7 @@ func (k *Keys) Respell(ctx context.Context, events []nodup.Event) error {
 		if !events[i].NeedsVerdict() {
 			continue
 		}
-		r := &row{Event: &events[i], cells: make([]cell, len(t.columns))}
+		r := &row{Event: &events[i], json: rowOf(&events[i]), cells: make([]cell, len(t.columns))}
 		if err := k.fill(r, &text); err != nil {
 			r.Verdict, r.Err = nodup.Invalid, err
 		} else {
@@ -91,14 +91,20 @@ func (k *Keys) Respell(ctx context.Context, events []nodup.Event) error {
 
 // fill is laxer than [Table.fillKey], as the table may be another tool's.
 func (k *Keys) fill(r *row, text *[]byte) (err error) {
+	if r.origin, err = k.table.originOf(r.Event); err != nil {
+		return err
+	}
 	rest := r.Key
-	for _, c := range k.table.keyColumns {
+	for i, c := range k.table.keyColumns {
 		var part []byte
 		if part, rest, err = nodup.CutKeyPart(room(text), rest); err != nil {
 			return err
 		}
-		if len(part) > 0 {
-			r.cells[c].text = k.table.spell(&k.table.columns[c], keep(text, part))
+		if len(part) == 0 {
+			continue
+		}
+		if r.cells[c], err = k.table.convertKey(r, i, keep(text, part), text); err != nil {
+			return err
 		}
 	}
 	if len(rest) > 0 {

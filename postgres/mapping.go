@@ -58,6 +58,11 @@ func newMapping(o Options) (m *mapping, err error) {
 			return nil, fmt.Errorf("--column %s: %w", text, err)
 		}
 	}
+	for _, text := range o.Formats {
+		if _, _, err := cutFormat(text); err != nil {
+			return nil, err
+		}
+	}
 	m.selector = identity.SelectJSON(m.fields())
 	return m, nil
 }
@@ -89,7 +94,7 @@ func (m *mapping) name(text string) (err error) {
 			return nil
 		}
 	}
-	if slices.ContainsFunc(n.field.Alternatives(), func(a identity.Alternative) bool { return a.Source != identity.Payload }) {
+	if hasEnvelopePart(n.field) {
 		return errors.New("a message's key or header can fill a column only as a part of --key")
 	}
 	m.named, m.whole = append(m.named, n), m.whole || n.whole

@@ -2,10 +2,13 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/jsonscan"
 )
@@ -14,6 +17,7 @@ import (
 type row struct {
 	*nodup.Event
 	json  []byte
+	origin origin
 	cells []cell // by column
 	fault error  // if it needs no database to refuse it
 	// stored is the key in the table's spelling, once respell has given it.
@@ -25,6 +29,8 @@ type cell struct {
 	given bool   // even as null
 	// unchanged marks Debezium's stand-in for a large value that an update left as it was.
 	unchanged bool
+	// partial marks a whole record that has such a stand-in among its members.
+	partial bool
 }
 
 func (r *row) deletes() bool { return r.Change != nil && r.Change.Delete }
@@ -52,68 +58,130 @@ func (t *Table) rows(events []nodup.Event) []*row {
 		}
 		r := &all[i]
 		r.Event, r.json, r.cells = &events[i], rowOf(&events[i]), cells[i*len(t.columns):][:len(t.columns)]
-		if r.fault = t.fillKey(r, &text); r.fault == nil && !r.deletes() {
-			r.fault = t.fill(r, &record, &text)
-		}
-		if r.fault == nil {
-			r.fault = t.checkDates(r)
-		}
+		r.fault = t.fillRow(r, &record, &text)
 		rows = append(rows, r)
+	}
+	// Later rows may have shown how to read a value that was in doubt.
+	for _, r := range rows {
+		if _, inDoubt := errors.AsType[undecided](r.fault); inDoubt {
+			clear(r.cells)
+			r.fault = t.fillRow(r, &record, &text)
+		}
 	}
 	return rows
 }
 
+func (t *Table) fillRow(r *row, record *identity.Record, text *[]byte) error {
+	inDoubt := t.fillKey(r, text)
+	if _, goesOn := errors.AsType[undecided](inDoubt); inDoubt != nil && !goesOn {
+		return inDoubt
+	}
+	if !r.deletes() {
+		if err := t.fill(r, record, text); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(inDoubt, t.checkDates(r))
+}
+
 // fillKey gives the index the very text that the identity is made of, and never NULL, which it would not find twice.
 func (t *Table) fillKey(r *row, text *[]byte) (err error) {
+	if r.origin, err = t.originOf(r.Event); err != nil {
+		return err
+	}
 	rest := r.Key
-	for _, c := range t.keyColumns {
+	for i, index := range t.keyColumns {
 		var part []byte
 		if part, rest, err = nodup.CutKeyPart(room(text), rest); err != nil {
 			return err
 		}
-		column := &t.columns[c]
-		if column.FullType == "numeric" && !isCanonical(part) {
-			return fmt.Errorf("the key %.48q is not plainly a number, and column %q is numeric", part, column.Name)
+		c := &t.columns[index]
+		if c.FullType == "numeric" && !isCanonical(part) && !t.decodesKey(r, c, part) {
+			return fmt.Errorf("the key %.48q is not plainly a number, and column %q is numeric", part, c.Name)
 		}
-		if part = keep(text, part); column.Type == "bytea" && t.Dialect == Debezium {
-			part = fromBase64(part)
+		if r.cells[index], err = t.convertKey(r, i, keep(text, part), text); err != nil {
+			return err
 		}
-		r.cells[c] = cell{text: t.spell(column, part), given: true}
 	}
 	return nil
 }
 
+// decodesKey reports whether a key's part may be written in another way than its column reads it.
+func (t *Table) decodesKey(r *row, c *column, part []byte) bool {
+	if c.ScalarCategory == "S" || len(part) == 0 {
+		return false
+	}
+	if r.origin.types != nil {
+		return true
+	}
+	guessed := t.grows && c.FullType == "numeric" && part[0] != '{'
+	return c.Scalar == "bytea" && t.Dialect.hasBase64() || c.isClock() || r.origin.dialect == Debezium && !guessed && !slices.Contains(plainKeyTypes, c.Scalar)
+}
+
+// plainKeyTypes are written alike in every dialect.
+var plainKeyTypes = []string{"int2", "int4", "int8", "uuid"}
+
+func (t *Table) convertKey(r *row, field int, part []byte, text *[]byte) (cell, error) {
+	n := &t.named[field]
+	c := &t.columns[n.index]
+	if t.decodesKey(r, c, part) {
+		converted, err := t.convert(value{t.keyValue(r, field, part), r.origin.typeOfField(n.field), c, &r.origin}, text)
+		if err != nil || converted.text != nil {
+			return converted, err
+		}
+		return cell{}, fmt.Errorf("the key %.48q is no value for column %q", part, c.Name)
+	}
+	spelt, err := t.spell(c, part[:len(part):len(part)])
+	if err != nil {
+		return cell{}, fmt.Errorf("for column %q, %w", c.Name, err)
+	}
+	return cell{text: spelt, given: true}, nil
+}
+
+// fill goes on past a value that is in doubt, since the row's others may show how to read it.
 func (t *Table) fill(r *row, record *identity.Record, text *[]byte) error {
 	if ok, err := t.read(record, r.json); err != nil {
 		return err
 	} else if !ok && len(t.named) == t.key.Len() {
 		return errNoObject
 	}
-	for i := t.key.Len(); i < len(t.named); i++ {
-		n, raw := &t.named[i], r.json
-		if !n.whole {
-			raw = firstValue(record, i, r.json)
+	var inDoubt error
+	set := func(index int, raw []byte, declared *debezium.Type) (err error) {
+		r.cells[index], err = t.convert(value{raw, declared, &t.columns[index], &r.origin}, text)
+		if _, goesOn := errors.AsType[undecided](err); goesOn {
+			inDoubt = cmp.Or(inDoubt, err)
+			return nil
 		}
-		if err := t.checkGuess(n.index, raw); err != nil {
+		return err
+	}
+
+	for i := t.key.Len(); i < len(t.named); i++ {
+		n := &t.named[i]
+		var err error
+		if n.whole {
+			err = set(n.index, r.json, nil)
+			r.cells[n.index].partial = t.KeepLast && hasPlaceholder(r.json)
+		} else {
+			err = set(n.index, firstValue(record, i, r.json), r.origin.typeOfField(n.field))
+		}
+		if err != nil {
 			return err
 		}
-		r.cells[n.index] = t.convert(n.index, raw, text)
 	}
 	for i, m := range t.members.known {
+		var err error
 		switch raw := record.Raw(len(t.named) + i); {
 		case raw == nil || m.column == unplaced:
 		case r.cells[m.column].given:
-			if err := t.leaveOut(m.name); err != nil {
-				return err
-			}
+			err = t.leaveOut(m.name)
 		default:
-			if err := t.checkGuess(m.column, raw); err != nil {
-				return err
-			}
-			r.cells[m.column] = t.convert(m.column, raw, text)
+			err = set(m.column, raw, r.origin.types.Field(m.name))
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return nil
+	return inDoubt
 }
 
 // firstValue prefers an alternative that is present to one that is null or empty.

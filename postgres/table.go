@@ -12,7 +12,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/pg"
 	"example.com/nodup/internal/timestamp"
 )
@@ -41,6 +43,12 @@ type Options struct {
 	// Dialect is what wrote the records. TimeFormat, as --time-format spells it, is tried first on dates and times that are not numbers.
 	Dialect    Dialect
 	TimeFormat string
+	// Formats are of the form "column=format", for values that could be read in several ways: s, ms, us, ns or days
+	// for numbers that are times, base64 or hex for bytes, base64 or digits for decimals. The column * is each other one of timestamps.
+	Formats []string
+	// Learned gains the formats that values have shown, so that a column keeps one unit. Keep
+	// it to carry those over to a later table. Tables that share it must not be used at the same time. It may be nil.
+	Learned map[string]string
 	// StopAtInvalid has Decide write nothing after an event that it finds Invalid.
 	StopAtInvalid bool
 	// Log is told of fields that have no column. Nil means [slog.Default].
@@ -62,14 +70,42 @@ type Table struct {
 
 	timeFormat timestamp.Format
 
-	mu      sync.Mutex
-	members members
+	// installedTypes are those of extensions that the database has. They are known only while a table is created or altered.
+	installedTypes []string
+	// created is set if nodup created the table.
+	created bool
+	// isBlank is set if nodup created the table with no record at hand, and it had no rows when it was opened.
+	isBlank bool
+	// grown is the table as Insert has since found it, with more columns.
+	grown atomic.Pointer[Table]
+
+	// mu guards what converting rows uses.
+	mu        sync.Mutex
+	members   members
+	schemas   debezium.Cache
+	scanner   jsonscan.Scanner
+	keyRecord identity.Record
+
 	// wary is how many large batches must be all new before the next is copied directly, and misses how often that has failed.
 	wary, misses atomic.Int32
 }
 
 // OpenTable looks at the table's columns, and refuses it unless a unique index matches the key.
+// A missing table is created, and [Table.Insert] then gives it a column for each field.
 func OpenTable(ctx context.Context, db DB, o Options) (*Table, error) {
+	t, err := OpenExistingTable(ctx, db, o)
+	if errors.Is(err, ErrNoTable) {
+		t, err = CreateTable(ctx, db, o, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.isBlank, err = t.checkBlank(ctx, db)
+	return t, err
+}
+
+// OpenExistingTable is [OpenTable], but returns [ErrNoTable] for a missing table.
+func OpenExistingTable(ctx context.Context, db DB, o Options) (*Table, error) {
 	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err == nil && !exists {
@@ -83,6 +119,9 @@ func OpenTable(ctx context.Context, db DB, o Options) (*Table, error) {
 
 func resolve(ctx context.Context, db DB, o Options) (t *Table, exists bool, err error) {
 	o.Log = cmp.Or(o.Log, slog.Default())
+	if o.Learned == nil {
+		o.Learned = map[string]string{}
+	}
 	t = &Table{Options: o}
 	if t.timeFormat, err = timestamp.ParseFormat(o.TimeFormat); err != nil {
 		return nil, false, err
@@ -100,6 +139,7 @@ func (t *Table) findColumns(ctx context.Context, db DB) (err error) {
 	if err := t.bind(); err != nil {
 		return fmt.Errorf("table %s %w", t.name, err)
 	}
+	t.applyFormats()
 	return nil
 }
 
@@ -108,8 +148,9 @@ func (t *Table) inspect(ctx context.Context, db DB) error {
 	if err := t.findColumns(ctx, db); err != nil {
 		return err
 	}
-	err := db.QueryRow(ctx, `SELECT strpos(coalesce(obj_description($1::text::regclass, 'pg_class'), ''), $2) > 0 AND NOT $3`,
-		t.name.SQL(), growsComment, t.whole).Scan(&t.grows)
+	err := db.QueryRow(ctx, `SELECT strpos(coalesce(obj_description($1::text::regclass, 'pg_class'), ''), $2) > 0`,
+		t.name.SQL(), growsComment).Scan(&t.created)
+	t.grows = t.created && !t.whole
 	if err != nil || t.Append {
 		return err
 	}
@@ -135,6 +176,8 @@ func (t *Table) open(ctx context.Context, db DB) (err error) {
 
 // Insert adds a JSON record in tx, and its message if there is an outbox, unless
 // the table has a row with its key. A record that is refused leaves tx usable.
+//
+// In a table that nodup created, a new field gets its column in tx, which locks the table until tx ends.
 func (t *Table) Insert(ctx context.Context, tx pgx.Tx, record []byte) (inserted bool, err error) {
 	var r identity.Record
 	if err := r.ReadJSON(t.selector, record); err != nil {
@@ -144,7 +187,7 @@ func (t *Table) Insert(ctx context.Context, tx pgx.Tx, record []byte) (inserted 
 	if events[0].Key, err = t.key.AppendKey(nil, &r); err != nil {
 		return false, err
 	}
-	err = cmp.Or(t.Decide(ctx, tx, events), events[0].Err)
+	err = cmp.Or(t.growAndDecide(ctx, tx, events), events[0].Err)
 	return err == nil && events[0].Verdict == nodup.Unique, err
 }
 
@@ -157,13 +200,7 @@ func (t *Table) Insert(ctx context.Context, tx pgx.Tx, record []byte) (inserted 
 func (t *Table) Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error {
 	tx = pg.UnpreparedTx(tx)
 	rows := t.rows(events)
-	var wide [][]byte
-	for _, r := range rows {
-		if errors.Is(r.fault, errNoColumn) {
-			wide = append(wide, r.json)
-		}
-	}
-	if wide != nil && t.newColumns(wide) != nil {
+	if t.isOutgrownBy(rows) {
 		return fmt.Errorf("%s: %w", t.name, ErrNewField)
 	}
 	err := t.write(ctx, tx, rows, true)
@@ -171,6 +208,30 @@ func (t *Table) Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) err
 		return nil
 	}
 	return err
+}
+
+func (t *Table) isOutgrownBy(rows []*row) bool {
+	var wide []*row
+	for _, r := range rows {
+		if errors.Is(r.fault, errNoColumn) || errors.Is(r.fault, errTooNarrow) {
+			wide = append(wide, r)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return wide != nil && t.alterations(wide) != nil
+}
+
+// A rowFault is the fault of one of the rows that were being written, which the database did not find.
+type rowFault struct{ error }
+
+func (f rowFault) Unwrap() error { return f.error }
+
+func refusalIn(err error) error {
+	if fault, ok := errors.AsType[rowFault](err); ok {
+		return fault.error
+	}
+	return pg.RowRefusal(err)
 }
 
 var errStopped = errors.New("stopped at an invalid event")
@@ -218,7 +279,7 @@ func (t *Table) attempt(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) 
 		err = w.addEntries(ctx, rows)
 	}
 	end := "RELEASE nodup"
-	if refusal = pg.RowRefusal(err); refusal != nil {
+	if refusal = refusalIn(err); refusal != nil {
 		end = "ROLLBACK TO nodup; RELEASE nodup"
 	} else if err != nil {
 		return nil, fmt.Errorf("write to %s: %w", t.name, err)

@@ -8,12 +8,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/timestamp"
 )
 
 // A Dialect is what wrote the records, which says how they spell the values that JSON has no type for.
@@ -26,112 +23,263 @@ const (
 	CSV
 	// Avro has bytes in base64.
 	Avro
-	// Debezium has JSON as text, bytes in base64, and intervals in microseconds.
+	// Debezium has JSON as text and bytes in base64. A value whose type the change
+	// does not give is read as Debezium writes its column's type by default.
 	Debezium
+	// Flink has JSON as text and bytes in base64.
+	Flink
 )
 
-// Debezium's stand-in for a large value that an update left as it was, as text and in base64.
-const (
-	unchangedValue = `"__debezium_unavailable_value"`
-	unchangedBytes = `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`
-)
+func (d Dialect) hasJSONAsText() bool { return d == CSV || d == Debezium || d == Flink }
 
-func isUnchanged(raw []byte) bool {
-	switch string(raw) {
-	case unchangedValue, unchangedBytes, "[" + unchangedValue + "]":
-		return true
+func (d Dialect) hasBase64() bool { return d == Avro || d == Debezium || d == Flink }
+
+// A value is a piece of a record, on its way into a column or into an element of it.
+type value struct {
+	raw []byte // as JSON
+	// declared is its type, if the record has a schema.
+	declared *debezium.Type
+	column   *column
+	*origin
+}
+
+func (v *value) isQuoted() bool { return v.raw[0] == '"' }
+
+func (v *value) isNumber() bool { return v.raw[0] == '-' || '0' <= v.raw[0] && v.raw[0] <= '9' }
+
+func (v *value) kind() debezium.Kind {
+	if v.declared == nil {
+		return debezium.Unknown
 	}
-	return false
+	return v.declared.Kind
 }
 
 // convert gives the text from which PostgreSQL reads a JSON value into a column. No number passes through a float.
-func (t *Table) convert(index int, raw []byte, text *[]byte) cell {
-	if raw == nil || string(raw) == "null" {
-		return cell{given: raw != nil}
+func (t *Table) convert(v value, text *[]byte) (cell, error) {
+	if v.raw == nil {
+		return cell{}, nil
 	}
-	c, converted := &t.columns[index], cell{given: true, unchanged: isUnchanged(raw)}
-	holdsJSON := (t.Dialect == CSV || t.Dialect == Debezium) && !converted.unchanged
-	switch isJSON := c.Type == "jsonb" || c.Type == "json"; {
-	case raw[0] == '"' && c.Type == "bytea" && (t.Dialect == Avro || t.Dialect == Debezium):
-		converted.text = fromBase64(jsonscan.AppendUnquoted(nil, raw))
-	case raw[0] == '"' && (!isJSON || holdsJSON):
-		if len(raw) > len(`""`) || c.Category == "S" {
-			converted.text = t.spell(c, keep(text, jsonscan.AppendUnquoted(room(text), raw)))
+	if t.KeepLast && debezium.IsPlaceholder(v.raw) {
+		return cell{given: true, unchanged: true}, nil
+	}
+	if t.grows && v.declared != nil && v.column.widerType(v.declared, v.raw) != "" {
+		return cell{}, errTooNarrow
+	}
+	if v.raw[0] == 'n' {
+		return cell{given: true}, nil
+	}
+	if err := t.checkGuess(&v); err != nil {
+		return cell{}, err
+	}
+
+	var converted []byte
+	var err error
+	switch {
+	case v.column.Category != "A":
+		converted, err = t.appendScalar(room(text), &v)
+	case v.raw[0] == '[':
+		converted, err = t.appendArray(room(text), v)
+	case string(v.raw) != `""`:
+		converted = appendPlain(room(text), v.raw)
+	}
+	if err != nil {
+		return cell{}, fmt.Errorf("for column %q, %w", v.column.Name, err)
+	}
+	if converted == nil {
+		return cell{given: true}, nil
+	}
+	return cell{text: keep(text, converted), given: true}, nil
+}
+
+// appendPlain appends a string's text, or any other JSON as it is.
+func appendPlain(dst, raw []byte) []byte {
+	if raw[0] == '"' {
+		return jsonscan.AppendUnquoted(dst, raw)
+	}
+	return append(dst, raw...)
+}
+
+// appendScalar is given an empty dst that is not nil, and returns nil for NULL.
+func (t *Table) appendScalar(dst []byte, v *value) (_ []byte, err error) {
+	c := v.column
+	switch {
+	case c.isJSON():
+		return appendJSON(dst, v)
+	case c.Scalar == "bytea":
+		return appendBytes(dst, v)
+	case c.Scalar == "hstore":
+		return appendHstore(dst, v.raw), nil
+	case string(v.raw) == `""` && !c.takesEmpty(v.dialect):
+		return nil, nil
+	}
+
+	kind, err := t.typeOf(v)
+	switch {
+	case err != nil:
+		return nil, err
+	case kind == nil:
+		return t.spell(c, appendPlain(dst, v.raw))
+	case kind.Kind >= debezium.Array:
+		return kind.AppendJSON(dst, v.raw)
+	}
+	if dst, err = kind.AppendText(dst, v.raw); err != nil {
+		return nil, explainDecimal(err)
+	}
+	if kind.Kind.IsTemporal() && !v.isQuoted() {
+		return dst, nil
+	}
+	return t.spell(c, dst)
+}
+
+func appendJSON(dst []byte, v *value) ([]byte, error) {
+	kind := v.kind()
+	isText := kind == debezium.JSON || v.dialect.hasJSONAsText() && (kind == debezium.Unknown || kind == debezium.String)
+	switch {
+	case !isText || !v.isQuoted():
+		return v.declared.AppendJSON(dst, v.raw)
+	case string(v.raw) == `""`:
+		return nil, nil
+	}
+	return jsonscan.AppendUnquoted(dst, v.raw), nil
+}
+
+// appendBytes takes as it stands a text that is not in the encoding that its dialect has for bytes.
+func appendBytes(dst []byte, v *value) ([]byte, error) {
+	raw := v.raw
+	if raw[0] == '{' && v.dialect == Debezium {
+		raw = memberOr(raw, "wkb")
+	}
+	text := appendPlain([]byte{}, raw)
+	format := v.column.format
+	if raw[0] != '"' || format == "" && !v.dialect.hasBase64() {
+		return appendUnlessEmpty(dst, text), nil
+	}
+
+	fromHex, notHex := hex.AppendDecode(nil, text)
+	fromBase64, notBase64 := base64.StdEncoding.AppendDecode(nil, text)
+	// Debezium calls bytes a string if binary.handling.mode is either of these.
+	mayBeHex := format == "" && notHex == nil && v.dialect == Debezium && v.kind() == debezium.String && len(text) > 0
+	switch {
+	case format == hexFormat && notHex != nil, format == base64Format && notBase64 != nil:
+		return nil, fmt.Errorf("%.48s is not %s", raw, format)
+	case mayBeHex && notBase64 == nil:
+		return nil, fmt.Errorf("%.48s may be hex or base64; %s", raw, sayWhich(v.column, hexFormat, base64Format))
+	case format == hexFormat || mayBeHex:
+		text = fromHex
+	case notBase64 == nil:
+		text = fromBase64
+	}
+	return hex.AppendEncode(append(dst, `\x`...), text), nil
+}
+
+func appendUnlessEmpty(dst, text []byte) []byte {
+	if len(text) == 0 {
+		return nil
+	}
+	return append(dst, text...)
+}
+
+// memberOr returns a member of an object, or else the object.
+func memberOr(object []byte, name string) []byte {
+	for member, raw := range jsonscan.Members(object) {
+		if member == name {
+			return raw
 		}
-	case raw[0] == '[' && c.Category == "A":
-		converted.text = []byte(arrayLiteral(raw, strings.HasPrefix(c.Type, "json")))
-	default:
-		converted.text = t.spell(c, raw)
 	}
-	return converted
+	return object
 }
 
-// fromBase64 spells bytes for a bytea column. What is not base64 is taken as it stands.
-func fromBase64(text []byte) []byte {
-	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
-		text = decoded
+// appendHstore takes an object, also as JSON text, or hstore's own notation.
+func appendHstore(dst, raw []byte) []byte {
+	object := appendPlain(nil, raw)
+	if len(object) == 0 || object[0] != '{' || !json.Valid(object) {
+		return appendUnlessEmpty(dst, object)
 	}
-	return hex.AppendEncode([]byte(`\x`), text)
+	separator := ""
+	for name, member := range jsonscan.Members(object) {
+		dst = appendInQuotes(append(dst, separator...), []byte(name))
+		dst = append(dst, "=>"...)
+		if member[0] == 'n' {
+			dst = append(dst, "NULL"...)
+		} else {
+			dst = appendInQuotes(dst, appendPlain(nil, member))
+		}
+		separator = ","
+	}
+	return dst
 }
 
-// spell rewrites the numbers and times that PostgreSQL would refuse or misread.
-func (t *Table) spell(c *column, text []byte) []byte {
-	switch c.Type {
-	case "smallint", "integer", "bigint":
-		if bytes.IndexByte(text, '.') >= 0 || bytes.IndexByte(text, 'e') >= 0 || bytes.IndexByte(text, 'E') >= 0 {
-			if plain, ok := canonical(text); ok {
-				return plain
+func (t *Table) appendArray(dst []byte, array value) (_ []byte, err error) {
+	element := array
+	element.declared = nil
+	if array.declared != nil {
+		element.declared = array.declared.Element
+	}
+	text := []byte{}
+	dst = append(dst, '{')
+	start := len(dst)
+	for _, raw := range t.scanner.Items(array.raw) {
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		element.raw = raw
+		if raw[0] == '[' && !array.column.isJSON() {
+			if dst, err = t.appendArray(dst, element); err != nil {
+				return nil, err
+			}
+			continue
+		}
+
+		var converted []byte
+		if raw[0] != 'n' {
+			if converted, err = t.appendScalar(text[:0], &element); err != nil {
+				return nil, err
 			}
 		}
-	case "interval":
-		if _, number := jsonscan.ParseDecimal(text); number && t.Dialect == Debezium {
-			return fmt.Appendf(nil, "%s microseconds", text)
+		if converted == nil {
+			dst = append(dst, "NULL"...)
+			continue
+		}
+		dst = appendInQuotes(dst, converted)
+		text = converted
+	}
+	return append(dst, '}'), nil
+}
+
+// appendInQuotes appends text as an array or an hstore has it.
+func appendInQuotes(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for _, b := range text {
+		if b == '"' || b == '\\' {
+			dst = append(dst, '\\')
+		}
+		dst = append(dst, b)
+	}
+	return append(dst, '"')
+}
+
+// spell rewrites the numbers and times that PostgreSQL would refuse or misread. It may overwrite text.
+func (t *Table) spell(c *column, text []byte) ([]byte, error) {
+	switch c.Scalar {
+	case "int2", "int4", "int8":
+		if bytes.ContainsAny(text, ".eE") {
+			if plain, ok := canonical(text); ok {
+				return plain, nil
+			}
+		}
+	case "bit", "varbit":
+		if digit, ok := bitOf[string(text)]; ok {
+			return append(text[:0], digit), nil
 		}
 	case "date":
-		// Debezium and Avro count days from 1970. A spreadsheet counts them from 1900.
-		if days, err := strconv.Atoi(string(text)); err == nil && -100_000 < days && days < 100_000 && t.Dialect != CSV {
-			return time.Unix(0, 0).UTC().AddDate(0, 0, days).AppendFormat(nil, time.DateOnly)
-		}
-		if at, ok := t.byLayout(text); ok && at.Equal(at.Truncate(24*time.Hour)) {
-			return at.AppendFormat(nil, time.DateOnly)
-		}
-	case "timestamp without time zone", "timestamp with time zone":
-		// PostgreSQL would ignore an offset in the first, and read a time without one into the second in its own zone.
-		if at, ok := t.byLayout(text); ok {
-			return at.AppendFormat(nil, time.RFC3339Nano)
-		}
-		_, epoch := jsonscan.ParseDecimal(text)
-		at, err := timestamp.Format{}.Parse(text)
-		// An epoch's unit goes by its size, which tells nothing near 1970.
-		if err == nil && (!epoch || 1973 < at.Year() && at.Year() < 2200 || at.Unix() == 0) {
-			return at.UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339Nano)
-		}
+		return t.spellDate(c, text)
+	case "timestamp", "timestamptz":
+		return t.spellTimestamp(c, text)
 	}
-	return text
+	return text, nil
 }
 
-// byLayout leaves numbers alone, as the unit of one field says nothing of the next.
-func (t *Table) byLayout(text []byte) (at time.Time, ok bool) {
-	if t.TimeFormat == "" {
-		return at, false
-	}
-	_, number := jsonscan.ParseDecimal(bytes.TrimSpace(text))
-	at, err := t.timeFormat.Parse(text)
-	return at.UTC(), err == nil && !number
-}
-
-var dayOrMonthFirst = regexp.MustCompile(`^\s*\d\d?[-/.]\d\d?[-/.]\d\d`)
-
-// checkDates refuses 01/02/2024 unless someone has said which is the day. It refuses
-// 01/13/2024 too: that a date can be read only one way does not show that it was meant so.
-func (t *Table) checkDates(r *row) error {
-	for i := range t.columns {
-		if c, text := &t.columns[i], r.cells[i].text; c.GuessesDates && dayOrMonthFirst.Match(text) {
-			return fmt.Errorf("in %.48q, for column %q, the day or the month may come first; say which with datestyle=DMY or datestyle=MDY in the database's address", text, c.Name)
-		}
-	}
-	return nil
-}
+var bitOf = map[string]byte{"false": '0', "true": '1'}
 
 func canonical(text []byte) ([]byte, bool) {
 	if _, ok := jsonscan.ParseDecimal(text); !ok || !json.Valid(text) {
@@ -147,40 +295,22 @@ func isCanonical(text []byte) bool {
 	return ok && bytes.Equal(plain, text)
 }
 
-var quotedNumber = regexp.MustCompile(`^"(-?(0|[1-9]\d*)(\.\d+)?)?"$`)
+var (
+	quotedNumber = regexp.MustCompile(`^"(-?(0|[1-9]\d*)(\.\d+)?)?"$`)
+	truthValues  = []string{"true", "false", `"true"`, `"false"`, `""`}
+)
 
 // checkGuess refuses a value that a column whose type was guessed would change, as it would "007" to 7, or "no" to false.
-func (t *Table) checkGuess(column int, raw []byte) error {
-	if !t.grows || raw == nil || t.Dialect == CSV {
+func (t *Table) checkGuess(v *value) error {
+	if !t.grows || t.Dialect == CSV || v.kind() != debezium.Unknown && v.kind() != debezium.String {
 		return nil
 	}
-	switch c := &t.columns[column]; {
-	case c.FullType == "numeric" && raw[0] == '"' && !quotedNumber.Match(raw):
-		return fmt.Errorf("%.48s is not plainly a number, and column %q is numeric; change its type to text", raw, c.Name)
-	case c.FullType == "boolean" && !slices.Contains([]string{"true", "false", "null", `"true"`, `"false"`, `""`}, string(raw)):
-		return fmt.Errorf("%.48s is neither true nor false, and column %q is boolean; change its type to text", raw, c.Name)
+	c := v.column
+	switch {
+	case c.FullType == "numeric" && v.isQuoted() && !quotedNumber.Match(v.raw):
+		return fmt.Errorf("%.48s is not plainly a number, and column %q is numeric; change its type to text", v.raw, c.Name)
+	case c.FullType == "boolean" && !slices.Contains(truthValues, string(v.raw)):
+		return fmt.Errorf("%.48s is neither true nor false, and column %q is boolean; change its type to text", v.raw, c.Name)
 	}
 	return nil
-}
-
-var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-func arrayLiteral(raw []byte, ofJSON bool) string {
-	var elements []json.RawMessage
-	_ = json.Unmarshal(raw, &elements) // It is a valid array.
-	texts := make([]string, len(elements))
-	for i, e := range elements {
-		switch {
-		case e[0] == 'n':
-			texts[i] = "NULL"
-		case e[0] == '[' && !ofJSON:
-			texts[i] = arrayLiteral(e, false)
-		case e[0] == '"' && !ofJSON:
-			e = jsonscan.AppendUnquoted(nil, e)
-			fallthrough
-		default:
-			texts[i] = `"` + arrayEscapes.Replace(string(e)) + `"`
-		}
-	}
-	return "{" + strings.Join(texts, ",") + "}"
 }

@@ -38,8 +38,9 @@ func (t *Type) appendTemporal(dst, raw []byte) ([]byte, error) {
 		return appendClock(dst, count, t.Unit), nil
 	}
 
+	inDays := t.Kind == Date || t.Unit == Day
 	infinite := infiniteTimestamps[count]
-	if t.Kind == Date {
+	if inDays {
 		infinite = infiniteDates[count]
 	}
 	if infinite != "" {
@@ -49,7 +50,7 @@ func (t *Type) appendTemporal(dst, raw []byte) ([]byte, error) {
 	const daySeconds = 24 * 60 * 60
 	const maxDays = maxYear * 366
 	var at time.Time
-	if t.Kind == Date {
+	if inDays {
 		at = time.Unix(min(max(count, -maxDays), maxDays)*daySeconds, 0)
 	} else {
 		perSecond := int64(time.Second / t.Unit)

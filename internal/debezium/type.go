@@ -22,6 +22,8 @@ const (
 	String
 	Bytes
 	Bits
+	// BitsAsNumber is in no schema. It reads bits as the whole number that they spell.
+	BitsAsNumber
 	Decimal
 	Date
 	Time
@@ -41,6 +43,9 @@ const (
 	Map
 	Struct
 )
+
+// Day is the one [Type.Unit] that is longer than a second.
+const Day = 24 * time.Hour
 
 // IsTemporal reports whether k is a date, a time or a length of time.
 func (k Kind) IsTemporal() bool { return Date <= k && k <= Duration }

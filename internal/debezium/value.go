@@ -21,7 +21,7 @@ func (t *Type) AppendText(dst, raw []byte) ([]byte, error) {
 		return t.appendISO(dst, unquote(raw)), nil
 	case t.Kind.IsTemporal():
 		return t.appendTemporal(dst, raw)
-	case t.Kind == Bits && quoted:
+	case (t.Kind == Bits || t.Kind == BitsAsNumber) && quoted:
 		return t.appendBits(dst, raw)
 	case t.Kind == Point && raw[0] == '{':
 		return appendPoint(dst, raw)
@@ -88,7 +88,11 @@ func (t *Type) appendBits(dst, raw []byte) ([]byte, error) {
 		return dst, err
 	}
 	slices.Reverse(data)
-	digits := new(big.Int).SetBytes(data).Text(2)
+	number := new(big.Int).SetBytes(data)
+	if t.Kind == BitsAsNumber {
+		return number.Append(dst, 10), nil
+	}
+	digits := number.Text(2)
 	if len(digits) < t.Precision && t.Precision <= MaxBits {
 		dst = append(dst, strings.Repeat("0", t.Precision-len(digits))...)
 	}
