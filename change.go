@@ -19,6 +19,8 @@ type Change struct {
 	// hear of each row. It shows visit a delete for each of them, and can be called once.
 	Removed func(visit func(*Event) error) error
 
+	// Types is a Kafka Connect schema, as JSON, that describes a record which was read from Avro.
+	Types []byte
 	// MessageKey is the key of the Kafka record that brought a captured change.
 	MessageKey []byte
 	// Capture is set if the change was captured from a database.
@@ -41,6 +43,8 @@ type Capture struct {
 	// Link is the same in the delete and the create that make up a change of primary key.
 	// It is empty for other kinds of change, and where a create always has its whole row.
 	Link []byte
+	// Moved says that the record's headers mark it as one of those two.
+	Moved bool
 	// Partial says that the row has a placeholder for a large value that did not change.
 	Partial bool
 	// FormerKey is the identity that states of format version 1 may have for this change, if it is not the event's Key.

@@ -34,6 +34,7 @@ var ErrNewField = errors.New("a field has no column yet")
 // schema gives it; without one it is numeric, boolean or jsonb if all its values are such, and otherwise text.
 // A table that was created so gets the columns that it lacks.
 func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*Table, error) {
+	db = pg.Unprepared(db)
 	t, exists, err := resolve(ctx, db, o)
 	if err != nil {
 		return nil, err
@@ -51,15 +52,37 @@ func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*
 	if err := t.inspect(ctx, db); err != nil {
 		return nil, err
 	}
-	if changes := strings.Join(t.alterations(rows), ", "); changes != "" {
-		if _, err := db.Exec(ctx, "ALTER TABLE "+t.name.SQL()+" "+changes); err != nil {
-			return nil, fmt.Errorf("alter %s with %s: %w", t.name, changes, err)
-		}
-		if exists {
-			t.Log.Info(fmt.Sprintf("altered %s: %s", t.name, strings.ReplaceAll(changes, " IF NOT EXISTS", "")))
-		}
+	added, widened := t.changedColumns(rows)
+	if err := t.alter(ctx, db, added, widened); err != nil {
+		return nil, err
+	}
+	if exists && added != nil {
+		t.Log.Info(fmt.Sprintf("added to %s the columns %s", t.name, define(added, "%s %s")))
+	}
+	if exists && widened != nil {
+		t.Log.Info(fmt.Sprintf("widened in %s the columns %s", t.name, define(widened, "%s to %s")))
 	}
 	return OpenExistingTable(ctx, db, t.Options)
+}
+
+func (t *Table) alter(ctx context.Context, db DB, added, widened []column) error {
+	clauses := strings.Trim(define(added, "ADD IF NOT EXISTS %s %s")+", "+define(widened, "ALTER %s TYPE %s"), ", ")
+	if clauses == "" {
+		return nil
+	}
+	if _, err := db.Exec(ctx, "ALTER TABLE "+t.name.SQL()+" "+clauses); err != nil {
+		return fmt.Errorf("alter %s with %s: %w", t.name, clauses, err)
+	}
+	return nil
+}
+
+// define lists columns, each by a format that takes its name and its type.
+func define(columns []column, format string) string {
+	definitions := make([]string, len(columns))
+	for i, c := range columns {
+		definitions[i] = fmt.Sprintf(format, pg.Quote(c.Name), cmp.Or(c.FullType, "text"))
+	}
+	return strings.Join(definitions, ", ")
 }
 
 func (t *Table) findInstalledTypes(ctx context.Context, db DB) error {
@@ -71,7 +94,7 @@ func (t *Table) findInstalledTypes(ctx context.Context, db DB) error {
 func (t *Table) sampleOf(events []nodup.Event) (rows []*row) {
 	for i := range events {
 		e := &events[i]
-		if !e.NeedsVerdict() {
+		if !e.NeedsVerdict() || e.Change != nil && e.Change.Truncate {
 			continue
 		}
 		if o, err := t.originOf(e); err == nil {
@@ -138,10 +161,10 @@ func isKeyType(sqlType string, declared *debezium.Type) bool {
 	return declared.Kind < debezium.XML && sqlType != "jsonb"
 }
 
-// alterations returns the clauses of ALTER TABLE that rows need. It leaves out a row that would take the table over its limit.
-func (t *Table) alterations(rows []*row) (clauses []string) {
+// changedColumns returns the new and the wider columns that rows need. It leaves out a row that would take the table over its limit.
+func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 	if !t.grows {
-		return nil
+		return nil, nil
 	}
 	d := design{mapping: *t.mapping, places: map[string]int{}}
 	d.columns = slices.Clone(t.columns)
@@ -169,12 +192,12 @@ func (t *Table) alterations(rows []*row) (clauses []string) {
 	}
 	for i, c := range d.columns {
 		if i >= len(t.columns) {
-			clauses = append(clauses, "ADD IF NOT EXISTS "+pg.Quote(c.Name)+" "+cmp.Or(c.FullType, "text"))
+			added = append(added, c)
 		} else if c.FullType != t.columns[i].FullType {
-			clauses = append(clauses, "ALTER "+pg.Quote(c.Name)+" TYPE "+c.FullType)
+			widened = append(widened, c)
 		}
 	}
-	return clauses
+	return added, widened
 }
 
 // widen makes room in a column that exists for a value of a declared type.

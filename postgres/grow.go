@@ -16,6 +16,7 @@ import (
 
 // growAndDecide is Decide for a caller who has only one transaction, in which the table must also get its columns.
 func (t *Table) growAndDecide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error {
+	tx = pg.UnpreparedTx(tx)
 	current := t
 	if grown := t.grown.Load(); grown != nil {
 		current = grown

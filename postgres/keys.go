@@ -36,7 +36,7 @@ func OpenKeys(ctx context.Context, db DB, o Options) (*Keys, error) {
 func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error {
 	const batchEvents, batchBytes = 4096, 1 << 20
 	t := k.table
-	rows, _ := k.db.Query(ctx, t.spellings(func(c *column, _ int) string { return pg.Quote(c.Name) })+" FROM "+t.name.SQL())
+	rows, _ := k.db.Query(ctx, "SELECT "+t.spellings(func(c *column, _ int) string { return pg.Quote(c.Name) })+" FROM "+t.name.SQL())
 	defer rows.Close()
 	var events []nodup.Event
 	var text []byte

@@ -22,7 +22,7 @@ func (t *Table) respell(ctx context.Context, db DB, rows []*row) error {
 		return nil
 	}
 	relation, args := t.asArrays(rows, t.keyColumns)
-	result, _ := db.Query(ctx, t.spellings(func(c *column, index int) string {
+	result, _ := db.Query(ctx, "SELECT "+t.spellings(func(c *column, index int) string {
 		if c.Category == "S" {
 			return fmt.Sprintf("c%d::%s", index, c.Type) // With its length, it would be cut short, and pass for another key.
 		}
@@ -34,7 +34,7 @@ func (t *Table) respell(ctx context.Context, db DB, rows []*row) error {
 	return result.Err()
 }
 
-// spellings selects, for a value of each key column, a text that equal values share.
+// spellings lists, for a value of each key column, a text that equal values share.
 // It is stored, so it does not follow the session's time zone or style of dates.
 func (t *Table) spellings(value func(c *column, index int) string) string {
 	var texts []string
@@ -53,7 +53,7 @@ func (t *Table) spellings(value func(c *column, index int) string) string {
 			texts = append(texts, v+"::text")
 		}
 	}
-	return "SELECT " + strings.Join(texts, ", ")
+	return strings.Join(texts, ", ")
 }
 
 func appendParts(key []byte, parts [][]byte) []byte {

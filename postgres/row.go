@@ -16,10 +16,10 @@ import (
 // A row is an event as the table's columns take it.
 type row struct {
 	*nodup.Event
-	json  []byte
+	json   []byte
 	origin origin
-	cells []cell // by column
-	fault error  // if it needs no database to refuse it
+	cells  []cell // by column
+	fault  error  // if it needs no database to refuse it
 	// stored is the key in the table's spelling, once respell has given it.
 	stored []byte
 }
@@ -72,6 +72,9 @@ func (t *Table) rows(events []nodup.Event) []*row {
 }
 
 func (t *Table) fillRow(r *row, record *identity.Record, text *[]byte) error {
+	if r.truncates() {
+		return nil
+	}
 	inDoubt := t.fillKey(r, text)
 	if _, goesOn := errors.AsType[undecided](inDoubt); inDoubt != nil && !goesOn {
 		return inDoubt

@@ -93,10 +93,8 @@ type Table struct {
 // OpenTable looks at the table's columns, and refuses it unless a unique index matches the key.
 // A missing table is created, and [Table.Insert] then gives it a column for each field.
 func OpenTable(ctx context.Context, db DB, o Options) (*Table, error) {
+	db = pg.Unprepared(db)
 	t, err := OpenExistingTable(ctx, db, o)
-	if errors.Is(err, ErrNoTable) {
-		t, err = CreateTable(ctx, db, o, nil)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -217,9 +215,13 @@ func (t *Table) isOutgrownBy(rows []*row) bool {
 			wide = append(wide, r)
 		}
 	}
+	if wide == nil {
+		return false
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return wide != nil && t.alterations(wide) != nil
+	added, widened := t.changedColumns(wide)
+	return added != nil || widened != nil
 }
 
 // A rowFault is the fault of one of the rows that were being written, which the database did not find.

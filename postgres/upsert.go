@@ -7,12 +7,31 @@ import (
 	"strings"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
 	"example.com/nodup/internal/pg"
 )
 
 // upsert applies the last change of each key, unless the table has had a later one.
 func (w writer) upsert(ctx context.Context, rows []*row) error {
+	for {
+		i := slices.IndexFunc(rows, (*row).truncates)
+		if i < 0 {
+			return w.upsertRows(ctx, rows)
+		}
+		if err := w.upsertRows(ctx, rows[:i]); err != nil {
+			return err
+		}
+		if err := w.truncate(ctx, rows[i]); err != nil {
+			return err
+		}
+		rows = rows[i+1:]
+	}
+}
+
+// upsertRows is upsert for rows that hold no truncate.
+func (w writer) upsertRows(ctx context.Context, rows []*row) error {
+	if len(rows) == 0 {
+		return nil
+	}
 	if err := w.respell(ctx, w.tx, rows); err != nil {
 		return err
 	}
@@ -20,31 +39,42 @@ func (w writer) upsert(ctx context.Context, rows []*row) error {
 	if err != nil {
 		return err
 	}
-	var winners []*row
-	places := map[string]int{}
+	if slices.ContainsFunc(rows, (*row).takesDeletedRow) {
+		rows = deletesFirst(rows)
+	}
+
+	var accepted []*row
+	var newest *row // the last that the table has not had before
+	wanted := map[string]bool{}
 	for _, r := range rows {
-		if r.Verdict = nodup.Duplicate; order.Compare(r.rank(), v.ranks[string(r.stored)]) < 0 {
+		if err := v.checkSource(r, w.name); err != nil {
+			return err
+		}
+		isNew := v.judge(r)
+		if r.Verdict != nodup.Unique {
 			continue
 		}
-		if r.Verdict = nodup.Unique; len(r.rank()) > 0 {
-			v.ranks[string(r.stored)] = r.rank()
+		accepted = append(accepted, r)
+		if isNew {
+			newest = r
 		}
-		if i, repeated := places[string(r.stored)]; repeated {
-			winners[i] = r.after(winners[i])
-		} else {
-			places[string(r.stored)], winners = len(winners), append(winners, r)
+		if r.takesDeletedRow() {
+			wanted[r.link()] = true
 		}
 	}
-	winners = byKey(winners)
-	if err := w.delete(ctx, slices.DeleteFunc(slices.Clone(winners), func(r *row) bool { return !r.deletes() })); err != nil {
-		return err
-	}
-	for _, g := range w.groups(slices.DeleteFunc(slices.Clone(winners), (*row).deletes)) {
-		if err := w.replace(ctx, g, v); err != nil {
+
+	p := pending{writer: w, versions: v, places: map[string]int{}}
+	for _, r := range accepted {
+		// The create of a change of key follows its delete at once, so only the newest delete can still be followed by one.
+		mayMove := r.deletes() && r.link() != "" && (wanted[r.link()] || r == newest || r.capture().Moved)
+		if err := p.add(ctx, r, mayMove); err != nil {
 			return err
 		}
 	}
-	return w.writeVersions(ctx, v, winners)
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	return w.writeVersions(ctx, v, accepted, newest)
 }
 
 func (r *row) rank() []byte {
@@ -54,19 +84,88 @@ func (r *row) rank() []byte {
 	return r.Change.Order
 }
 
-// after returns r with the values that it leaves unchanged taken from the row before it.
-func (r *row) after(before *row) *row {
-	if before.deletes() || !slices.ContainsFunc(r.cells, func(c cell) bool { return c.unchanged }) {
-		return r
+func (r *row) capture() *nodup.Capture {
+	if r.Change == nil {
+		return nil
 	}
-	filled := *r
-	filled.cells = slices.Clone(r.cells)
-	for c, cell := range r.cells {
-		if cell.unchanged {
-			filled.cells[c] = before.cells[c]
+	return r.Change.Capture
+}
+
+// pending holds the last change of each key that is not written yet.
+type pending struct {
+	writer   writer
+	versions *versions
+	rows     []*row
+	places   map[string]int // in rows, by stored key
+}
+
+// add is told whether r deletes a row that a create may want.
+func (p *pending) add(ctx context.Context, r *row, mayMove bool) error {
+	if mayMove {
+		if err := p.keepRow(ctx, r); err != nil {
+			return err
 		}
 	}
-	return &filled
+	before, err := p.rowBefore(ctx, r)
+	if err == nil && before != nil {
+		r, err = p.writer.after(r, before)
+	}
+	if err != nil {
+		return err
+	}
+	if i, repeated := p.places[string(r.stored)]; repeated {
+		p.rows[i] = r
+		return nil
+	}
+	p.places[string(r.stored)] = len(p.rows)
+	p.rows = append(p.rows, r)
+	return nil
+}
+
+// keepRow writes what is pending first. That also bounds the large values that are in memory.
+func (p *pending) keepRow(ctx context.Context, r *row) error {
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	return p.writer.keepRow(ctx, r)
+}
+
+// rowBefore returns the row that has the values which r lacks. It is nil if r lacks none, or if they can stay in the table.
+func (p *pending) rowBefore(ctx context.Context, r *row) (*row, error) {
+	if !r.lacksValues() {
+		return nil, nil
+	}
+	if r.takesDeletedRow() {
+		if kept, err := p.writer.keptRow(ctx, r); kept != nil || err != nil {
+			return kept, err
+		}
+	}
+	if i, repeated := p.places[string(r.stored)]; repeated {
+		return p.rows[i], nil
+	}
+	if !slices.ContainsFunc(r.cells, func(c cell) bool { return c.partial }) {
+		return nil, nil
+	}
+	if err := p.flush(ctx); err != nil {
+		return nil, err
+	}
+	return p.writer.currentRow(ctx, r)
+}
+
+func (p *pending) flush(ctx context.Context) error {
+	w := p.writer
+	rows := byKey(p.rows)
+	p.rows = p.rows[:0]
+	clear(p.places)
+	if err := w.delete(ctx, slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return !r.deletes() })); err != nil {
+		return err
+	}
+	for _, g := range w.groups(slices.DeleteFunc(rows, (*row).deletes)) {
+		if err := w.replace(ctx, g, p.versions); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w writer) delete(ctx context.Context, rows []*row) error {
@@ -89,12 +188,16 @@ func (w writer) replace(ctx context.Context, g *group, v *versions) error {
 			v.columns, v.widened = append(v.columns, name), true
 		}
 	}
-	var set []string
+	var names, set []string
 	for _, name := range v.columns {
 		// A column that this job does not know was added by another.
 		if c := w.exactly(name); c == unplaced || !slices.Contains(w.keyColumns, c) && !g.rows[0].cells[c].unchanged {
+			names = append(names, name)
 			set = append(set, pg.Quote(name)+" = EXCLUDED."+pg.Quote(name))
 		}
+	}
+	if g.rows[0].lacksValues() {
+		return w.update(ctx, g, names)
 	}
 	action := "DO NOTHING"
 	if len(set) > 0 {

@@ -2,10 +2,16 @@ package postgres
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/nodup"
+	"example.com/nodup/internal/order"
 	"example.com/nodup/internal/pg"
 )
 
@@ -18,6 +24,51 @@ type versions struct {
 	ranks   map[string][]byte // the order of each stored key's last change
 	columns []string          // that records have given, and that still exist
 	widened bool
+
+	// These come from the table's notes, and are zero where it has none.
+	source      *Source
+	sourceIsNew bool
+	truncated   []byte
+	opened      int64
+}
+
+// judge gives r its verdict, and reports whether it is a change that the table takes for the first time.
+func (v *versions) judge(r *row) (isNew bool) {
+	stored := v.ranks[string(r.stored)]
+	if order.Compare(r.rank(), stored) < 0 || order.Compare(r.rank(), v.truncated) < 0 {
+		r.Verdict = nodup.Duplicate
+		return false
+	}
+	r.Verdict = nodup.Unique
+	if len(r.rank()) > 0 {
+		v.ranks[string(r.stored)] = order.Merge(r.rank(), stored)
+	}
+	return !order.Repeats(r.rank(), stored)
+}
+
+// complete gives a captured change's rank the history that format version 1 did not store with it.
+func (v *versions) complete(rank []byte, deleted bool) []byte {
+	if v.opened == 0 || rank == nil {
+		return rank
+	}
+	return order.Complete(rank, order.Row{Deleted: deleted, StoredBy: v.opened})
+}
+
+// checkSource makes the first source that a table meets its only one.
+func (v *versions) checkSource(r *row, table pg.Name) error {
+	if r.capture() == nil {
+		return nil
+	}
+	source := SourceOf(r.capture())
+	if v.source == nil {
+		first := source
+		v.source = &first
+		v.sourceIsNew = true
+	}
+	if err := v.source.CheckSame(source, table.String()); err != nil {
+		return rowFault{err}
+	}
+	return nil
 }
 
 func (t *Table) bookkeeping() (tables, ranks pg.Name) {
@@ -47,6 +98,10 @@ func (t *Table) openVersions(ctx context.Context, db DB) error {
 			DELETE FROM %[3]s WHERE target = ANY (ARRAY(SELECT target FROM gone))`, tables.SQL(), t.name.SQL(), ranks.SQL()), t.name.SQL(), t.OrderedBy)
 		b.Queue(`INSERT INTO `+tables.SQL()+` AS t VALUES ($1::text::regclass, $2) ON CONFLICT (target) DO UPDATE SET ordered_by = t.ordered_by RETURNING ordered_by`,
 			t.name.SQL(), t.OrderedBy).QueryRow(func(r pgx.Row) error { return r.Scan(&orderedBy) })
+		if t.Dialect == Debezium {
+			b.Queue(`INSERT INTO `+ranks.SQL()+` VALUES ($1::text::regclass, $2, $3, true) ON CONFLICT DO NOTHING`,
+				t.name.SQL(), openedNote.key(), strconv.AppendInt(nil, time.Now().UnixMilli(), 10))
+		}
 		if err := tx.SendBatch(ctx, &b).Close(); err != nil || orderedBy == t.OrderedBy {
 			return err
 		}
@@ -58,9 +113,13 @@ func (t *Table) openVersions(ctx context.Context, db DB) error {
 func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error) {
 	tables, ranks := w.bookkeeping()
 	v := &versions{ranks: map[string][]byte{}}
-	var keys [][]byte
+	// The notes come first, as the ranks need them.
+	keys := [][]byte{sourceNote.key(), truncateNote.key()}
+	if rows[0].capture() != nil {
+		keys = append(keys, openedNote.key())
+	}
 	for _, r := range rows {
-		if len(r.rank()) > 0 {
+		if len(r.rank()) > 0 && !r.truncates() {
 			keys = append(keys, r.stored)
 		}
 	}
@@ -71,32 +130,63 @@ func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error
 		FROM `+tables.SQL()+` WHERE target = $1::text::regclass`, w.name.SQL()).
 		QueryRow(func(r pgx.Row) error { return r.Scan(&v.columns) })
 	// The subquery is an index lookup for each key, even in a table that has outgrown its statistics.
-	b.Queue(`SELECT k, (SELECT rank FROM `+ranks.SQL()+` WHERE target = $1::text::regclass AND key = k) FROM unnest($2::bytea[]) AS k`, w.name.SQL(), keys).
+	b.Queue(`SELECT k, rank, deleted FROM unnest($2::bytea[]) WITH ORDINALITY AS keys(k, n),
+		LATERAL (SELECT rank, deleted FROM `+ranks.SQL()+` WHERE target = $1::text::regclass AND key = k OFFSET 0) AS found ORDER BY n`, w.name.SQL(), keys).
 		Query(func(found pgx.Rows) error {
 			var key, rank []byte
-			_, err := pgx.ForEachRow(found, []any{&key, &rank}, func() error {
-				v.ranks[string(key)] = rank
-				return nil
-			})
+			var deleted bool
+			_, err := pgx.ForEachRow(found, []any{&key, &rank, &deleted}, func() error { return v.add(key, rank, deleted) })
 			return err
 		})
 	return v, w.tx.SendBatch(ctx, &b).Close()
 }
 
-func (w writer) writeVersions(ctx context.Context, v *versions, winners []*row) error {
-	tables, ranks := w.bookkeeping()
+// add takes a row of nodup_versions.
+func (v *versions) add(key, rank []byte, deleted bool) (err error) {
+	switch string(key) {
+	case notePrefix + string(sourceNote):
+		v.source, err = parseSource(rank)
+	case notePrefix + string(truncateNote):
+		v.truncated = rank
+	case notePrefix + string(openedNote):
+		v.opened, err = strconv.ParseInt(string(rank), 10, 64)
+	default:
+		v.ranks[string(key)] = v.complete(rank, deleted)
+	}
+	return err
+}
+
+// writeVersions is given the changes that were applied, in order, and the last of them that was new, or nil.
+func (w writer) writeVersions(ctx context.Context, v *versions, accepted []*row, newest *row) error {
 	var keys, orders [][]byte
 	var deleted []bool
-	for _, r := range winners {
+	for _, r := range slices.Backward(accepted) {
 		if rank := v.ranks[string(r.stored)]; len(rank) > 0 {
-			keys, orders, deleted = append(keys, r.stored), append(orders, rank), append(deleted, r.deletes())
+			keys = append(keys, r.stored)
+			orders = append(orders, rank)
+			deleted = append(deleted, r.deletes())
+			delete(v.ranks, string(r.stored))
 		}
 	}
+	_, ranks := w.bookkeeping()
 	var b pgx.Batch
 	b.Queue(`INSERT INTO `+ranks.SQL()+` SELECT $1::text::regclass, * FROM unnest($2::bytea[], $3::bytea[], $4::boolean[])
 		ON CONFLICT (target, key) DO UPDATE SET rank = EXCLUDED.rank, deleted = EXCLUDED.deleted`, w.name.SQL(), keys, orders, deleted)
+	if newest != nil && newest.capture() != nil {
+		w.queueForgetting(&b, accepted, newest)
+	}
+	w.queueFacts(&b, v)
+	return w.tx.SendBatch(ctx, &b).Close()
+}
+
+// queueFacts writes what has become known of the table as a whole.
+func (w writer) queueFacts(b *pgx.Batch, v *versions) {
 	if v.widened {
+		tables, _ := w.bookkeeping()
 		b.Queue(`UPDATE `+tables.SQL()+` SET columns = $2 WHERE target = $1::text::regclass`, w.name.SQL(), v.columns)
 	}
-	return w.tx.SendBatch(ctx, &b).Close()
+	if v.sourceIsNew {
+		source, _ := json.Marshal(v.source) // It holds only strings.
+		w.queueNote(b, sourceNote, source)
+	}
 }

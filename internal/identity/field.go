@@ -79,6 +79,9 @@ type Alternative struct {
 	path   []jsonscan.Step
 }
 
+// Path leads to an alternative in the [Payload].
+func (a Alternative) Path() []jsonscan.Step { return a.path }
+
 func (a Alternative) String() string {
 	switch a.Source {
 	case MessageKey:

@@ -74,8 +74,7 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 	} else if slices.ContainsFunc(j.Inputs, file.IsStream) {
 		j.Promise += "; what was read from a pipe since the last commit must be sent again"
 	}
-	// Flink's JSON has bytes in base64, and a STRING may be meant for a json column: both as with Debezium.
-	f.Options = postgres.Options{Table: j.Table, Dialect: postgres.Debezium, StopAtInvalid: true, Log: q.Env.Log}
+	f.Options = postgres.Options{Table: j.Table, Dialect: postgres.Flink, StopAtInvalid: true, Log: q.Env.Log}
 	var definitions, keys []string
 	field := func(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 	// Flink does not quote names, so it could not write to a column with capitals.
