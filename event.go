@@ -27,22 +27,29 @@ type Event struct {
 	// Verdict is set by a store, unless the source has found the event Invalid or set Judged.
 	Verdict Verdict
 	Judged  bool
+	// KeyMayBeBlank lets a key count whose parts are all empty, where that is an identity like any other.
+	// A key that was not built from parts needs it if all its bytes can be 1, as each such byte reads as an empty part.
+	KeyMayBeBlank bool
 	// Doubted says that Time is far beyond any that its input has borne out.
 	Doubted bool
 	// Rewinds says that the watermark went back at this event, as it had followed wrong times.
 	Rewinds bool
 }
 
-// NeedsVerdict reports whether a store must judge e. It finds an event without a key Invalid.
+// NeedsVerdict reports whether a store must judge e. It finds an event Invalid whose key
+// is empty or has only empty parts, since all events without an identity would otherwise be one.
 func (e *Event) NeedsVerdict() bool {
 	if e.Verdict == Invalid || e.Judged {
 		return false
 	}
-	if len(e.Key) == 0 {
-		e.Verdict, e.Err = Invalid, ErrNoKey
-		return false
+	for _, c := range e.Key {
+		if c != emptyPart || e.KeyMayBeBlank {
+			return true
+		}
 	}
-	return true
+	e.Verdict = Invalid
+	e.Err = ErrNoKey
+	return false
 }
 
 // A Sighting is a place in the input and a time.

@@ -22,6 +22,9 @@ const (
 
 	formBits = 3
 	uuidSize = 36
+
+	// emptyPart is the whole encoding of a part without text.
+	emptyPart = formLowerHex
 )
 
 // Bits of hexDigits above the digit's value.
@@ -50,6 +53,7 @@ var hexDigits = func() (t [256]byte) {
 // AppendKeyPart appends one part of an identity to key. Parts never run
 // together: ("ab", "c") and ("a", "bc") give different keys. UUIDs, hex and
 // decimal digits are packed, without loss, to half their size.
+// An event whose parts are all empty has no identity, and stores find it Invalid.
 func AppendKeyPart(key, part []byte) []byte {
 	if len(part) == uuidSize {
 		if packed, ok := appendUUID(key, (*[uuidSize]byte)(part)); ok {

@@ -116,6 +116,9 @@ func (p *Pipeline) Replaying() bool {
 // If ctx is done first, the source fails or an invalid event stops it, Run
 // delivers what came before, checkpoints, and returns the cause.
 func (p *Pipeline) Run(ctx context.Context) error {
+	if err := p.check(); err != nil {
+		return err
+	}
 	r := &run{Pipeline: p, interval: cmp.Or(p.Interval, 250*time.Millisecond), now: p.Now}
 	if r.now == nil {
 		r.now = time.Now

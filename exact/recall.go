@@ -99,7 +99,7 @@ func (s *Store) Export(visit func(Item) error) error {
 func (s *Store) Import(items []Item) error {
 	events := make([]nodup.Event, len(items))
 	for i, item := range items {
-		if events[i] = (nodup.Event{Key: item.Key, Judged: item.Page != nil}); item.Page != nil {
+		if events[i] = (nodup.Event{Key: item.Key, KeyMayBeBlank: true, Judged: item.Page != nil}); item.Page != nil {
 			if err := s.putPage(item.Key, *item.Page, item.Entry); err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -106,11 +107,14 @@ func testUnjudgedEvents(t *testing.T, c Config) {
 		{Key: Key(1)}, {Key: Key(2), Verdict: nodup.Duplicate}, {Key: Key(1), Judged: true},
 		{Key: Key(1)}, {Key: Key(1, 23)}, {Key: Key(12, 3)}, {Key: Key(1, 23)},
 	}
+	empty := nodup.AppendKeyPart(nil, nil)
+	events = append(events, nodup.Event{Key: empty}, nodup.Event{Key: empty}, nodup.Event{Key: slices.Concat(empty, empty)})
 	must(t, s.Decide(epoch, events))
 	for i, want := range []nodup.Verdict{
 		nodup.Invalid, nodup.Unique, nodup.Invalid, nodup.Invalid,
 		nodup.Unique, nodup.Unique, nodup.Unique,
 		nodup.Duplicate, nodup.Unique, nodup.Unique, nodup.Duplicate,
+		nodup.Invalid, nodup.Invalid, nodup.Invalid,
 	} {
 		if got := events[i].Verdict; got != want {
 			t.Errorf("event %d is %v, want %v", i, got, want)

@@ -109,6 +109,7 @@ func (d *MessageDecoder) Decode(p *MessagePlan, e *nodup.Event, m *Message) (err
 		return d.fromTombstone(p.plan, e)
 	}
 	start := len(d.text)
+	e.KeyMayBeBlank = p.key.Whole() // An empty message is like any other.
 	err = d.appendMessageKey(p.plan)
 	if e.Key = d.since(start); err != nil || p.keyOnly() {
 		return err

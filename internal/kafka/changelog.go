@@ -104,7 +104,7 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 	}
 	for now = c.varint(); len(c.rest) > 0; {
 		flags := c.byte()
-		e := nodup.Event{Key: c.bytes(), Doubted: flags&isDoubted != 0, Rewinds: flags&rewinds != 0}
+		e := nodup.Event{Key: c.bytes(), KeyMayBeBlank: true, Doubted: flags&isDoubted != 0, Rewinds: flags&rewinds != 0}
 		e.Time, e.Advance, e.Linger, e.Input, e.Line = now+c.varint(), c.varint(), c.varint(), c.varint(), c.varint()
 		if flags&hasChange != 0 {
 			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0}

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup/exact"
+	"github.com/jackc/pgx/v5"
+
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
 	"example.com/nodup/internal/pgsink"
@@ -277,23 +279,37 @@ func TestLostConnectionsAndRepliesAreRetried(t *testing.T) {
 	}
 }
 
+// A session looks for a deadlock only once, soon after it has begun to wait. A
+// third session therefore holds nodup up until it is nodup's wait that closes the cycle.
 func TestDeadlockIsRetried(t *testing.T) {
 	w := newWorld(t, plainTable)
-	other := testenv.Connect(t, w.Out)
-	_, err := other.Exec(t.Context(), "BEGIN; SET LOCAL deadlock_timeout = '1h'; INSERT INTO t VALUES (2, -1)")
-	w.must(err)
-	var pid int
-	w.must(other.QueryRow(t.Context(), "SELECT pg_backend_pid()").Scan(&pid))
+	hold := func(id int) (conn *pgx.Conn, blocksOne string) {
+		conn = testenv.Connect(t, w.Out)
+		_, err := conn.Exec(t.Context(), fmt.Sprintf("BEGIN; SET LOCAL deadlock_timeout = '1h'; INSERT INTO t VALUES (%d, -1)", id))
+		w.must(err)
+		return conn, fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", conn.PgConn().PID())
+	}
+	third, thirdBlocks := hold(2)
+	other, _ := hold(3)
 	w.add("a.jsonl", ids(1, 4))
 	wait := w.start()
-	w.await(fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", pid), "(1)")
-	_, err = other.Exec(t.Context(), "SET LOCAL deadlock_timeout = '3s'; INSERT INTO t VALUES (1, -1); COMMIT")
+	w.await(thirdBlocks, "(1)")
+
+	committed := make(chan error, 1)
+	otherWaits := fmt.Sprintf("SELECT cardinality(pg_blocking_pids(%d))", other.PgConn().PID())
+	go func() {
+		_, err := other.Exec(t.Context(), "INSERT INTO t VALUES (1, -1); COMMIT")
+		committed <- err
+	}()
+	w.await(otherWaits, "(1)")
+	_, err := third.Exec(t.Context(), "ROLLBACK")
+	w.must(err)
+	w.must(<-committed)
+
 	o := wait(false)
-	if w.must(o.err); err != nil {
-		t.Skip("the machine was so slow that the other transaction was chosen to fail")
-	}
+	w.must(o.err)
 	w.expectText(o.log, "deadlock")
-	w.expect("SELECT * FROM t ORDER BY id", "(1,-1) (2,-1) (3,3)")
+	w.expect("SELECT * FROM t ORDER BY id", "(1,-1) (2,2) (3,-1)")
 }
 
 func TestCreatedTableGetsAColumnForEachNewField(t *testing.T) {

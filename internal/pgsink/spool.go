@@ -132,7 +132,7 @@ func cutRows(piece []byte) (events []nodup.Event) {
 	for len(piece) > 0 {
 		change := &nodup.Change{Delete: piece[0] == 1}
 		piece = piece[1:]
-		events = append(events, nodup.Event{Key: next(), Change: change})
+		events = append(events, nodup.Event{Key: next(), KeyMayBeBlank: true, Change: change})
 		change.Row = next()
 	}
 	return events

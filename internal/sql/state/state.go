@@ -4,6 +4,8 @@ package state
 
 import (
 	"encoding/binary"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -46,7 +48,9 @@ type Write struct {
 type cell struct {
 	Write
 	dirty bool
-	child *cell // of a page: the one that was visited last
+	// unread says that Load has left the value in the store, for want of room.
+	unread bool
+	child  *cell // of a page: the one that was visited last
 }
 
 // Keys that begin with these bytes are this package's own. Its users begin theirs with FirstTag or above.
@@ -65,7 +69,9 @@ func New(store *exact.Store) *State { return &State{store: store, index: make([]
 func (s *State) Err() error { return s.err }
 
 // Advance moves the clocks: keys expire by caughtUp, and are stamped with now. Nothing may be waiting for Flush.
-func (s *State) Advance(caughtUp, now time.Time) { s.now = max(s.store.Advance(caughtUp), now.UnixMilli()) }
+func (s *State) Advance(caughtUp, now time.Time) {
+	s.now = max(s.store.Advance(caughtUp), now.UnixMilli())
+}
 
 // cell returns a key's cell, which is empty if it is fresh.
 func (s *State) cell(key []byte) (c *cell, fresh bool) {
@@ -93,6 +99,7 @@ func (s *State) cell(key []byte) (c *cell, fresh bool) {
 		c.Value, s.pages = s.pages[n-1], s.pages[:n-1]
 	}
 	c.Key, c.Value, c.Stamp, c.dirty, c.child = append(c.Key[:0], key...), c.Value[:0], exact.Deleted, false, nil
+	c.unread = false
 	s.used, s.bytes = s.used+1, s.bytes+len(key)
 	return c, true
 }
@@ -110,12 +117,11 @@ func (s *State) growIndex() {
 }
 
 func (s *State) enqueue(key []byte, c *cell) {
-	if n := len(s.events); n < cap(s.events) {
-		s.events = s.events[:n+1] // Only its key is ever set.
-	} else {
-		s.events = append(s.events, nodup.Event{})
-	}
-	s.events[len(s.events)-1].Key, s.waiting = key, append(s.waiting, c)
+	n := len(s.events)
+	s.events = slices.Grow(s.events, 1)[:n+1] // An event is not cleared, as only these fields are ever set.
+	s.events[n].Key = key
+	s.events[n].KeyMayBeBlank = true
+	s.waiting = append(s.waiting, c)
 }
 
 func (s *State) update(u exact.Updater) {
@@ -127,6 +133,7 @@ func (s *State) update(u exact.Updater) {
 
 // Load reads n keys together, which is faster than a Get of each. A key may be nil.
 // It flushes first if they would fill the state, which would then drop them before their use.
+// Large values that would take it past its size are left for Get.
 func (s *State) Load(n int, key func(i int) []byte) {
 	if s.used+n > maxCells {
 		_ = s.Flush() // The state keeps its fault.
@@ -139,8 +146,11 @@ func (s *State) Load(n int, key func(i int) []byte) {
 		}
 	}
 	loaded := s.waiting
+	var largeBytes atomic.Int64 // The store may work on several keys at once.
 	s.update(func(i int, e *exact.Entry, found bool) bool {
-		if c := loaded[i]; found {
+		c := loaded[i]
+		c.unread = len(e.Value) > spareBytes && largeBytes.Add(int64(len(e.Value))) > maxBytes/2
+		if found && !c.unread {
 			c.Value, c.Stamp = append(c.Value, e.Value...), e.Stamp
 		}
 		return false
@@ -152,7 +162,8 @@ func (s *State) Load(n int, key func(i int) []byte) {
 
 func (s *State) read(key []byte) *cell {
 	c, fresh := s.cell(key)
-	if fresh && s.err == nil {
+	if (fresh || c.unread) && s.err == nil {
+		c.unread = false
 		e, found, err := s.store.Get(key)
 		if s.err = err; found {
 			c.Value, c.Stamp, s.bytes = append(c.Value, e.Value...), e.Stamp, s.bytes+len(e.Value)
@@ -169,6 +180,7 @@ func (s *State) Get(key []byte) (value []byte, found bool) {
 
 func (s *State) write(key []byte, stamp int64, parts ...[]byte) *cell {
 	c, _ := s.cell(key)
+	c.unread = false
 	s.bytes -= len(c.Value)
 	c.Value, c.Stamp, c.dirty = c.Value[:0], stamp, true
 	for _, part := range parts {
