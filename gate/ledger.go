@@ -49,6 +49,9 @@ type Request struct {
 	Lease, TTL time.Duration
 	// Result is what a Complete stores.
 	Result []byte
+	// Peek asks how a Claim would be answered, without changing anything. Acquired then comes
+	// with no token. A ledger may ignore Peek and take the claim, so the caller must allow for that.
+	Peek bool
 }
 
 // A Status is a ledger's answer.
@@ -79,6 +82,9 @@ type Reply struct {
 	RetryAfter time.Duration
 	// Result comes with the Completed that answers a Claim.
 	Result []byte
+	// Record answers a Peek, if the key is held or completed. It is a copy without the
+	// result, and for a completed key it may lack Until.
+	Record *Record
 }
 
 func (o Op) String() string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 )
 
@@ -28,6 +29,10 @@ type Options struct {
 	// Lease is how long a dead worker holds a key up, and TTL how long a completed
 	// key is remembered. They default to [DefaultLease] and [DefaultTTL].
 	Lease, TTL time.Duration
+	// Wait is how long a call waits for another holder of its key before it fails with [ErrPending].
+	Wait time.Duration
+	// OnUnknown defaults to [RetryUnknown].
+	OnUnknown UnknownPolicy
 	// OnStoreError defaults to [Block].
 	OnStoreError Policy
 	// Quarantine keeps work for later, under the policy of that name. It must have
@@ -37,6 +42,8 @@ type Options struct {
 	Patience time.Duration
 	// Timeout ends one attempt at a step. It defaults to [DefaultTimeout].
 	Timeout time.Duration
+	// Log, if set, is told of each key that is left held, and of each late result.
+	Log *slog.Logger
 }
 
 func (o *Options) complete() error {
@@ -49,6 +56,11 @@ func (o *Options) complete() error {
 		o.Patience = cmp.Or(o.Patience, 2*time.Second)
 	default:
 		return fmt.Errorf("no policy is named %q; want block, quarantine or allow", o.OnStoreError)
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.OnUnknown = cmp.Or(o.OnUnknown, RetryUnknown)
+	if o.OnUnknown != RetryUnknown && o.OnUnknown != HoldUnknown {
+		return fmt.Errorf("no policy for unknown outcomes is named %q; want hold or retry", o.OnUnknown)
 	}
 	if o.OnStoreError == Quarantine && o.Quarantine == nil {
 		return errors.New("the quarantine policy needs a Quarantine function")

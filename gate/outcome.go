@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 )
@@ -10,6 +11,9 @@ import (
 var (
 	// ErrPending means that someone else holds the key. They may yet fail, so try again later.
 	ErrPending = errors.New("the work is in progress elsewhere")
+	// ErrHeld means that an earlier attempt's outcome is unknown, and that its key waits for
+	// an operator; see [HoldUnknown]. As the work may not be done, it is an [ErrPending] too.
+	ErrHeld = fmt.Errorf("%w, or was, and its key is held since its outcome is unknown", ErrPending)
 	// ErrConflict means that the key was used with another fingerprint.
 	ErrConflict = errors.New("the key was used for another payload")
 	// ErrLost means that the lease lapsed while the work ran, so that someone else may run it too.
@@ -18,10 +22,6 @@ var (
 	// stopped for good wraps it in its errors, so that it is not waited for.
 	ErrUnavailable = errors.New("the ledger is unavailable")
 )
-
-// ErrUnknown is for a [Func] to return, or wrap, when its work may have been done or may still be going
-// on, as after a timeout. The key is then held for one more lease, so that no retry overlaps that work.
-var ErrUnknown = errors.New("the outcome of the work is unknown")
 
 // An Outcome is what became of a piece of work.
 type Outcome uint8
@@ -38,8 +38,8 @@ const (
 	Quarantined
 	// Unguarded means that it was done without a claim, under [Allow].
 	Unguarded
-	// Unrecorded means that it was done under a claim that could not be completed, so
-	// that it may be done again. It comes with [ErrLost], or with [ErrUnavailable] under [Block].
+	// Unrecorded means that it was done under a claim that could not be completed, so that it may
+	// be done again, unless its key is held. It comes with [ErrLost], or with [ErrUnavailable] under [Block].
 	Unrecorded
 )
 
@@ -58,7 +58,7 @@ type Report struct {
 	Cause error
 }
 
-// Counts say how the calls of [Gate.Do] ended. Each call is in exactly one, StoreErrors apart.
+// Counts say how the calls of [Gate.Do] ended. Each call is in exactly one of those up to Failed.
 type Counts struct {
 	// By [Outcome]. Unrecorded leaves out what is Lost.
 	Ran, Replayed, Quarantined, Unguarded, Unrecorded int64
@@ -68,6 +68,10 @@ type Counts struct {
 	Failed int64
 	// StoreErrors is the number of attempts at the ledger that failed.
 	StoreErrors int64
+	// Held is the number of keys that were left held under [HoldUnknown].
+	Held int64
+	// Late is the number of results that were recorded after their call had ended; see [Late].
+	Late int64
 }
 
 type tally struct {

@@ -38,6 +38,8 @@ func (r *Record) Apply(now time.Time, q *Request) (reply Reply, changed bool) {
 		*r = Record{Token: r.Token}
 	}
 	switch held := r.Owner != ""; {
+	case q.Op == Claim && q.Peek:
+		return r.peek(now, q), false
 	case q.Op == Claim:
 		return r.claim(now, q)
 	case q.Token != r.Token:
@@ -57,6 +59,16 @@ func (r *Record) Apply(now time.Time, q *Request) (reply Reply, changed bool) {
 		return Reply{Status: Released}, true
 	}
 	return Reply{Status: Lost}, false
+}
+
+func (r *Record) peek(now time.Time, q *Request) Reply {
+	trial := *r
+	reply, _ := trial.claim(now, q)
+	reply.Token = 0
+	if r.Done || r.Owner != "" {
+		reply.Record = &Record{Token: r.Token, Owner: r.Owner, Fingerprint: bytes.Clone(r.Fingerprint), Done: r.Done, Until: r.Until}
+	}
+	return reply
 }
 
 func (r *Record) claim(now time.Time, q *Request) (reply Reply, changed bool) {

@@ -15,12 +15,12 @@ const firstPause, longestPause = 10 * time.Millisecond, time.Second
 // Apply is the ledger's Apply, tried again until [Options.Patience] runs out. It then
 // fails with [ErrUnavailable], whatever the policy. It is for callers who take the steps themselves.
 func (g *Gate) Apply(ctx context.Context, requests []Request) ([]Reply, error) {
-	replies, _, err := g.retry(ctx, g.options.Patience, g.options.Timeout, requests...)
+	replies, _, err := g.retry(ctx, g.ledger, g.options.Patience, g.options.Timeout, requests...)
 	return replies, err
 }
 
 // retry also returns when the attempt that succeeded was sent: no lease that it gave began before then.
-func (g *Gate) retry(ctx context.Context, patience, timeout time.Duration, requests ...Request) (replies []Reply, sent time.Time, err error) {
+func (g *Gate) retry(ctx context.Context, ledger Ledger, patience, timeout time.Duration, requests ...Request) (replies []Reply, sent time.Time, err error) {
 	if err := Check(requests...); err != nil {
 		return nil, sent, err
 	}
@@ -29,7 +29,7 @@ func (g *Gate) retry(ctx context.Context, patience, timeout time.Duration, reque
 	var cause error
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
 		sent = time.Now()
-		if replies, err = g.attempt(patient, timeout, requests); err == nil || errors.Is(err, ErrInvalid) {
+		if replies, err = attempt(patient, ledger, timeout, requests); err == nil || errors.Is(err, ErrInvalid) {
 			return replies, sent, err
 		}
 		if ctx.Err() != nil {
@@ -49,10 +49,10 @@ func (g *Gate) retry(ctx context.Context, patience, timeout time.Duration, reque
 	return nil, sent, ctx.Err()
 }
 
-func (g *Gate) attempt(ctx context.Context, timeout time.Duration, requests []Request) ([]Reply, error) {
+func attempt(ctx context.Context, ledger Ledger, timeout time.Duration, requests []Request) ([]Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	replies, err := g.ledger.Apply(ctx, requests)
+	replies, err := ledger.Apply(ctx, requests)
 	if err != nil {
 		return nil, err
 	}

@@ -156,7 +156,7 @@ func keyOf(q *gate.Request) []string {
 func argumentsOf(q *gate.Request) []any {
 	switch q.Op {
 	case gate.Claim:
-		return []any{int(q.Op), q.Lease.Milliseconds(), q.Owner, q.Fingerprint}
+		return []any{int(q.Op), q.Lease.Milliseconds(), q.Owner, q.Fingerprint, q.Peek}
 	case gate.Complete:
 		return []any{int(q.Op), q.TTL.Milliseconds(), q.Token, q.Result}
 	}
@@ -168,7 +168,7 @@ func decode(command *goredis.Cmd) (reply gate.Reply, err error) {
 	if err != nil {
 		return reply, err
 	}
-	var fields [3]any
+	var fields [4]any
 	copy(fields[:], values)
 	status, _ := fields[0].(int64)
 	number, _ := fields[1].(int64)
@@ -182,5 +182,16 @@ func decode(command *goredis.Cmd) (reply gate.Reply, err error) {
 			reply.Result = []byte(result)
 		}
 	}
+	if record, ok := fields[3].([]any); ok && len(record) == 4 {
+		reply.Record = decodePeeked(record)
+	}
 	return reply, nil
+}
+
+func decodePeeked(fields []any) *gate.Record {
+	token, _ := fields[0].(int64)
+	until, _ := fields[1].(int64)
+	owner, _ := fields[2].(string)
+	fingerprint, _ := fields[3].(string)
+	return &gate.Record{Token: token, Until: until, Owner: owner, Fingerprint: []byte(fingerprint), Done: owner == ""}
 }

@@ -1,8 +1,9 @@
 -- One step of the protocol for one key. It follows gate.Record.Apply.
 --
 -- KEYS[1] is the key. ARGV is the step and its lease or TTL in milliseconds; then
--- the owner and fingerprint for a claim, or else the token and result.
--- The reply is {status, token or milliseconds to wait, result}.
+-- the owner, fingerprint and 1 to peek for a claim, or else the token and result.
+-- The reply is {status, token or milliseconds to wait, result}. A peek at a key that is
+-- held or completed adds {token, until, owner, fingerprint}, and the owner is empty if it is completed.
 --
 -- A completed key with no fingerprint or result holds just its token, which
 -- Redis keeps as an integer. Any other holds, big-endian and with sizes in bytes:
@@ -48,20 +49,30 @@ local function hold(now)
 	return {ACQUIRED, token}
 end
 
-if op == CLAIM then
+local function claim(peek)
 	if ARGV[4] ~= '' and fingerprint ~= '' and ARGV[4] ~= fingerprint then
 		return {CONFLICT}
 	elseif phase == DONE then
 		return {COMPLETED, 0, result}
 	end
 	local now, micros = clock()
-	if owner ~= ARGV[3] then
-		if phase == HELD and now < ends then
-			return {PENDING, ends - now}
-		end
+	if owner ~= ARGV[3] and phase == HELD and now < ends then
+		return {PENDING, ends - now}
+	elseif peek then
+		return {ACQUIRED}
+	elseif owner ~= ARGV[3] then
 		token, owner, fingerprint = math.max(token + 1, micros), ARGV[3], ARGV[4]
 	end
 	return hold(now)
+end
+
+if op == CLAIM then
+	local peek = ARGV[5] == '1'
+	local reply = claim(peek)
+	if peek and phase ~= FREE then
+		return {reply[1], reply[2] or 0, reply[3] or '', {token, phase == HELD and ends or 0, owner, fingerprint}}
+	end
+	return reply
 elseif tonumber(ARGV[3]) ~= token then
 	return {LOST}
 elseif op == RENEW then

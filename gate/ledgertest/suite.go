@@ -19,6 +19,7 @@ func Run(t *testing.T, open func(t *testing.T) gate.Ledger) {
 	for name, test := range map[string]func(*suite){
 		"Steps":           (*suite).steps,
 		"Fingerprints":    (*suite).fingerprints,
+		"Peek":            (*suite).peek,
 		"Resent":          (*suite).resent,
 		"StalledHolder":   (*suite).stalledHolder,
 		"DeadWorker":      (*suite).deadWorker,
@@ -110,6 +111,42 @@ func (s *suite) steps() {
 	s.want(gate.Lost, next(gate.Release, b, second))
 	s.want(gate.Lost, next(gate.Renew, b, second))
 	s.wantResult(a.Key, []byte("b"))
+}
+
+func (s *suite) peek() {
+	holder, peek := s.claim("k", "a", long), s.claim("k", "b", long)
+	holder.Fingerprint = []byte("x")
+	peek.Peek = true
+	first := s.want(gate.Acquired, peek)
+	if first.Token != 0 {
+		s.Skip("the ledger takes a peek for a claim, as it may")
+	}
+	if first.Record != nil {
+		s.Fatalf("an unknown key has the record %+v", first.Record)
+	}
+	token := s.want(gate.Acquired, holder).Token
+	wantRecord := func(r *gate.Record, owner string) {
+		s.Helper()
+		if r == nil || r.Token != token || r.Owner != owner || r.Done != (owner == "") || string(r.Fingerprint) != "x" {
+			s.Fatalf("the record is %+v, want the token %d and the owner %q", r, token, owner)
+		}
+	}
+	wantRecord(s.want(gate.Pending, peek).Record, "a")
+
+	renew := next(gate.Renew, holder, token)
+	renew.Lease = short
+	s.want(gate.Acquired, renew)
+	outlast()
+	wantRecord(s.want(gate.Acquired, peek).Record, "a")
+
+	s.want(gate.Completed, next(gate.Complete, holder, token))
+	done := s.want(gate.Completed, peek)
+	wantRecord(done.Record, "")
+	if string(done.Result) != "a" {
+		s.Fatalf("the result is %q", done.Result)
+	}
+	peek.Fingerprint = []byte("y")
+	wantRecord(s.want(gate.Conflict, peek).Record, "")
 }
 
 func (s *suite) fingerprints() {
