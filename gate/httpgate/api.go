@@ -98,9 +98,11 @@ func (a *api) call(serve func(w http.ResponseWriter, r *http.Request, body []byt
 		if !a.admit(w, r) {
 			return
 		}
-		body, free, ok := a.bodies.read(w, r, maxCallBytes)
+		body, free, refused := a.bodies.read(w, r, maxCallBytes)
 		defer free()
-		if !ok {
+		if refused != nil {
+			refused.advise(w)
+			refuse(w, refused.status, refused.detail)
 			return
 		}
 		if err := new(jsonscan.Scanner).Scan(new(jsonscan.Paths), body); err != nil {

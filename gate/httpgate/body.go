@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -18,8 +17,8 @@ const maxHeldBytes = 512 << 20
 
 var errOverBudget = errors.New("too many large requests are under way, so nothing was done; try again later")
 
-// read returns all of r's body, or refuses the request. Either way, free gives back what it took of the budget.
-func (b *budget) read(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, free func(), ok bool) {
+// read returns all of r's body, or why the request is refused. Either way, free gives back what it took of the budget.
+func (b *budget) read(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, free func(), refused *refusal) {
 	metered := &meteredBody{ReadCloser: cmp.Or[io.ReadCloser](r.Body, http.NoBody), budget: b}
 	var err error = &http.MaxBytesError{Limit: limit}
 	if r.ContentLength <= limit {
@@ -27,16 +26,15 @@ func (b *budget) read(w http.ResponseWriter, r *http.Request, limit int64) (body
 	}
 	switch large, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %s; nothing was done", humanize.IBytes(uint64(large.Limit))))
+		refused = bodyTooLarge.because(fmt.Sprintf("the body is over %s; nothing was done", humanize.IBytes(uint64(large.Limit))))
 	case errors.Is(err, errOverBudget):
-		setRetryAfter(w, time.Second)
-		refuse(w, http.StatusServiceUnavailable, err.Error())
+		refused = overloaded.because(err.Error())
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		refuse(w, http.StatusRequestTimeout, "the body came too slowly; nothing was done")
+		refused = bodyTooSlow.because("the body came too slowly; nothing was done")
 	case err != nil:
-		refuse(w, http.StatusBadRequest, "the body broke off; nothing was done")
+		refused = bodyBroken.because("the body broke off; nothing was done")
 	}
-	return body, func() { b.used.Add(-metered.drawn) }, err == nil
+	return body, func() { b.used.Add(-metered.drawn) }, refused
 }
 
 type budget struct {

@@ -1,116 +1,125 @@
 package httpgate
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"maps"
+	"cmp"
 	"net"
 	"net/http"
-	"regexp"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
-
-	"example.com/nodup"
 )
 
-// These sort request headers by their lower-case names, and are tried in this order.
-var (
-	// lookalike names no caller, despite its words.
-	lookalike = regexp.MustCompile(`idempotency|^user-agent$|^sec-(fetch|ch|gpc)|[cx]srf|^x-stripe-client-|^postman-token$`)
-	// proof shows who sent one attempt, and changes with each.
-	proof = regexp.MustCompile(`signature|hmac|^dpop$|\bsign?\b`)
-	// credential is a secret that is one caller's own.
-	credential = regexp.MustCompile(`^authorization$|api[-_]?key|(auth|access|private|api)[-_]?token|client-cert`)
-	// naming may name the caller, or the account for which it acts.
-	naming = regexp.MustCompile(`auth|cookie|token|key|secret|passw|session|credential|jwt|assertion|oidc|cert|user|email|principal|subject|identity|` +
-		`tenant|account|customer|consumer|\borg|workspace|project|client-?id|behalf|impersonat|forwarded-host`)
-	// incidental describes the attempt, and not who made it.
-	incidental = regexp.MustCompile(`^(accept.*|content-.*|cache-control|pragma|connection|keep-alive|te|trailer|expect|upgrade|http2-settings|date|via|priority|` +
-		`origin|referer|dnt|baggage|newrelic|b3|cdn-loop|cf-ray|x-amz-cf-id|x-azure-ref|x-varnish|x-request-start|x-(b3|datadog|envoy|stainless)-.*)$|` +
-		`trace|(request|correlation)-?id|retry|attempt|timeout|deadline`)
-	// circumstance says from where or when an attempt came. It tells callers apart only if nothing better does.
-	circumstance = regexp.MustCompile(`^forwarded$|^x-(original-)?forwarded-(for|proto|port|scheme|server|ssl)$|\bip(v6)?\b|timestamp|nonce|\bdate\b|` +
-		`^(cf|cloudfront|fly|x-vercel|x-appengine)-`)
+// A trait is a part of a request that may tell its caller from another.
+type trait struct {
+	kind, name, value string
+	role              role
+}
+
+// The kinds of trait, as a refusal calls them.
+const (
+	headerTrait      = "header"
+	cookieTrait      = "cookie"
+	certificateTrait = "client certificate"
+	addressTrait     = "client's address"
+	scopeTrait       = "caller's scope"
 )
 
-// A digest is of a list of parts, which never run together.
-type digest []byte
+func (t trait) String() string { return strings.TrimSpace("the " + t.kind + " " + t.name) }
 
-func (d *digest) add(parts ...string) {
-	for _, part := range parts {
-		*d = nodup.AppendKeyPart(*d, []byte(part))
+// A caller is the traits that count for one request. Two requests have the same caller if all are equal.
+type caller []trait
+
+// traits returns all that may name r's caller, in an order that does not depend on the request's.
+func (m *Middleware) traits(r *http.Request) (all caller) {
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+		all = append(all, trait{certificateTrait, "", string(r.TLS.PeerCertificates[0].Raw), credential})
 	}
-}
-
-func (d *digest) addList(name string, values []string) {
-	d.add(name, fmt.Sprint(len(values)))
-	d.add(values...)
-}
-
-// sum gives unrelated values for different purposes.
-func (d digest) sum(purpose string) []byte {
-	d = slices.Clip(d)
-	d.add(purpose)
-	sum := sha256.Sum256(d)
-	return sum[:]
-}
-
-// guessCaller returns what names the caller, and whatever else may tell two
-// callers apart but may also change between one caller's attempts. Requests
-// that differ only in the latter are neither run twice nor shown each other's response.
-func guessCaller(r *http.Request) (caller, doubt digest) {
-	var whence digest
-	known := r.TLS != nil && len(r.TLS.PeerCertificates) > 0
-	if known {
-		caller.addList(":certificate", []string{string(r.TLS.PeerCertificates[0].Raw)})
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-		switch lower, values := strings.ToLower(name), r.Header[name]; {
-		case lookalike.MatchString(lower):
-		case proof.MatchString(lower):
-			doubt.addList(lower, values)
-		case naming.MatchString(lower):
-			caller.addList(lower, values)
-			known = known || credential.MatchString(lower) && strings.Join(values, "") != ""
-		case incidental.MatchString(lower):
-		case circumstance.MatchString(lower):
-			whence.addList(lower, values)
-		default: // It may pick the user behind a shared credential.
-			doubt.addList(lower, values)
+	for name, values := range r.Header {
+		if name != "Cookie" {
+			all = append(all, trait{headerTrait, name, strings.Join(values, "\n"), m.headers.of(name)})
 		}
 	}
-	if !known {
-		address, _, _ := net.SplitHostPort(r.RemoteAddr)
-		doubt = append(doubt, whence...)
-		doubt.add(address)
+	for name, value := range cookies(r) {
+		all = append(all, trait{cookieTrait, name, value, m.cookies.of(name)})
 	}
-	return caller, doubt
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	all = append(all, trait{addressTrait, "", address, circumstance})
+	all = slices.DeleteFunc(all, func(t trait) bool { return t.role == irrelevant })
+	slices.SortStableFunc(all, func(a, b trait) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })
+	return all
 }
 
-// ScopeBy returns an [IdempotencyOptions.Scope] that names the caller by these
-// headers. The name "cookie:NAME" stands for one cookie.
-func ScopeBy(names ...string) func(*http.Request) string {
-	return func(r *http.Request) string {
-		var caller digest
-		for _, name := range names {
-			values := r.Header.Values(name)
-			if cookie, ok := strings.CutPrefix(name, "cookie:"); ok {
-				values = cookieValues(r, cookie)
-			}
-			if strings.Join(values, "") != "" {
-				caller.addList(strings.ToLower(name), values)
-			}
+// guessCaller keeps the traits that count. Whoever sends a random key has had it from the first
+// attempt, so less counts with one: credentials, and what stands in for them where there are none.
+func (m *Middleware) guessCaller(r *http.Request, randomKey bool) caller {
+	all := m.traits(r)
+	isCredential := func(t trait) bool { return t.role == credential && t.value != "" }
+	hasCredential := slices.ContainsFunc(all, isCredential)
+	hasSession := slices.ContainsFunc(all, func(t trait) bool { return isCredential(t) && t.kind == cookieTrait })
+	counts := func(t trait) bool {
+		switch t.role {
+		case signature:
+			return !randomKey || !hasCredential
+		case circumstance:
+			return !randomKey && !hasCredential
+		case unfamiliar:
+			// A session cookie may have any name.
+			return !randomKey || t.kind == cookieTrait && !hasSession
 		}
-		return string(caller)
+		return true
+	}
+	return slices.DeleteFunc(all, func(t trait) bool { return !counts(t) })
+}
+
+func (d *digest) addCaller(c caller) {
+	for _, t := range c {
+		d.add(t.kind, t.name, t.value)
 	}
 }
 
-// cookieValues differs from [http.Request.CookiesNamed] in that it skips no value which the upstream might accept.
-func cookieValues(r *http.Request, name string) (values []string) {
-	for pair := range strings.SplitSeq(strings.Join(r.Header["Cookie"], ";"), ";") {
-		if key, value, _ := strings.Cut(pair, "="); strings.TrimSpace(key) == name {
-			values = append(values, value)
+// A mark is a short hash of a trait. Marks only explain a refusal, and never decide one.
+const (
+	markBytes = 2
+	maxMarks  = 255 / markBytes
+)
+
+// marks returns those of c's traits, under a salt that only the request gives.
+func (c caller) marks(salt []byte) (marks []byte) {
+	for _, t := range c[:min(len(c), maxMarks)] {
+		var d digest
+		d.add(string(salt), t.kind, t.name, t.value)
+		marks = append(marks, d.sum("mark")[:markBytes]...)
+	}
+	return marks
+}
+
+// difference names a trait of c that the caller with the first marks did not have. It prefers a credential.
+func (c caller) difference(first, salt []byte) (differing trait, found bool) {
+	known := map[string]bool{}
+	for mark := range slices.Chunk(first, markBytes) {
+		known[string(mark)] = true
+	}
+	own := c.marks(salt)
+	for i := range len(own) / markBytes {
+		if !known[string(own[i*markBytes:][:markBytes])] && (!found || c[i].role == credential) {
+			differing = c[i]
+			found = true
 		}
 	}
-	return values
+	return differing, found
+}
+
+// HostName returns the one name that the spellings of a host share. It drops the port, and has localhost for every loopback address.
+func HostName(host string) string {
+	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	address, err := netip.ParseAddr(name)
+	if err != nil {
+		return name
+	}
+	address = address.Unmap()
+	if address.IsLoopback() || address.IsUnspecified() {
+		return "localhost"
+	}
+	return address.String()
 }

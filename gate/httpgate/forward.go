@@ -1,12 +1,11 @@
 package httpgate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,17 +15,21 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"example.com/nodup/gate"
 )
 
-// DefaultTimeout is how long [Forward] waits for the upstream.
-const DefaultTimeout = time.Minute
+// How long [Forward] waits for the upstream, before it answers the client and afterwards.
+const (
+	DefaultTimeout     = time.Minute
+	DefaultLateTimeout = time.Hour
+)
 
 // ForwardOptions may be left zero.
 type ForwardOptions struct {
-	// Timeout bounds the whole exchange of a request that holds a key, and the wait for any other's response to begin.
+	// Timeout bounds the client's wait: for the whole response to a request that holds a key, and for any other's to begin.
 	Timeout time.Duration
+	// LateTimeout is how much longer the upstream is listened to for a request that holds a
+	// key, so that a late response is recorded. It defaults to [DefaultLateTimeout]; a negative one is none.
+	LateTimeout time.Duration
 	// PreserveHost sends the client's Host header in place of the upstream's own.
 	PreserveHost bool
 	// TLS is for an https upstream.
@@ -38,29 +41,30 @@ type ForwardOptions struct {
 type forwarder struct {
 	ForwardOptions
 	upstream *url.URL
-	proxy    httputil.ReverseProxy
+	errorLog *log.Logger
+	// The transport for requests with a key has no limit of its own on the wait for a response.
+	keyed, keyless *http.Transport
 }
 
 // Forward returns a reverse proxy to put directly inside [Idempotency] or [Webhook]. Unlike a bare
 // [httputil.ReverseProxy] it never sends a POST twice, and it tells them whether a failed request can have arrived.
 func Forward(upstream *url.URL, o ForwardOptions) http.Handler {
-	o.Timeout, o.Log = cmp.Or(o.Timeout, DefaultTimeout), orSilent(o.Log)
-	f := &forwarder{ForwardOptions: o, upstream: upstream}
-	f.proxy = httputil.ReverseProxy{
-		Rewrite:  f.rewrite,
-		ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn),
-		// With a dialer of its own a transport speaks HTTP/1 only, whose rules for resending rewrite depends on.
-		Transport: &http.Transport{
-			DialContext:           (&net.Dialer{Timeout: o.Timeout}).DialContext,
-			TLSClientConfig:       o.TLS,
-			TLSHandshakeTimeout:   o.Timeout,
-			ResponseHeaderTimeout: o.Timeout,
-			DisableCompression:    true,
-			MaxIdleConnsPerHost:   1024,
-			// A request that meets the upstream closing an idle connection has an unknown outcome, so close first.
-			IdleConnTimeout: time.Second,
-		},
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	o.LateTimeout = cmp.Or(o.LateTimeout, DefaultLateTimeout)
+	o.Log = orSilent(o.Log)
+	f := &forwarder{ForwardOptions: o, upstream: upstream, errorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn)}
+	// With a dialer of its own a transport speaks HTTP/1 only, whose rules for resending rewrite depends on.
+	f.keyed = &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: o.Timeout}).DialContext,
+		TLSClientConfig:     o.TLS,
+		TLSHandshakeTimeout: o.Timeout,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 1024,
+		// A request that meets the upstream closing an idle connection has an unknown outcome, so close first.
+		IdleConnTimeout: time.Second,
 	}
+	f.keyless = f.keyed.Clone()
+	f.keyless.ResponseHeaderTimeout = o.Timeout
 	return f
 }
 
@@ -85,7 +89,7 @@ func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
 		out.Del("Connection")
 	}
 	// When a used connection breaks, the transport resends a bodiless request that has one of these. It knows only this spelling.
-	for _, name := range []string{keyHeader, "X-" + keyHeader} {
+	for _, name := range usualKeyHeaders {
 		if values := out[name]; values != nil {
 			delete(out, name)
 			out[strings.ToLower(name)] = values
@@ -95,47 +99,76 @@ func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
 }
 
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var connected atomic.Bool
-	ctx := httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	proxy := f.proxy
-	recording, _ := w.(*recorder)
-	if recording != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), f.Timeout) // To hang up on a lost lease would undo nothing.
-		defer cancel()
-		proxy.ModifyResponse = func(response *http.Response) error { return readAhead(response, recording.limit+1) }
+	connected := new(atomic.Bool)
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	r = r.WithContext(httptrace.WithClientTrace(r.Context(), trace))
+	if response, ok := w.(*recorder); ok {
+		f.serveKeyed(response, r, connected)
+		return
 	}
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
-		status, detail, fault := explainFailure(err, connected.Load())
-		if recording != nil {
-			if recording.fault = fault; errors.Is(fault, gate.ErrUnknown) {
-				detail += "; a retry is refused until the key's lease lapses, and then runs again"
-			}
-		}
-		if recording != nil || r.Context().Err() == nil {
-			f.Log.Warn(detail + " (" + err.Error() + ")")
-		}
-		refuse(w, status, detail)
+	err := f.pass(w, r, f.keyless)
+	if err == nil {
+		return
 	}
-	proxy.ServeHTTP(w, r.WithContext(ctx))
+	refused := explainFailure(err, connected.Load())
+	if r.Context().Err() == nil {
+		f.Log.Warn(refused.detail + " (" + err.Error() + ")")
+	}
+	refused.send(w)
 }
 
-// readAhead finds a body that breaks off while there is still time to say so.
-func readAhead(response *http.Response, size int) error {
-	head, err := io.ReadAll(io.LimitReader(response.Body, int64(size)))
-	response.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(head), response.Body), response.Body}
+// pass copies the response that transport gets for r to w. If there is none, it writes nothing.
+func (f *forwarder) pass(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) (err error) {
+	proxy := httputil.ReverseProxy{
+		Rewrite:      f.rewrite,
+		Transport:    transport,
+		ErrorLog:     f.errorLog,
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
+	}
+	proxy.ServeHTTP(w, r)
 	return err
 }
 
-func explainFailure(err error, connected bool) (status int, detail string, fault error) {
-	if !connected {
-		return http.StatusBadGateway, "the upstream cannot be reached, so nothing was done", errUndone
+func (f *forwarder) serveKeyed(response *recorder, r *http.Request, connected *atomic.Bool) {
+	// To hang up on a lost lease would undo nothing.
+	ctx, hangUp := context.WithTimeout(context.WithoutCancel(r.Context()), f.Timeout+max(f.LateTimeout, 0))
+	patience, stop := context.WithTimeout(context.Background(), f.Timeout)
+	defer stop()
+	trip := &roundTrip{transport: f.keyed, readAheadBytes: response.limit + 1, patience: patience, hangUp: hangUp}
+	err := f.pass(response, r.WithContext(ctx), trip)
+	if errors.Is(err, errImpatient) && connected.Load() && f.LateTimeout > 0 {
+		response.refused = explainFailure(err, true)
+		response.late = func(ctx context.Context) *recorder { return f.awaitLate(ctx, trip, r, response.limit) }
+		return
 	}
-	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
-		return http.StatusGatewayTimeout, "the upstream did not answer in time, so the outcome is unknown", gate.ErrUnknown
+	// Only once the round trip has ended is it certain whether it connected.
+	trip.end()
+	if err != nil {
+		response.refused = explainFailure(err, connected.Load())
 	}
-	return http.StatusBadGateway, "the connection to the upstream broke, so the outcome is unknown", gate.ErrUnknown
+}
+
+func (f *forwarder) awaitLate(ctx context.Context, trip *roundTrip, r *http.Request, limit int) *recorder {
+	defer trip.end()
+	response := newRecorder(nobody{}, limit)
+	trip.patience = ctx
+	if err := f.pass(response, r.WithContext(ctx), trip); err != nil {
+		response.refused = explainFailure(err, true)
+		f.Log.Warn("stopped waiting for a late response: " + err.Error())
+	}
+	return response
+}
+
+func explainFailure(err error, connected bool) (refused *refusal) {
+	timeout, ok := errors.AsType[net.Error](err)
+	switch {
+	case !connected:
+		refused = upstreamUnreachable.because("the upstream cannot be reached, so nothing was done")
+	case errors.Is(err, errImpatient) || ok && timeout.Timeout():
+		refused = upstreamTimeout.because("the upstream did not answer in time, so the outcome is unknown")
+	default:
+		refused = upstreamBroke.because("the connection to the upstream broke, so the outcome is unknown")
+	}
+	refused.cause = err
+	return refused
 }

@@ -2,29 +2,29 @@ package httpgate
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 
 	"example.com/nodup/gate"
 )
 
-const keyHeader = "Idempotency-Key"
-
 // IdempotencyOptions configure [Idempotency]. The zero value is safe.
 type IdempotencyOptions struct {
+	// Options has [gate.HoldUnknown] for its OnUnknown, unless that is set.
 	Options
+	// KeyHeaders name headers that may hold the key. They come before Idempotency-Key and X-Idempotency-Key.
+	KeyHeaders []string
 	// Required refuses a request that has neither a key nor a safe method.
 	Required bool
-	// Scope names a request's caller. Callers never share keys, so whoever can make it return
-	// a name can read that caller's responses. If it is nil or returns "", the caller is
-	// all of the request's credentials, and a retry with new ones runs again.
+	// Scope names a request's caller. Callers never share keys, so whoever can make it return a name
+	// can read that caller's responses. If it is nil or returns "", the caller is told by the request's
+	// credentials, and the same request under other credentials is refused.
 	Scope func(*http.Request) string
+	// ScopeMayChange says that Scope returns a credential, which a caller may replace between
+	// attempts. The same request with a random key is then refused under another scope, and does not run again.
+	ScopeMayChange bool
 	// MaxResponseBytes bounds the bodies that are stored. It defaults to [DefaultMaxResponseBytes].
 	// A longer one is delivered, and its retry is told so with status 410.
 	MaxResponseBytes int
@@ -35,14 +35,17 @@ type idempotency struct {
 	IdempotencyOptions
 }
 
-// Idempotency returns middleware that runs a request once for each caller and Idempotency-Key, and
-// answers retries with the first response. A handler that has done nothing says so with status
-// 503, or any error with Retry-After, and may then run again. Its response is held back until it is
-// recorded: flushes and 1xx responses have no effect, and the connection cannot be hijacked.
+// Idempotency returns middleware under which a request with a known key and the same method, target and body
+// never runs twice. It answers the same caller's retries with the first response. A handler that has done nothing
+// says so with status 409, 503, or any error with Retry-After, and may then run again. Its response is held back
+// until it is recorded: flushes and 1xx responses have no effect, and the connection cannot be hijacked.
 func Idempotency(ledger gate.Ledger, o IdempotencyOptions) (*Middleware, error) {
-	if o.MaxResponseBytes = cmp.Or(o.MaxResponseBytes, DefaultMaxResponseBytes); o.MaxResponseBytes < 0 || o.MaxResponseBytes > gate.MaxResultBytes {
+	o.MaxResponseBytes = cmp.Or(o.MaxResponseBytes, DefaultMaxResponseBytes)
+	if o.MaxResponseBytes < 0 || o.MaxResponseBytes > gate.MaxResultBytes {
 		return nil, fmt.Errorf("a stored response holds at most %d bytes", gate.MaxResultBytes)
 	}
+	o.Gate.OnUnknown = cmp.Or(o.Gate.OnUnknown, gate.HoldUnknown)
+	o.KeyHeaders = slices.Concat(o.KeyHeaders, usualKeyHeaders)
 	m, err := newMiddleware(ledger, o.Options)
 	if err != nil {
 		return nil, err
@@ -52,71 +55,79 @@ func Idempotency(ledger gate.Ledger, o IdempotencyOptions) (*Middleware, error) 
 }
 
 func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	switch key, err := parseKey(r.Header.Values(keyHeader)); {
+	key, err := findKey(r.Header, m.KeyHeaders)
+	switch {
 	case err != nil:
-		refuse(w, http.StatusBadRequest, err.Error())
+		m.refuse(w, m.describe(r), keyInvalid.because(err.Error()))
 	case key != "":
 		m.withBody(w, r, func(x *exchange) { m.serveOnce(w, x, key, next) })
 	case m.Required:
-		refuse(w, http.StatusBadRequest, "send an Idempotency-Key header: a random value that is new for each operation, and the same for its retries")
+		detail := "send an " + m.KeyHeaders[0] + " header: a random value that is new for each operation, and the same for its retries"
+		m.refuse(w, m.describe(r), keyMissing.because(detail))
 	default:
 		next.ServeHTTP(w, r)
 	}
 }
 
 func (m *idempotency) serveOnce(w http.ResponseWriter, x *exchange, key string, next http.Handler) {
-	work, secret := m.identify(x, key)
+	a := m.identify(x, key)
+	keys := &requestKeys{
+		claims:      claims{ledger: m.ledger},
+		callerID:    a.callerID,
+		fingerprint: a.fingerprint,
+		v1Peeks:     m.v1Peeks(a.v1ID),
+		holds:       m.Gate.OnUnknown == gate.HoldUnknown,
+	}
 	acceptsGzip := narrowEncodings(x.request.Header)
 	x.response = newRecorder(w, m.MaxResponseBytes)
-	report := m.run(x, work, next, func(response *recorder) ([]byte, error) {
-		if isRefusal(response) {
-			return nil, errUndone
-		}
-		return store(response, secret), nil
-	})
-	switch report.Outcome {
-	case gate.Quarantined:
-		writeJSON(w, http.StatusAccepted, map[string]string{
-			"outcome": "quarantined",
-			"detail":  "the store of keys is unavailable, so the request has not run but is kept for later; retry it with the same key for its result",
-		})
-	case gate.Replayed:
-		s, err := unseal(report.Result, secret)
-		if err != nil {
-			m.options.Log.Warn("cannot read a stored response: " + err.Error())
-			refuse(w, http.StatusInternalServerError, "the request has run, but its stored response cannot be read; it will not run again with this key")
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if keys.inheritsUnknown {
+			x.response.refused = outcomeUnknown.because("an earlier attempt with this key may have run")
 			return
 		}
-		s.replay(w, acceptsGzip)
+		next.ServeHTTP(w, r)
+	})
+	work := gate.Work{Key: gate.Key{ID: a.requestID}, Label: a.label, Ledger: keys}
+	report, err := m.run(x, work, handler, func(response *recorder) ([]byte, error) {
+		if mayRunAgain(response) {
+			return nil, errUndone
+		}
+		return store(response, a.caller.marks(a.salt), a.secret), nil
+	})
+	switch {
+	case errors.Is(err, gate.ErrConflict):
+		m.refuse(w, a.label, a.explainConflict(keys.firstFingerprint))
+	case report.Outcome == gate.Quarantined:
+		m.answerQuarantined(w, x.request, a.label)
+	case report.Outcome == gate.Replayed:
+		response, refused := a.open(report.Result)
+		if refused != nil {
+			if refused.reason == responseNotStored {
+				w.Header().Set(replayedHeader, "true")
+			}
+			m.refuse(w, a.label, refused)
+			return
+		}
+		response.replay(w, acceptsGzip)
 	}
 }
 
-// identify hashes the key into everything, so that a reader of the ledger cannot even test guesses at a password.
-func (m *idempotency) identify(x *exchange, key string) (work gate.Work, secret []byte) {
-	r := x.request
-	var caller, doubt, d digest
-	if m.Scope != nil {
-		caller = digest(m.Scope(r))
+func (m *idempotency) answerQuarantined(w http.ResponseWriter, r *http.Request, label string) {
+	const detail = "the store of keys is unavailable, so the request has not run but is kept for later; retry it with the same key for its result"
+	// These SDKs take any 2xx for the result of the operation.
+	if r.Header.Get("X-Stripe-Client-User-Agent") != "" || r.Header.Get("X-Stainless-Lang") != "" {
+		m.refuse(w, label, quarantined.because(detail))
+		return
 	}
-	how := "named"
-	if len(caller) == 0 {
-		how = "guessed"
-		caller, doubt = guessCaller(r)
-	}
-	d.add(key, m.site(r), how, string(caller))
-	work.Key.ID = hex.EncodeToString(d.sum("key"))
-	body := sha256.Sum256(x.body)
-	d.add(r.Method, r.Header.Get("X-HTTP-Method-Override"), target(r), string(body[:]), string(doubt))
-	work.Fingerprint = d.sum("fingerprint")
-	return work, d.sum("secret")
+	writeJSON(w, http.StatusAccepted, map[string]string{"outcome": "quarantined", "detail": detail})
 }
 
-// isRefusal reports whether the very same request deserves another try. Other errors are kept, as successes are.
-func isRefusal(response *recorder) bool {
+// mayRunAgain reports whether the very same request deserves another try. Other errors are kept, as successes are.
+func mayRunAgain(response *recorder) bool {
 	switch response.status {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusNetworkAuthenticationRequired,
 		// for now
-		http.StatusRequestTimeout, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable,
+		http.StatusRequestTimeout, http.StatusConflict, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable,
 		// at this place
 		http.StatusTemporaryRedirect, http.StatusPermanentRedirect, http.StatusMisdirectedRequest, http.StatusUpgradeRequired,
 		// with these headers, which are no part of the fingerprint
@@ -125,34 +136,4 @@ func isRefusal(response *recorder) bool {
 		return true
 	}
 	return response.status >= http.StatusBadRequest && response.own.Get("Retry-After") != ""
-}
-
-// quotedKey is a structured field's string, with any parameters.
-var quotedKey = regexp.MustCompile(`^"((?:[ !#-\[\]-~]|\\["\\])*)"(?:;.*)?$`)
-
-// parseKey takes the draft's quoted string and Stripe's bare text for the same key. It returns "" if there is none.
-func parseKey(values []string) (key string, err error) {
-	if len(values) == 0 {
-		return "", nil
-	}
-	key = values[0]
-	if slices.ContainsFunc(values, func(other string) bool { return other != key }) {
-		return "", errors.New("the request has several Idempotency-Key headers; send one")
-	}
-	if len(key) > gate.MaxNameBytes {
-		return "", fmt.Errorf("the Idempotency-Key is over %d bytes", gate.MaxNameBytes)
-	}
-	if strings.HasPrefix(key, `"`) {
-		match := quotedKey.FindStringSubmatch(key)
-		if match == nil {
-			return "", errors.New("the Idempotency-Key begins with a quote, but is not one quoted string of ASCII")
-		}
-		if key = match[1]; strings.Contains(key, `\`) {
-			key = strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(key)
-		}
-	}
-	if key == "" {
-		return "", errors.New("the Idempotency-Key is empty; send a random value, such as a UUID")
-	}
-	return key, nil
 }

@@ -340,12 +340,12 @@ func FuzzKey(f *testing.F) {
 	f.Add(`"a\"\\b";v=1`)
 	f.Add(`a\"b`)
 	f.Fuzz(func(t *testing.T, text string) {
-		key, err := parseKey([]string{text})
+		key, err := parseKey(keyHeader, []string{text})
 		if (key == "") != (err != nil) {
 			t.Fatalf("got %q, %v", key, err)
 		}
 		if err == nil && len(key) < 500 && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
-			if again, err := parseKey([]string{strconv.Quote(key)}); again != key {
+			if again, err := parseKey(keyHeader, []string{strconv.Quote(key)}); again != key {
 				t.Errorf("%q became %q, %v", key, again, err)
 			}
 		}

@@ -1,12 +1,11 @@
 package httpgate
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
 	"time"
-
-	"example.com/nodup/gate"
 )
 
 // A recorder keeps a response from the client until its key is settled. One
@@ -20,8 +19,10 @@ type recorder struct {
 	own    http.Header
 	status int
 	body   []byte
-	// fault is what [Forward] knows of an upstream that did not answer.
-	fault error
+	// refused is set by [Forward] if the upstream did not answer. The middleware then answers the client.
+	refused *refusal
+	// late is set with refused if [Forward] is still listening. It waits for the response, and must be called once.
+	late func(context.Context) *recorder
 	// begun is set once the client has been sent the status.
 	begun bool
 	// panicked is what the handler panicked with after that.
@@ -42,14 +43,6 @@ func (r *recorder) record(h http.Handler, request *http.Request) {
 	}()
 	h.ServeHTTP(r, request)
 	r.WriteHeader(http.StatusOK)
-}
-
-// failure is for a response that came from a gateway, and not from whoever does the work.
-func (r *recorder) failure() error {
-	if r.fault == nil && (r.status == http.StatusBadGateway || r.status == http.StatusGatewayTimeout) {
-		return gate.ErrUnknown
-	}
-	return r.fault
 }
 
 func (r *recorder) Header() http.Header { return r.live }
@@ -109,3 +102,10 @@ func (r *recorder) finish() {
 	r.sendBody()
 	maps.Copy(r.client.Header(), r.live)
 }
+
+// nobody is the client of a response that came after the real one had been answered.
+type nobody http.Header
+
+func (n nobody) Header() http.Header       { return http.Header(n) }
+func (nobody) WriteHeader(int)             {}
+func (nobody) Write(p []byte) (int, error) { return len(p), nil }

@@ -7,27 +7,30 @@ import (
 	"crypto/cipher"
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/nodup/gate"
 )
 
-const (
-	storedVersion  = 1
-	replayedHeader = "Idempotent-Replayed"
-)
+const replayedHeader = "Idempotent-Replayed"
 
-// unstored matches the response headers that hold secrets, or that hold only for one connection or moment.
-var unstored = regexp.MustCompile(`(?i)cookie|authorization|authentication|token|secret|passw|session|jwt|api[-_]?key|^(date|connection|keep-alive|trailer|transfer-encoding)$`)
+// unstored matches the response headers that hand out a credential, or that hold only for one connection or moment.
+var unstored = regexp.MustCompile(`(?i)^set-cookie2?$|authorization$|authentication-info$|secret$|passw(or)?d$|jwt$|api[-_]?key$|` +
+	`(^|^x-|access|refresh|auth|bearer|api|\bid|session|security|[cx]srf)[-_]?token$|^(date|connection|keep-alive|trailer|transfer-encoding)$`)
 
-// A stored response is a key's result in the ledger: the byte storedVersion, then
-// this in gob, sealed by AES-GCM under a secret that only the request itself gives.
+// A stored response is a request's result in the ledger. It is in gob, sealed by AES-GCM under
+// a secret that only the same request from the same caller gives. Before it comes, by version:
+//
+//	u8 1
+//	u8 2 | u8 size | the marks of the caller's traits
+//
+// An empty result is that of a key which an operator has settled.
 type stored struct {
 	Status int
 	Header http.Header
@@ -48,32 +51,47 @@ func newSealer(secret []byte) cipher.AEAD {
 	return sealer
 }
 
-func store(r *recorder, secret []byte) []byte {
+func store(r *recorder, marks, secret []byte) []byte {
+	head := append([]byte{2, byte(len(marks))}, marks...)
 	if !r.begun {
 		s := stored{Status: r.status, Header: r.own, Body: r.body}
 		maps.DeleteFunc(s.Header, func(name string, _ []string) bool { return unstored.MatchString(name) })
-		if result := s.seal(secret); len(result) <= gate.MaxResultBytes {
+		if result := s.seal(head, secret); len(result) <= gate.MaxResultBytes {
 			return result
 		}
 	}
-	return (&stored{Status: r.status, TooLarge: true}).seal(secret)
+	return (&stored{Status: r.status, TooLarge: true}).seal(head, secret)
 }
 
-func (s *stored) seal(secret []byte) []byte {
+func (s *stored) seal(head, secret []byte) []byte {
 	var plain bytes.Buffer
 	if err := gob.NewEncoder(&plain).Encode(s); err != nil {
 		panic(err)
 	}
-	return newSealer(secret).Seal([]byte{storedVersion}, nil, plain.Bytes(), nil)
+	return newSealer(secret).Seal(slices.Clip(head), nil, plain.Bytes(), nil)
 }
 
-func unseal(result, secret []byte) (s stored, err error) {
-	if len(result) == 0 || result[0] != storedVersion {
-		return s, errors.New("it is in an unknown format")
+var (
+	errFormat      = errors.New("it is in an unknown format")
+	errOtherSecret = errors.New("it is sealed under another secret")
+)
+
+// splitResult takes a result that is not empty apart.
+func splitResult(result []byte) (version byte, marks, sealed []byte, err error) {
+	switch {
+	case result[0] == 1:
+		return 1, nil, result[1:], nil
+	case result[0] == 2 && len(result) >= 2 && len(result) >= 2+int(result[1]):
+		end := 2 + int(result[1])
+		return 2, result[2:end], result[end:], nil
 	}
-	plain, err := newSealer(secret).Open(nil, nil, result[1:], nil)
+	return 0, nil, nil, errFormat
+}
+
+func unseal(sealed, secret []byte) (s stored, err error) {
+	plain, err := newSealer(secret).Open(nil, nil, sealed, nil)
 	if err != nil {
-		return s, err
+		return s, errOtherSecret
 	}
 	err = gob.NewDecoder(bytes.NewReader(plain)).Decode(&s)
 	return s, err
@@ -81,14 +99,6 @@ func unseal(result, secret []byte) (s stored, err error) {
 
 func (s *stored) replay(w http.ResponseWriter, acceptsGzip bool) {
 	w.Header().Set(replayedHeader, "true")
-	if s.TooLarge {
-		writeJSON(w, http.StatusGone, struct {
-			problem
-			OriginalStatus int `json:"original_status"`
-		}{newProblem(http.StatusGone, fmt.Sprintf("the request has run and was answered with status %d, "+
-			"but that response was too large to store; it will not run again with this key", s.Status)), s.Status})
-		return
-	}
 	maps.Copy(w.Header(), s.Header)
 	var body io.Reader = bytes.NewReader(s.Body)
 	if !acceptsGzip && strings.EqualFold(s.Header.Get("Content-Encoding"), "gzip") {

@@ -2,16 +2,16 @@ package httpgate
 
 import (
 	"cmp"
-	"encoding/hex"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"example.com/nodup/gate"
 	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/jsonscan"
 )
 
 // Where well-known senders put the id that their retries share, for [WebhookOptions.Key].
@@ -29,16 +29,21 @@ const DefaultWebhookTTL = 31 * 24 * time.Hour
 type WebhookOptions struct {
 	// Options has [DefaultWebhookTTL] for its TTL, unless that is set.
 	Options
-	// Key says where a delivery's id is, as nodup's --key does: "@header.NAME", a path in
-	// the JSON body such as "event.id", or several of these with commas.
+	// Key says where a delivery's id is, as nodup's --key does: "@header.NAME", a field of a form, a path in the
+	// JSON body such as "event.id", or several of these with commas. In a body that is an array, each element has an id.
 	Key string
+	// Scope names a delivery's sender, whose ids never meet another's. If it is nil or returns "", the request's credentials do.
+	Scope func(*http.Request) string
 }
 
 type webhook struct {
 	*Middleware
+	scope    func(*http.Request) string
 	key      identity.Spec
 	selector *identity.Selector
 	inBody   bool
+	// indexesArray is set if the key picks elements of the body itself, as "[0].id" does.
+	indexesArray bool
 }
 
 // Webhook returns middleware that passes each delivery on, untouched, until the handler has
@@ -57,7 +62,10 @@ func Webhook(ledger gate.Ledger, o WebhookOptions) (*Middleware, error) {
 	if err != nil {
 		return nil, err
 	}
-	hook := &webhook{m, key, identity.SelectJSON(key.Fields()), slices.ContainsFunc(key.Fields(), identity.Field.InPayload)}
+	hook := &webhook{Middleware: m, scope: o.Scope, key: key, selector: identity.SelectJSON(key.Fields())}
+	hook.inBody = slices.ContainsFunc(key.Fields(), identity.Field.InPayload)
+	hook.indexesArray = slices.ContainsFunc(hook.selector.Paths(), func(path []jsonscan.Step) bool { return len(path) > 0 && path[0].Element })
+	m.secretPaths = true
 	m.serve = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		m.withBody(w, r, func(x *exchange) { hook.deliver(w, x, next) })
 	}
@@ -65,60 +73,77 @@ func Webhook(ledger gate.Ledger, o WebhookOptions) (*Middleware, error) {
 }
 
 func (m *webhook) deliver(w http.ResponseWriter, x *exchange, next http.Handler) {
-	id, err := m.identify(x)
-	if err != nil {
-		m.options.Log.Warn("passed on a delivery that has no id, so its duplicates pass too: " + err.Error())
+	d := m.identify(x)
+	if len(d.ids) == 0 {
+		m.options.Log.Warn("passed on a delivery that has no id, so its duplicates pass too: " + d.fault.Error())
 		next.ServeHTTP(w, x.request)
 		return
 	}
-	x.response = newRecorder(w, DefaultMaxResponseBytes)
+	keys := &deliveryKeys{claims: claims{ledger: m.ledger}, ids: d.ids, v1Peeks: m.v1Peeks(d.v1ID)}
+	if d.fault != nil {
+		m.options.Log.Warn("a delivery has an element with no id, so its duplicates pass too: " + d.fault.Error())
+	}
 	// There is no fingerprint: a sender may change the body between attempts.
-	report := m.run(x, gate.Work{Key: gate.Key{ID: id}}, next, func(response *recorder) ([]byte, error) {
-		switch {
-		case response.panicked != nil:
-			return nil, gate.ErrUnknown
-		case response.status < http.StatusMultipleChoices:
-			return nil, nil
-		}
-		return nil, errUndone
-	})
-	switch report.Outcome {
-	case gate.Replayed:
+	work := gate.Work{Key: gate.Key{ID: d.ids[0]}, Label: fmt.Sprintf("the delivery %.100q", d.firstID), Ledger: keys}
+	x.response = newRecorder(w, DefaultMaxResponseBytes)
+	report, _ := m.run(x, work, next, judgeDelivery) // It has answered for any error.
+	switch {
+	case report.Outcome == gate.Replayed && d.fault != nil:
+		next.ServeHTTP(w, x.request)
+	case report.Outcome == gate.Replayed:
 		w.Header().Set(replayedHeader, "true")
 		w.WriteHeader(http.StatusOK)
-	case gate.Quarantined:
+	case report.Outcome == gate.Quarantined:
 		// A signature may expire before the copy is replayed, so the sender must keep trying too.
-		setRetryAfter(w, time.Second)
-		refuse(w, http.StatusServiceUnavailable, "the store of keys is unavailable; the delivery is kept, but has not been processed; send it again later")
+		m.refuse(w, work.Label, quarantined.because("the store of keys is unavailable; the delivery is kept, but has not been processed; send it again later"))
 	}
 }
 
-// identify includes the query, which may be all that tells two endpoints for one event apart.
-func (m *webhook) identify(x *exchange) (string, error) {
-	body := []byte("{}")
-	if m.inBody {
-		body = x.body
+func judgeDelivery(response *recorder) ([]byte, error) {
+	switch {
+	case response.panicked != nil:
+		return nil, gate.ErrUnknown
+	case response.status < http.StatusMultipleChoices:
+		return nil, nil
 	}
-	record := identity.Record{Envelope: envelope(x.request.Header)}
-	if err := record.ReadJSON(m.selector, body); err != nil {
-		return "", fmt.Errorf("the body is not JSON: %w", err)
+	return nil, errUndone
+}
+
+// deliveryKeys are the records of a delivery's ids. It is done if all are, and
+// pending if any is, since that one's holder may yet fail. Otherwise it holds those that are new.
+type deliveryKeys struct {
+	claims
+	ids     []string
+	v1Peeks []gate.Request
+}
+
+// Apply implements [gate.Ledger] for the key of the delivery's first id.
+func (k *deliveryKeys) Apply(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
+	return k.apply(ctx, requests[0], k.claim)
+}
+
+func (k *deliveryKeys) claim(ctx context.Context, request gate.Request) (gate.Reply, error) {
+	var requests []gate.Request
+	for _, id := range k.ids {
+		request.Key.ID = id
+		requests = append(requests, request)
 	}
-	id, err := m.key.AppendKey(nil, &record)
+	replies, err := k.send(ctx, append(requests, k.v1Peeks...))
 	if err != nil {
-		return "", err
+		return gate.Reply{}, err
 	}
-	var d digest
-	d.add(m.site(x.request), target(x.request), m.key.String(), string(id))
-	return hex.EncodeToString(d.sum("webhook")), nil
-}
-
-type envelope http.Header
-
-func (e envelope) MessageKey() []byte {
-	key, _ := parseKey(e[keyHeader]) // A malformed key is none.
-	return []byte(key)
-}
-
-func (e envelope) MessageHeader(name string) []byte {
-	return []byte(strings.TrimSpace(strings.Join(http.Header(e).Values(name), "\n")))
+	answer := replies[0]
+	for i, reply := range replies[:len(k.ids)] {
+		k.note(requests[i].Key, reply, false)
+		if answer.Status == gate.Completed || answer.Status == gate.Acquired && reply.Status != gate.Completed {
+			answer = reply
+		}
+	}
+	if v1Reply, found := v1Answer(replies[len(k.ids):]); found && answer.Status == gate.Acquired {
+		answer = v1Reply
+	}
+	if answer.Status != gate.Acquired {
+		return k.decline(ctx, answer)
+	}
+	return answer, nil
 }

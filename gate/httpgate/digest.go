@@ -1,0 +1,53 @@
+package httpgate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/nodup"
+)
+
+// A digest is of a list of parts, which never run together.
+type digest []byte
+
+func (d *digest) add(parts ...string) {
+	for _, part := range parts {
+		*d = nodup.AppendKeyPart(*d, []byte(part))
+	}
+}
+
+func (d *digest) addList(name string, values []string) {
+	d.add(name, strconv.Itoa(len(values)))
+	d.add(values...)
+}
+
+// sum gives unrelated values for different purposes.
+func (d digest) sum(purpose string) []byte {
+	d = slices.Clip(d)
+	d.add(purpose)
+	sum := sha256.Sum256(d)
+	return sum[:]
+}
+
+// An ID in the ledger is two halves of hashes, in hexadecimal. The first is of the client's key alone, so that an operator can find it.
+const halfIDBytes = sha256.Size / 2
+
+func idPrefix(key string) string {
+	var d digest
+	d.add(key)
+	return hex.EncodeToString(d.sum("prefix")[:halfIDBytes])
+}
+
+// id names a record for the client's key, which d must include.
+func (d digest) id(key, purpose string) string {
+	return idPrefix(key) + hex.EncodeToString(d.sum(purpose)[:halfIDBytes])
+}
+
+// HasKey reports whether id, the ID of a key in a ledger, was made for this idempotency
+// key or webhook id. A webhook id with several parts is written with commas between them.
+func HasKey(id, key string) bool {
+	return len(id) == 4*halfIDBytes && strings.HasPrefix(id, idPrefix(key))
+}

@@ -1,0 +1,127 @@
+package httpgate
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/nodup/gate"
+)
+
+const keyHeader = "Idempotency-Key"
+
+// usualKeyHeaders are read, in this order, after any that the options name.
+var usualKeyHeaders = []string{keyHeader, "X-" + keyHeader}
+
+// findKey reads the first of the named headers that the request has. It returns "" if it has none.
+func findKey(h http.Header, names []string) (string, error) {
+	for _, name := range names {
+		if values := h.Values(name); len(values) > 0 {
+			return parseKey(name, values)
+		}
+	}
+	return "", nil
+}
+
+// quotedKey is a structured field's string, with any parameters.
+var quotedKey = regexp.MustCompile(`^"((?:[ !#-\[\]-~]|\\["\\])*)"(?:;.*)?$`)
+
+// parseKey takes the draft's quoted string and Stripe's bare text for the same key. It returns "" if there is none.
+func parseKey(header string, values []string) (key string, err error) {
+	if len(values) == 0 {
+		return "", nil
+	}
+	key = values[0]
+	if slices.ContainsFunc(values, func(other string) bool { return other != key }) {
+		return "", fmt.Errorf("the request has several %s headers; send one", header)
+	}
+	if len(key) > gate.MaxNameBytes {
+		return "", fmt.Errorf("the %s is over %d bytes", header, gate.MaxNameBytes)
+	}
+	if strings.HasPrefix(key, `"`) {
+		match := quotedKey.FindStringSubmatch(key)
+		if match == nil {
+			return "", fmt.Errorf("the %s begins with a quote, but is not one quoted string of ASCII", header)
+		}
+		key = match[1]
+		if strings.Contains(key, `\`) {
+			key = strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(key)
+		}
+	}
+	if key == "" {
+		return "", fmt.Errorf("the %s is empty; send a random value, such as a UUID", header)
+	}
+	return key, nil
+}
+
+var (
+	uuid = regexp.MustCompile(`(?i)[0-9a-f]{8}-[0-9a-f]{4}-([0-9a-f])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}`)
+	// wordLike matches what a person might write: runs of letters in one case, and long numbers.
+	wordLike = regexp.MustCompile(`[A-Z]?[a-z]{3,}|[A-Z]{4,}|[0-9]{4,}`)
+)
+
+// isRandom reports whether key is too random to have been guessed, or chosen by two callers. A wrong
+// yes could show a response to a stranger, and a wrong no can only refuse a retry, so it leans towards no.
+func isRandom(key string) bool {
+	for _, match := range uuid.FindAllStringSubmatch(key, -1) {
+		// UUIDs of these versions are made from a name, or from the time and the machine.
+		if !strings.Contains("1235", match[1]) && distinctBytes(match[0]) > 8 {
+			return true
+		}
+	}
+	var length, scrambled int
+	for piece := range strings.FieldsFuncSeq(key, func(r rune) bool { return !isAlphanumeric(r) }) {
+		if strings.Trim(piece, "0123456789abcdefABCDEF") == "" {
+			// Shorter runs are often dates, counters or the ids of database rows.
+			if len(piece) >= 32 && distinctBytes(piece) > 8 && strings.ContainsAny(piece, "abcdefABCDEF") {
+				return true
+			}
+			continue
+		}
+		mixesCases := piece != strings.ToLower(piece) && piece != strings.ToUpper(piece)
+		if mixesCases || strings.ContainsAny(piece, "0123456789") {
+			length += len(piece)
+			scrambled += len(wordLike.ReplaceAllStringFunc(piece, dropIfWord))
+		}
+	}
+	return length >= 16 && scrambled >= 12 && distinctBytes(key) >= 12
+}
+
+// dropIfWord returns "" for a number, or for letters with enough vowels to be spoken.
+func dropIfWord(run string) string {
+	vowels := 0
+	for _, r := range run {
+		if strings.ContainsRune("aeiouyAEIOUY0123456789", r) {
+			vowels++
+		}
+	}
+	if 4*vowels >= len(run) {
+		return ""
+	}
+	return run
+}
+
+func isAlphanumeric(r rune) bool {
+	return '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+}
+
+func distinctBytes(text string) int {
+	sorted := []byte(text)
+	slices.Sort(sorted)
+	return len(slices.Compact(sorted))
+}
+
+// showKey returns what a log or a label may say of key. A random key helps to keep its response secret, so half of it is left out.
+func showKey(key string, random bool) string {
+	const maxBytes = 100
+	shown := key
+	if random {
+		shown = key[:len(key)/2]
+	}
+	if shown != key || len(shown) > maxBytes {
+		shown = shown[:min(len(shown), maxBytes)] + "..."
+	}
+	return fmt.Sprintf("%q", shown)
+}
