@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 // ErrEvicts marks a server that may drop keys before their time. See [Options.AcceptEviction].
 var ErrEvicts = errors.New("the server may evict keys, and their work would be done again")
 
+// ErrNoPersistence marks a server that forgets its keys when it restarts. See [Options.AcceptNoPersistence].
+var ErrNoPersistence = errors.New("the server may forget all keys when it restarts, and their work would be done again")
+
 var errClusterNode = errors.New("the server is part of a cluster; begin the URL with redis+cluster:// or rediss+cluster://")
 
 // recheckInterval is how long a changed policy, or a new primary's, can go unnoticed.
@@ -22,9 +26,10 @@ const recheckInterval = 10 * time.Second
 
 // A guard keeps the ledger off servers that are unfit for it.
 type guard struct {
-	client         goredis.UniversalClient
-	acceptEviction bool
-	passed         atomic.Pointer[time.Time] // nil until the servers pass, and once one has failed
+	client  goredis.UniversalClient
+	options Options
+	passed  atomic.Pointer[time.Time] // nil until the servers pass, and once one has failed
+	warning sync.Once
 }
 
 // check asks the servers, unless they have passed lately.
@@ -72,29 +77,58 @@ func (g *guard) inspectAll(ctx context.Context, cluster *goredis.ClusterClient) 
 var (
 	policyLine  = regexp.MustCompile(`(?m)^maxmemory_policy:(\S+)`)
 	clusterLine = regexp.MustCompile(`(?m)^cluster_enabled:1`)
+	appendLine  = regexp.MustCompile(`(?m)^aof_enabled:1`)
 )
 
 // inspect uses INFO, as hosted servers often forbid CONFIG.
 func (g *guard) inspect(ctx context.Context, server goredis.Cmdable, inCluster bool) error {
 	info, err := server.Info(ctx).Result()
-	if err != nil && !goredis.HasErrorPrefix(err, "NOPERM") && !goredis.HasErrorPrefix(err, "unknown command") {
+	if err != nil && !isForbidden(err) {
 		return err
 	}
 	switch policy := policyLine.FindStringSubmatch(info); {
 	case !inCluster && clusterLine.MatchString(info):
 		return errClusterNode
-	case g.acceptEviction:
+	case g.options.AcceptEviction:
 	case policy == nil:
 		return fmt.Errorf("%w: INFO does not show its maxmemory-policy; allow that command", ErrEvicts)
 	case policy[1] != "noeviction":
 		return fmt.Errorf("%w: its maxmemory-policy is %s; set it to noeviction", ErrEvicts, policy[1])
 	}
+	if g.options.AcceptNoPersistence || appendLine.MatchString(info) {
+		return nil
+	}
+	return g.inspectSnapshots(ctx, server)
+}
+
+// inspectSnapshots is for a server without an append-only file. Only CONFIG shows whether it saves snapshots.
+func (g *guard) inspectSnapshots(ctx context.Context, server goredis.Cmdable) error {
+	settings, err := server.ConfigGet(ctx, "save").Result()
+	if isForbidden(err) {
+		return fmt.Errorf("%w: INFO shows no append-only file, and CONFIG GET save is refused; set appendonly yes", ErrNoPersistence)
+	}
+	if err != nil {
+		return err
+	}
+	if settings["save"] == "" {
+		return fmt.Errorf("%w: it has neither an append-only file nor snapshots; set appendonly yes", ErrNoPersistence)
+	}
+	if g.options.Log != nil {
+		g.warning.Do(func() {
+			g.options.Log.Warn("Redis only saves snapshots, so a crash forgets the keys since the last one; set appendonly yes")
+		})
+	}
 	return nil
+}
+
+// isForbidden reports whether the user may not send a command, or a hosted server has removed it.
+func isForbidden(err error) bool {
+	return goredis.HasErrorPrefix(err, "NOPERM") || goredis.HasErrorPrefix(err, "unknown ") || goredis.HasErrorPrefix(err, "Unsupported")
 }
 
 // isRefusal reports whether err comes of how the server or the URL is set up, so that waiting will not mend it.
 func isRefusal(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted || errors.Is(err, ErrEvicts) || errors.Is(err, errClusterNode) ||
+	return untrusted || errors.Is(err, ErrEvicts) || errors.Is(err, ErrNoPersistence) || errors.Is(err, errClusterNode) ||
 		goredis.IsAuthError(err) || goredis.HasErrorPrefix(err, "DB index") || goredis.HasErrorPrefix(err, "This instance has cluster support disabled")
 }

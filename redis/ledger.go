@@ -8,6 +8,7 @@ import (
 	"context"
 	_ "embed" // for the script
 	"fmt"
+	"log/slog"
 	"strconv"
 	"time"
 
@@ -26,6 +27,10 @@ const maxPipeline = 1024
 type Options struct {
 	// AcceptEviction allows servers that evict keys when they are full. Evicted work may be done again.
 	AcceptEviction bool
+	// AcceptNoPersistence allows servers that keep neither an append-only file nor snapshots. After a restart, all work may be done again.
+	AcceptNoPersistence bool
+	// Log, if set, is told of a server that keeps only snapshots.
+	Log *slog.Logger
 	// Password is for a URL that has none.
 	Password string
 	// MayBeDown lets the ledger open though Redis does not answer. It is checked when it does.
@@ -71,7 +76,7 @@ func Open(ctx context.Context, url string, options Options) (*Ledger, error) {
 // New uses a client of the caller's. Set its ContextTimeoutEnabled, or a
 // stalled server holds each attempt up for the client's own timeouts.
 func New(ctx context.Context, client goredis.UniversalClient, options Options) (*Ledger, error) {
-	l := &Ledger{client: client, sha: goredis.NewScript(script).Hash(), guard: guard{client: client, acceptEviction: options.AcceptEviction}}
+	l := &Ledger{client: client, sha: goredis.NewScript(script).Hash(), guard: guard{client: client, options: options}}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := l.guard.check(ctx); err != nil && (!options.MayBeDown || isRefusal(err)) {

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -31,6 +32,8 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, url string, options redis.Options) *redis.Ledger {
 	t.Helper()
+	// The test servers of these kinds keep nothing on disk.
+	options.AcceptNoPersistence = options.AcceptNoPersistence || strings.Contains(url, "+cluster") || strings.Contains(url, "+sentinel")
 	ledger, err := redis.Open(t.Context(), url, options)
 	must(t, err)
 	t.Cleanup(func() { must(t, ledger.Close()) })
@@ -103,7 +106,7 @@ func TestEvictionIsRefused(t *testing.T) {
 				must(t, err)
 			}
 			must(t, server.ConfigSet(ctx, "maxmemory-policy", "volatile-lru").Err())
-			if _, err := redis.Open(ctx, url, redis.Options{MayBeDown: true}); !errors.Is(err, redis.ErrEvicts) || !strings.Contains(err.Error(), "volatile-lru") {
+			if _, err := redis.Open(ctx, url, redis.Options{MayBeDown: true, AcceptNoPersistence: true}); !errors.Is(err, redis.ErrEvicts) || !strings.Contains(err.Error(), "volatile-lru") {
 				t.Fatal(err)
 			}
 			wantOutcome(t, newGate(t, open(t, url, redis.Options{AcceptEviction: true}), gate.Options{}), "k", gate.Ran)
@@ -128,7 +131,42 @@ func TestHiddenPolicyIsRefused(t *testing.T) {
 	if _, err := redis.Open(t.Context(), url, redis.Options{Password: "pw"}); !errors.Is(err, redis.ErrEvicts) {
 		t.Fatal(err)
 	}
-	wantOutcome(t, newGate(t, open(t, url, redis.Options{Password: "pw", AcceptEviction: true}), gate.Options{}), user, gate.Ran)
+	options := redis.Options{Password: "pw", AcceptEviction: true}
+	if _, err := redis.Open(t.Context(), url, options); !errors.Is(err, redis.ErrNoPersistence) {
+		t.Fatal(err)
+	}
+	options.AcceptNoPersistence = true
+	wantOutcome(t, newGate(t, open(t, url, options), gate.Options{}), user, gate.Ran)
+}
+
+func TestNoPersistenceIsRefused(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	for _, url := range []string{testenv.RedisCluster(t), testenv.RedisSentinel(t)} {
+		if _, err := redis.Open(ctx, url, redis.Options{MayBeDown: true, AcceptEviction: true}); !errors.Is(err, redis.ErrNoPersistence) {
+			t.Errorf("%s: %v", redis.Describe(url), err)
+		}
+	}
+
+	var said strings.Builder
+	ledger := open(t, testenv.OwnRedis(t).Addr, redis.Options{Log: slog.New(slog.NewTextHandler(&said, nil))})
+	after := func(setting, value string) error {
+		must(t, ledger.Client().ConfigSet(ctx, setting, value).Err())
+		ledger.Age()
+		_, err := ledger.Apply(ctx, nil)
+		return err
+	}
+	must(t, after("save", "3600 1"))
+	if said.Len() > 0 {
+		t.Errorf("a server with an append-only file gave %s", &said)
+	}
+	must(t, after("appendonly", "no"))
+	if !strings.Contains(said.String(), "only saves snapshots") {
+		t.Errorf("a server with snapshots alone gave %q", &said)
+	}
+	if err := after("save", ""); !errors.Is(err, redis.ErrNoPersistence) {
+		t.Errorf("a server that saves nothing gave %v", err)
+	}
 }
 
 func TestOutages(t *testing.T) {

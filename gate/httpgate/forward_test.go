@@ -14,7 +14,11 @@ import (
 )
 
 func (r *rig) proxy(t *testing.T, upstream string, o ForwardOptions) string {
-	return listen(t, must(Idempotency(r, IdempotencyOptions{})).Wrap(Forward(must(url.Parse(upstream)), o)))
+	return r.proxyWith(t, IdempotencyOptions{Options: impatient}, upstream, o)
+}
+
+func (r *rig) proxyWith(t *testing.T, options IdempotencyOptions, upstream string, o ForwardOptions) string {
+	return listen(t, r.middleware(t, options).Wrap(Forward(must(url.Parse(upstream)), o)))
 }
 
 func TestForwardChangesLittle(t *testing.T) {
@@ -44,23 +48,88 @@ func TestUnknownOutcome(t *testing.T) {
 		}, 0, 502},
 		"timeout": {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, time.Second, 504},
 	} {
+		for _, policy := range []gate.UnknownPolicy{gate.HoldUnknown, gate.RetryUnknown} {
+			t.Run(name+" "+string(policy), func(t *testing.T) {
+				t.Parallel()
+				r := newRig()
+				upstream := listen(t, r.counting(func(w http.ResponseWriter, request *http.Request) {
+					if r.runs.Load() == 2 {
+						c.fault(w, request)
+					}
+				}))
+				options := IdempotencyOptions{Options: impatient}
+				options.Gate.OnUnknown = policy
+				proxy := r.proxyWith(t, options, upstream, ForwardOptions{Timeout: c.timeout, LateTimeout: -1})
+				post(t, proxy, "leaves a connection to use again", aKey+"0").want(t, 200, "")
+				post(t, proxy, "", aKey).want(t, c.status, "the outcome is unknown")
+				r.pass(gate.DefaultLease - time.Millisecond)
+				post(t, proxy, "", aKey).want(t, 409, "")
+				r.pass(time.Millisecond)
+				if policy == gate.HoldUnknown {
+					r.pass(gate.DefaultTTL - time.Hour)
+					post(t, proxy, "", aKey).want(t, 409, "outcome_unknown").wantHeader(t, "Retry-After", "").wantHeader(t, "Stripe-Should-Retry", "false")
+					post(t, proxy, "", aKey, "Authorization: new").want(t, 409, "outcome_unknown")
+					post(t, proxy, "other", aKey).want(t, 422, "another body")
+					r.decide(t, gate.Release)
+				}
+				r.wantRuns(t, 2)
+				post(t, proxy, "", aKey).want(t, 200, "")
+				r.wantRuns(t, 3)
+			})
+		}
+	}
+}
+
+func TestLateResponse(t *testing.T) {
+	for name, c := range map[string]struct {
+		end    http.HandlerFunc
+		status int
+		inBody string
+		runs   int64
+	}{
+		"is recorded": {func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "late") }, 200, "late", 1},
+		"is too long": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 2*DefaultMaxResponseBytes)) }, 410, "too large", 1},
+		"did nothing": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }, 200, "", 2},
+		"breaks off":  {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 409, "outcome_unknown", 1},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig()
-			proxy := r.proxy(t, listen(t, r.counting(func(w http.ResponseWriter, request *http.Request) {
-				if r.runs.Load() == 2 {
-					c.fault(w, request)
+			r, answered := newRig(), make(chan struct{})
+			upstream := listen(t, r.counting(func(w http.ResponseWriter, request *http.Request) {
+				if r.runs.Load() == 1 {
+					<-answered
+					c.end(w, request)
 				}
-			})), ForwardOptions{Timeout: c.timeout})
-			post(t, proxy, "leaves a connection to use again").want(t, 200, "")
-			post(t, proxy, "", aKey).want(t, c.status, "the outcome is unknown")
-			r.pass(gate.DefaultLease - time.Millisecond)
-			post(t, proxy, "", aKey).want(t, 409, "")
-			r.wantRuns(t, 2)
-			r.pass(time.Millisecond)
-			post(t, proxy, "", aKey).want(t, 200, "")
+			}))
+			m := r.middleware(t, IdempotencyOptions{Options: impatient})
+			proxy := listen(t, m.Wrap(Forward(must(url.Parse(upstream)), ForwardOptions{Timeout: time.Second})))
+			first, meanwhile := post(t, proxy, "body", aKey), post(t, proxy, "body", aKey)
+			close(answered)
+			first.want(t, 504, "retry with the same key")
+			meanwhile.want(t, 409, "in_progress")
+			m.Shutdown(t.Context())
+			if used := m.bodies.used.Load(); used != 0 {
+				t.Errorf("%d bytes of the budget are still taken", used)
+			}
+			post(t, r.proxy(t, upstream, ForwardOptions{}), "body", aKey, "Host: "+strings.TrimPrefix(proxy, "http://")).want(t, c.status, c.inBody)
+			r.wantRuns(t, c.runs)
 		})
 	}
+}
+
+func TestASettledKeyNeverRunsAgain(t *testing.T) {
+	r := newRig()
+	url := r.serve(t, IdempotencyOptions{}, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
+	post(t, url+"/charges?secret", "", randomKey).want(t, 504, "")
+	for key, record := range r.held() {
+		hold, _ := record.Hold(r.memory.Now())
+		if hold.Label != `POST /charges with the key "5f0c2a9e-7b1d-4c58..."` || !HasKey(key.ID, "5f0c2a9e-7b1d-4c58-9a36-e2d48b7f1c03") || HasKey(key.ID, "k") {
+			t.Errorf("%s is held as %s", key.ID, hold.Label)
+		}
+	}
+	r.decide(t, gate.Complete)
+	post(t, url+"/charges?secret", "", randomKey).want(t, 410, "an operator has settled it")
+	r.wantRuns(t, 1)
 }
 
 func TestUpstreamThatIsNotReached(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -86,6 +87,8 @@ type rig struct {
 	before func(*gate.Request) error
 	down   atomic.Bool
 	runs   atomic.Int64
+	trips  atomic.Int64
+	keys   sync.Map
 }
 
 func newRig() *rig {
@@ -98,8 +101,13 @@ func (r *rig) Apply(ctx context.Context, requests []gate.Request) ([]gate.Reply,
 	if r.down.Load() {
 		return nil, errors.New("the disk is on fire")
 	}
-	if r.before != nil {
-		if err := r.before(&requests[0]); err != nil {
+	r.trips.Add(1)
+	for i := range requests {
+		r.keys.Store(requests[i].Key, nil)
+		if r.before == nil {
+			continue
+		}
+		if err := r.before(&requests[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -119,8 +127,53 @@ func (r *rig) counting(h http.HandlerFunc) http.Handler {
 	})
 }
 
+// impatient has a retry refused at once while the first attempt runs.
+var impatient = Options{Gate: gate.Options{Wait: -1}}
+
+func (r *rig) middleware(t *testing.T, o IdempotencyOptions) *Middleware {
+	m := must(Idempotency(r, o))
+	t.Cleanup(func() { m.Shutdown(t.Context()) })
+	return m
+}
+
 func (r *rig) serve(t *testing.T, o IdempotencyOptions, h http.HandlerFunc) string {
-	return listen(t, must(Idempotency(r, o)).Wrap(r.counting(h)))
+	return listen(t, r.middleware(t, o).Wrap(r.counting(h)))
+}
+
+// held lists the requests whose outcome is unknown, as an operator would.
+func (r *rig) held() map[gate.Key]gate.Record {
+	held := map[gate.Key]gate.Record{}
+	r.keys.Range(func(key, _ any) bool {
+		peek := gate.Request{Op: gate.Claim, Peek: true, Key: key.(gate.Key), Owner: "operator", Lease: time.Second}
+		if record := must(r.memory.Apply(context.Background(), []gate.Request{peek}))[0].Record; record != nil {
+			if hold, _ := record.Hold(r.memory.Now()); hold.Unknown {
+				held[peek.Key] = *record
+			}
+		}
+		return true
+	})
+	return held
+}
+
+// decide settles or releases the one request that is held.
+func (r *rig) decide(t *testing.T, op gate.Op) {
+	t.Helper()
+	held := r.held()
+	if len(held) != 1 {
+		t.Fatalf("the held keys are %v, want one", held)
+	}
+	for key, record := range held {
+		must(r.memory.Apply(t.Context(), []gate.Request{{Op: op, Key: key, Token: record.Token, TTL: time.Hour}}))
+	}
+}
+
+func await(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
 }
 
 func (r *rig) wantRuns(t *testing.T, want int64) {
@@ -130,4 +183,7 @@ func (r *rig) wantRuns(t *testing.T, want int64) {
 	}
 }
 
-const aKey = "Idempotency-Key: k"
+const (
+	aKey      = "Idempotency-Key: k"
+	randomKey = "Idempotency-Key: 5f0c2a9e-7b1d-4c58-9a36-e2d48b7f1c03"
+)

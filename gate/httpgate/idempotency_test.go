@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +35,8 @@ func TestReplay(t *testing.T) {
 		w.Header()["Link"] = []string{"<a>", "<\xe9>"}
 		w.Header().Set("Set-Cookie", "session=s3cret")
 		w.Header().Set("X-Access-Token", "s3cret")
+		w.Header().Set("X-Checkout-Session-Id", "cs_1")
+		w.Header().Set("X-Next-Page-Token", "2")
 		w.Header().Set("Trailer", "Checksum")
 		w.WriteHeader(http.StatusCreated)
 		w.Header().Set("Checksum", "7")
@@ -53,10 +54,11 @@ func TestReplay(t *testing.T) {
 	}
 	const key = `Idempotency-Key: s3cret"\`
 	post(t, url+"/a?b", "s3cret", key, caller, "X-Request-Id: 2", "X-Forwarded-For: 192.0.2.1").want(t, 201, "s3cret").wantHeader(t, replayedHeader, "true").
-		wantHeader(t, "Link", "<a>, <\xe9>").wantHeader(t, "X-Request-Id", "2").wantHeader(t, "Set-Cookie", "").wantHeader(t, "X-Access-Token", "")
-	post(t, url+"/a?b", "other", key, caller).want(t, 422, "").wantHeader(t, "Content-Type", problemType)
-	post(t, url+"/a?c", "s3cret", key, caller).want(t, 422, "")
-	send(t.Context(), "PATCH", url+"/a?b", "s3cret", key, caller).want(t, 422, "")
+		wantHeader(t, "Link", "<a>, <\xe9>").wantHeader(t, "X-Request-Id", "2").wantHeader(t, "Set-Cookie", "").wantHeader(t, "X-Access-Token", "").
+		wantHeader(t, "X-Checkout-Session-Id", "cs_1").wantHeader(t, "X-Next-Page-Token", "2")
+	post(t, url+"/a?b", "other", key, caller).want(t, 422, "another body,").wantHeader(t, "Content-Type", problemType)
+	post(t, url+"/a?c", "s3cret", key, caller).want(t, 422, "another query,")
+	send(t.Context(), "PATCH", url+"/b?b", "s3cret", key, caller).want(t, 422, "another method and path,")
 	r.wantRuns(t, 1)
 	r.pass(gate.DefaultTTL)
 	post(t, url+"/a?b", "other", key, caller).want(t, 201, "other")
@@ -82,52 +84,6 @@ func TestWhichRequestsAreGated(t *testing.T) {
 	send(t.Context(), "GET", strict, "").want(t, 200, "run 5.")
 }
 
-func TestNoCallerSeesAnothersResponse(t *testing.T) {
-	// A known credential separates callers. Any other header at least keeps the second from the first's response.
-	for name, second := range map[string]int{
-		"Authorization": 200, "Cookie": 200, "X-Api-Key": 200, "Apikey": 200, "Host": 200, "Private-Token": 200, "X-Forwarded-User": 200,
-		"Stripe-Account": 200, "X-Tenant-Id": 200, "Cf-Access-Jwt-Assertion": 200, "X-Forwarded-Client-Cert": 200, "Ocp-Apim-Subscription-Key": 200,
-		"X-Shibboleth": 422, "X-Signature": 422, "X-Forwarded-For": 422,
-	} {
-		t.Run(name, func(t *testing.T) {
-			url := newRig().serve(t, IdempotencyOptions{}, nil)
-			post(t, url, "", aKey, name+": alice", "X-Session: shared").want(t, 200, "run 1.")
-			for _, other := range []string{name + ": bob", "Accept: */*"} {
-				if got := post(t, url, "", aKey, other, "X-Session: shared").want(t, second, ""); got.body == "run 1." {
-					t.Errorf("%q saw the first caller's response", other)
-				}
-			}
-			post(t, url, "", aKey, name+": alice", "X-Session: shared", "Traceparent: 1", "X-Retry-Count: 1", "User-Agent: new", "X-Csrf-Token: 1").want(t, 200, "run 1.")
-		})
-	}
-}
-
-func TestUsersBehindASharedCredential(t *testing.T) {
-	const shared = "Authorization: a gateway's"
-	url := newRig().serve(t, IdempotencyOptions{}, nil)
-	post(t, url, "", aKey, shared, "X-Shop: alice", "X-Forwarded-For: 192.0.2.1").want(t, 200, "run 1.")
-	post(t, url, "", aKey, shared, "X-Shop: bob", "X-Forwarded-For: 192.0.2.1").want(t, 422, "other headers")
-	post(t, url, "", aKey, shared, "X-Shop: alice", "X-Forwarded-For: 192.0.2.2", "X-Real-Ip: 192.0.2.2", "Cf-Ipcountry: NZ", "X-Timestamp: 2").want(t, 200, "run 1.")
-}
-
-func TestCertificatesAndAddresses(t *testing.T) {
-	r := newRig()
-	h := must(Idempotency(r, IdempotencyOptions{})).Wrap(r.counting(nil))
-	for i, c := range [][3]string{
-		{"", "192.0.2.1:1", "run 1."}, {"", "192.0.2.1:2", "run 1."}, {"", "192.0.2.2:1", "422"},
-		{"alice", "192.0.2.1:1", "run 2."}, {"bob", "192.0.2.1:1", "run 3."}, {"alice", "192.0.2.2:1", "run 2."},
-	} {
-		request, w := httptest.NewRequest("POST", "/", nil), httptest.NewRecorder()
-		request.Header.Set(keyHeader, "k")
-		if request.RemoteAddr = c[1]; c[0] != "" {
-			request.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{{Raw: []byte(c[0])}}}
-		}
-		if h.ServeHTTP(w, request); !strings.Contains(w.Body.String(), c[2]) {
-			t.Errorf("request %d got %s, want %s", i, w.Body, c[2])
-		}
-	}
-}
-
 func TestScopeOutlivesRotation(t *testing.T) {
 	url := newRig().serve(t, IdempotencyOptions{Scope: ScopeBy("x-user", "cookie:sid")}, nil)
 	post(t, url, "", aKey, "X-User: a", "Authorization: 1").want(t, 200, "run 1.")
@@ -137,17 +93,46 @@ func TestScopeOutlivesRotation(t *testing.T) {
 	post(t, url, "", aKey, `Cookie: sid="b\`).want(t, 200, "run 3.")
 	// Those whom the scope does not name share nothing.
 	post(t, url, "", aKey, "Authorization: 1").want(t, 200, "run 4.")
-	post(t, url, "", aKey, "Authorization: 2").want(t, 200, "run 5.")
+	post(t, url, "", aKey, "Authorization: 2").want(t, 422, "has already run")
+}
+
+func TestAScopeThatMayChangeNeverRunsARandomKeyTwice(t *testing.T) {
+	url := newRig().serve(t, IdempotencyOptions{Scope: ScopeBy("Authorization"), ScopeMayChange: NamesCredential("Authorization")}, nil)
+	post(t, url, "", randomKey, "Authorization: 1").want(t, 200, "run 1.")
+	post(t, url, "", randomKey, "Authorization: 2").want(t, 422, "has already run")
+	post(t, url, "", aKey, "Authorization: 1").want(t, 200, "run 2.")
+	post(t, url, "", aKey, "Authorization: 2").want(t, 200, "run 3.")
+}
+
+func TestKeyHeaders(t *testing.T) {
+	url := newRig().serve(t, IdempotencyOptions{KeyHeaders: []string{"x-order-token"}}, nil)
+	for _, name := range []string{"X-Idempotency-Key", "Idempotency-Key", "X-Order-Token"} {
+		post(t, url, "", name+": a").want(t, 200, "run 1.")
+	}
+	post(t, url, "", "X-Order-Token: a", "Idempotency-Key: new with each attempt").want(t, 200, "run 1.")
+	post(t, url, "", "X-Order-Token: b").want(t, 200, "run 2.")
+	post(t, url, "", `X-Order-Token: "`).want(t, 400, "x-order-token")
+}
+
+func TestRoundTripsToTheLedger(t *testing.T) {
+	r := newRig()
+	url := r.serve(t, IdempotencyOptions{Options: Options{Gate: gate.Options{Lease: time.Hour}}}, nil)
+	for _, want := range []int64{2, 1} {
+		post(t, url, "", randomKey).want(t, 200, "run 1.")
+		if got := r.trips.Swap(0); got != want {
+			t.Errorf("%d round trips, want %d", got, want)
+		}
+	}
 }
 
 func TestWhichResponsesAreStored(t *testing.T) {
-	url := newRig().serve(t, IdempotencyOptions{}, func(w http.ResponseWriter, r *http.Request) {
+	url := newRig().serve(t, IdempotencyOptions{Options: Options{RetryStatuses: []int{501, 504}}}, func(w http.ResponseWriter, r *http.Request) {
 		status, wait, _ := strings.Cut(r.Header.Get(keyHeader), "+")
 		w.Header().Set("Retry-After", wait)
 		w.WriteHeader(must(strconv.Atoi(status)))
 	})
 	for want, keys := range map[string]string{
-		"stored": "200 202+1 204 303 400 402 404 409 422 500", "run again": "307 401 403 408 409+1 415 429 503", "held": "502 504",
+		"stored": "200 202+1 204 303 400 402 404 422 500", "run again": "307 401 403 408 409 400+1 415 429 501 503 504", "held": "502",
 	} {
 		for key := range strings.FieldsSeq(keys) {
 			first, second, got := post(t, url, "", keyHeader+": "+key), post(t, url, "", keyHeader+": "+key), "run again"
@@ -166,7 +151,7 @@ func TestWhichResponsesAreStored(t *testing.T) {
 func TestConcurrentRetries(t *testing.T) {
 	const clients = 16
 	r, proceed, answers := newRig(), make(chan struct{}), make(chan response, clients)
-	url := r.serve(t, IdempotencyOptions{}, func(http.ResponseWriter, *http.Request) { <-proceed })
+	url := r.serve(t, IdempotencyOptions{Options: impatient}, func(http.ResponseWriter, *http.Request) { <-proceed })
 	finish := sync.OnceFunc(func() { close(proceed) })
 	defer finish()
 	for range clients {
@@ -178,6 +163,41 @@ func TestConcurrentRetries(t *testing.T) {
 	finish()
 	(<-answers).want(t, 200, "")
 	r.wantRuns(t, 1)
+}
+
+func TestRetriesWaitForTheFirstAttempt(t *testing.T) {
+	const clients = 16
+	for firstStatus, wantRuns := range map[int]int64{200: 1, 503: 2} {
+		r, answers := newRig(), make(chan response, clients)
+		var waiters sync.Map
+		var waiting atomic.Int64
+		r.before = func(q *gate.Request) error {
+			if q.Peek && strings.HasPrefix(q.Owner, "hold") {
+				if _, seen := waiters.LoadOrStore(q.Owner, nil); !seen {
+					waiting.Add(1)
+				}
+			}
+			return nil
+		}
+		url := r.serve(t, IdempotencyOptions{Options: Options{Gate: gate.Options{Wait: time.Hour}}}, func(w http.ResponseWriter, _ *http.Request) {
+			if r.runs.Load() == 1 {
+				await(t, "the retries", func() bool { return waiting.Load() == clients-1 })
+				w.WriteHeader(firstStatus)
+			}
+		})
+		for range clients {
+			go func() { answers <- post(t, url, "", aKey) }()
+		}
+		statuses := map[int]int64{}
+		for range clients {
+			statuses[(<-answers).status]++
+		}
+		if statuses[200] != clients+1-wantRuns {
+			t.Errorf("after a first %d the clients got %v", firstStatus, statuses)
+		}
+		r.wantRuns(t, wantRuns)
+		post(t, url, "other", aKey).want(t, 422, "another body")
+	}
 }
 
 func TestClientThatLeaves(t *testing.T) {
@@ -249,6 +269,8 @@ func TestPanics(t *testing.T) {
 	}
 	post(t, url, "half", aKey).want(t, 409, "unknown")
 	r.pass(gate.DefaultLease)
+	post(t, url, "half", aKey).want(t, 409, "outcome_unknown")
+	r.decide(t, gate.Release)
 	post(t, url, "half", aKey)
 	r.wantRuns(t, 2)
 
@@ -305,6 +327,7 @@ func TestLedgerDown(t *testing.T) {
 	if mode := must(os.Stat(path)).Mode(); mode != 0o600 {
 		t.Errorf("the file's mode is %v", mode)
 	}
+	post(t, url, "", aKey, "X-Stainless-Lang: js").want(t, 503, `"code":"quarantined"`)
 	if err := os.RemoveAll(filepath.Dir(path)); err != nil {
 		t.Fatal(err)
 	}
@@ -312,15 +335,15 @@ func TestLedgerDown(t *testing.T) {
 	r.wantRuns(t, 1)
 }
 
-func TestResponseThatCannotBeRecordedIsDelivered(t *testing.T) {
+func TestResponseThatCannotBeRecordedIsDeliveredAndRecordedLater(t *testing.T) {
 	r := newRig()
-	url := r.serve(t, IdempotencyOptions{Options: Options{Gate: gate.Options{Patience: 500 * time.Millisecond}}}, func(w http.ResponseWriter, _ *http.Request) {
+	url := r.serve(t, IdempotencyOptions{Options: Options{Gate: gate.Options{Patience: 500 * time.Millisecond, Wait: time.Hour}}}, func(w http.ResponseWriter, _ *http.Request) {
 		r.down.Store(true)
 		w.WriteHeader(http.StatusCreated)
 	})
 	post(t, url, "", aKey).want(t, 201, "")
 	r.down.Store(false)
-	post(t, url, "", aKey).want(t, 409, "")
+	post(t, url, "", aKey).want(t, 201, "").wantHeader(t, replayedHeader, "true")
 }
 
 func TestBodiesShareABudget(t *testing.T) {

@@ -1,8 +1,12 @@
 package httpgate
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +14,7 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
+	"example.com/nodup/internal/identity"
 )
 
 const signed = "Signature: good"
@@ -58,7 +63,7 @@ func TestWebhookPresets(t *testing.T) {
 func TestWebhookAcknowledgesOnlyWhatIsDone(t *testing.T) {
 	r, path, during := newRig(), filepath.Join(t.TempDir(), "kept.jsonl"), make(chan response, 1)
 	const event = `{"id":"1"}`
-	url := listen(t, must(Webhook(r, WebhookOptions{Key: Stripe})).Wrap(r.counting(func(w http.ResponseWriter, request *http.Request) {
+	url := listen(t, must(Webhook(r, WebhookOptions{Key: Stripe, Options: impatient})).Wrap(r.counting(func(w http.ResponseWriter, request *http.Request) {
 		switch r.runs.Load() {
 		case 1:
 			during <- post(t, "http://"+request.Host, event)
@@ -90,4 +95,100 @@ func TestWebhookAcknowledgesOnlyWhatIsDone(t *testing.T) {
 		t.Errorf("kept %q", kept)
 	}
 	r.wantRuns(t, 5)
+}
+
+// deliveries posts each body, and returns "new" or "dup" for each.
+func deliveries(t *testing.T, url string, bodies []string, headers ...string) string {
+	var verdicts []string
+	for _, body := range bodies {
+		verdict := "new"
+		if post(t, url, body, headers...).want(t, 200, "").body == "" {
+			verdict = "dup"
+		}
+		verdicts = append(verdicts, verdict)
+	}
+	return strings.Join(verdicts, " ")
+}
+
+func TestWebhookIDsInFormsAndArrays(t *testing.T) {
+	const multipart = "--b\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\n%d\r\n--b--\r\n"
+	for name, c := range map[string]struct {
+		key, contentType string
+		bodies           []string
+		want             string
+	}{
+		"form": {"Sid,Status?", formType + "; charset=UTF-8",
+			[]string{"Sid=a+b&Body=x;y", "Body=z&Sid=a%20b", "Sid=a+b&Status=sent", "Sid=%ff", "Sid=%fe", "Body=x", "Body=x", "Sid=1&Sid=2", "Sid=1&Sid=3"},
+			"new dup new new new new new new new"},
+		"JSON in a form": {"payload.id", formType, []string{`payload={"id":1,"n":1}`, `payload={"id":1,"n":2}`, `{"payload":{"id":1}}`}, "new dup dup"},
+		"multipart":      {"id", "multipart/form-data; boundary=b", []string{fmt.Sprintf(multipart, 1), fmt.Sprintf(multipart, 1), fmt.Sprintf(multipart, 2)}, "new dup new"},
+		"array": {"id", jsonType,
+			[]string{`[{"id":1},{"id":2},{"id":1}]`, ` [{"id":2}, {"id":1}]`, `[{"id":2},{"id":3}]`, `[{"id":3}]`, `{"id":3}`, `[]`, `[]`},
+			"new dup new dup dup new new"},
+		"element without an id": {"id", jsonType, []string{`[{"id":1},{}]`, `[{"id":1},{}]`, `[{"id":1},7]`, `[{"id":1}]`}, "new new new dup"},
+		"one element":           {"[0].id", jsonType, []string{`[{"id":1}]`, `[{"id":1},{"id":2}]`}, "new dup"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig()
+			url := listen(t, must(Webhook(r, WebhookOptions{Key: c.key})).Wrap(r.counting(nil)))
+			if got := deliveries(t, url, c.bodies, "Content-Type: "+c.contentType); got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAnArrayIsNotAcknowledgedWhileOneOfItsEventsMayFail(t *testing.T) {
+	r, during := newRig(), make(chan response, 2)
+	url := listen(t, must(Webhook(r, WebhookOptions{Key: "id", Options: impatient})).Wrap(r.counting(func(w http.ResponseWriter, request *http.Request) {
+		if r.runs.Load() == 2 {
+			during <- post(t, "http://"+request.Host, `[{"id":1},{"id":2}]`)
+			during <- post(t, "http://"+request.Host, `[{"id":2},{"id":3}]`)
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+		_, _ = io.WriteString(w, "ran")
+	})))
+	post(t, url, `[{"id":1}]`).want(t, 200, "ran")
+	post(t, url, `[{"id":1},{"id":2}]`).want(t, 500, "")
+	(<-during).want(t, 409, "")
+	(<-during).want(t, 409, "")
+	if got := deliveries(t, url, []string{`[{"id":1}]`, `[{"id":2}]`, `[{"id":3}]`}); got != "dup new new" {
+		t.Error(got)
+	}
+}
+
+func TestWebhookIDsBelongToTheirSender(t *testing.T) {
+	token := func(claims string) string {
+		return "Authorization: Bearer eyJh." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
+	}
+	r := newRig()
+	url := listen(t, must(Webhook(r, WebhookOptions{Key: "@header.X-Idempotency-Key"})).Wrap(r.counting(nil)))
+	for _, c := range [][2]string{
+		{"Accept: */*", "new"}, {"X-Signature: 2", "dup"}, {"Cookie: AWSALB=2", "dup"}, {"X-Unheard-Of: 1", "dup"},
+		{"Authorization: a", "new"}, {"Authorization: a", "dup"}, {"Authorization: b", "new"}, {"X-Api-Key: a", "new"}, {"Cookie: s=a", "new"},
+		{token(`{"sub":"a","exp":1}`), "new"}, {token(`{"exp":2,"sub":"a"}`), "dup"}, {token(`{"sub":"b","exp":1}`), "new"},
+		{token(`{"sub":"a","tid":"other"}`), "new"}, {token(`{"jti":"a"}`), "new"}, {token(`{"jti":"b"}`), "new"},
+	} {
+		if got := deliveries(t, url, []string{""}, "X-Idempotency-Key: 1", c[0]); got != c[1] {
+			t.Errorf("with %s the delivery was %s", c[0], got)
+		}
+	}
+}
+
+func FuzzDelivery(f *testing.F) {
+	f.Add(formType, "id=1&id=%7B%7D&%22=\xff")
+	f.Add(jsonType, ` [{"id":1},[],{"id":{"a":1}}]`)
+	m := &webhook{Middleware: must(newMiddleware(newRig(), Options{})), key: must(identity.Parse("id")), inBody: true}
+	m.selector = identity.SelectJSON(m.key.Fields())
+	f.Fuzz(func(t *testing.T, contentType, body string) {
+		request := httptest.NewRequest("POST", "/", nil)
+		request.Header.Set("Content-Type", contentType)
+		if d := m.identify(&exchange{request: request, body: []byte(body)}); len(d.ids) == 0 && d.fault == nil {
+			t.Fatal("the delivery has neither an id nor a fault")
+		}
+		if object, ok := formAsJSON(contentType, []byte(body)); ok && !json.Valid(object) {
+			t.Fatalf("the form became %s", object)
+		}
+		hashContent(contentType, []byte(body))
+	})
 }

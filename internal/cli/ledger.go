@@ -16,6 +16,7 @@ func ledgerFlags(cmd *cobra.Command, o *ledgers.Options) {
 	nameFlag(cmd, &o.Store, "store", "URL", "keep the keys in Redis (redis://, rediss://, redis+cluster://, redis+sentinel://) or PostgreSQL (postgres://)")
 	nameFlag(cmd, &o.Table, "store-table", "NAME", "the table of a postgres:// store; it is created if it is missing (default nodup_gate)")
 	storeAccessFlags(cmd, &o.Password, &o.AcceptEviction)
+	cmd.Flags().BoolVar(&o.AcceptNoPersistence, "accept-no-persistence", false, "use a Redis that forgets its keys when it restarts, though their work may then repeat")
 	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 }
 

@@ -10,15 +10,16 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/net/http/httpguts"
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/httpgate"
+	"example.com/nodup/internal/delay"
 	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/ledgers"
 	"example.com/nodup/redis"
@@ -38,7 +39,7 @@ type proxyOptions struct {
 
 	addr, upstream, upstreamCA string
 	webhook, quarantine        string
-	keys                       []string
+	keys, scope                []string
 	quiet                      bool
 }
 
@@ -48,8 +49,10 @@ func proxyCommand() *cobra.Command {
 		Use:   "proxy",
 		Short: "Stop retries in front of an HTTP API or a webhook receiver",
 		Long: `Forward each request once for its Idempotency-Key, and answer its retries with the
-first response. With --webhook or --key, forward each delivery until the upstream
-has answered it with 2xx, and acknowledge its duplicates.`,
+first response. A key whose outcome is unknown is held: see "nodup state held".
+
+With --webhook or --key, forward each delivery until the upstream has answered it
+with 2xx, and acknowledge its duplicates with an empty 200.`,
 		Example: `  # Give an API idempotency keys
   nodup proxy --state ./state --http :8080 --upstream http://127.0.0.1:3000
 
@@ -65,14 +68,19 @@ has answered it with 2xx, and acknowledge its duplicates.`,
 	nameFlag(cmd, &o.upstream, "upstream", "URL", "the service to forward to")
 	nameFlag(cmd, &o.addr, "http", "ADDR", "where clients connect, such as 127.0.0.1:8080 or :8080")
 	ledgerFlags(cmd, &o.ledger)
-	nameFlag(cmd, &o.Gate.Namespace, "namespace", "NAME", "proxies on one --store share keys only under the same name (default the upstream's URL)")
+	nameFlag(cmd, &o.Gate.Namespace, "namespace", "NAME", "proxies on one --store share keys only under the same name (default from the upstream's port and path, and for webhooks its host)")
 	parsedFlag(cmd, &o.Gate.TTL, "ttl", "DURATION", parseSpan, "how long a key is remembered (default 7d; for webhooks 31d)")
-	parsedFlag(cmd, &o.Gate.Lease, "lease", "DURATION", parseSpan, "how long a key stays held once its outcome is unknown (default 30s)")
-	parsedFlag(cmd, &o.forward.Timeout, "timeout", "DURATION", parseSpan, "how long the upstream may take (default 1m)")
-	flags.BoolVar(&o.Required, "require-key", false, "refuse a request without an Idempotency-Key, unless its method is safe")
-	parsedFlag(cmd, &o.Scope, "scope", "HEADERS", parseScope, "what names the caller: headers, cookie:NAME, or none for one caller (default all credentials)")
+	parsedFlag(cmd, &o.forward.Timeout, "timeout", "DURATION", parseSpan, "how long a client waits for the upstream (default 1m)")
+	parsedFlag(cmd, &o.forward.LateTimeout, "late-timeout", "DURATION", parseWait, "how much longer to listen, so as to record a late response (default 1h; 0 with --on-unknown retry)")
+	parsedFlag(cmd, &o.Gate.Wait, "wait", "DURATION", parseWait, "how long a retry waits for the first attempt before it gets 409 (default 10s)")
+	parsedFlag(cmd, &o.Gate.Lease, "lease", "DURATION", parseSpan, "how long after a crash a request still counts as running (default 30s)")
+	choiceFlag(cmd, &o.Gate.OnUnknown, "on-unknown", []string{"hold", "retry"}, "after an unknown outcome: hold the key for an operator, or let a retry run after --lease (default hold; for webhooks retry)")
+	listFlag(cmd, &o.RetryStatuses, "retry-status", "STATUSES", parseStatus, "further statuses by which the upstream says that it did nothing, so that a retry runs")
+	listFlag(cmd, &o.KeyHeaders, "key-header", "NAMES", parseHeaderName, "headers that hold the key, besides Idempotency-Key and X-Idempotency-Key")
+	flags.BoolVar(&o.Required, "require-key", false, "refuse a request without a key, unless its method is safe")
+	parsedFlag(cmd, &o.scope, "scope", "HEADERS", parseScope, "what names the caller: headers, cookie:NAME, or none for one caller (default all credentials)")
 	choiceFlag(cmd, &o.webhook, "webhook", slices.Sorted(maps.Keys(webhookKeys)), "deduplicate this sender's webhooks")
-	flags.StringArrayVarP(&o.keys, "key", "k", nil, "deduplicate webhooks by these `FIELDS`: @header.NAME, or paths in a JSON body")
+	flags.StringArrayVarP(&o.keys, "key", "k", nil, "deduplicate webhooks by these `FIELDS`: @header.NAME, a form's fields, or paths in a JSON body or in each element of an array")
 	choiceFlag(cmd, &o.Gate.OnStoreError, "on-store-error", []string{"block", "quarantine", "allow"}, "while the store is down: refuse, set aside, or forward unguarded (default block)")
 	nameFlag(cmd, &o.quarantine, "quarantine", "FILE", "set requests aside here while the store is down, credentials included")
 	parsedFlag(cmd, &o.MaxRequestBytes, "max-request", "SIZE", parseSize, "refuse a longer body that has a key, or is a webhook's (default 32MiB)")
@@ -84,28 +92,6 @@ has answered it with 2xx, and acknowledge its duplicates.`,
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only warnings and errors")
 	configFlag(flags)
 	return cmd
-}
-
-// parseSpan reads a duration that a ledger takes.
-func parseSpan(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err == nil && (d < time.Millisecond || d > gate.MaxDuration) {
-		return 0, errors.New("want from 1ms to 100 years")
-	}
-	return d, err
-}
-
-func parseScope(text string) (func(*http.Request) string, error) {
-	if text == "none" {
-		return func(*http.Request) string { return "everyone" }, nil
-	}
-	names := strings.Split(text, ",")
-	for i := range names {
-		if names[i] = strings.TrimSpace(names[i]); !httpguts.ValidHeaderFieldName(strings.TrimPrefix(names[i], "cookie:")) {
-			return nil, errors.New("want names with commas, such as X-User-Id,cookie:session; or none")
-		}
-	}
-	return httpgate.ScopeBy(names...), nil
 }
 
 // key is empty unless the requests are webhooks.
@@ -122,8 +108,8 @@ func (o *proxyOptions) check() error {
 		return errors.New("--webhook stands for a --key; give only one")
 	case slices.Contains(o.keys, ""):
 		return errors.New("--key is empty; leave it out to go by the Idempotency-Key header")
-	case o.key() != "" && (o.Required || o.Scope != nil || o.MaxResponseBytes != 0):
-		return errors.New("--require-key, --scope and --max-response do not apply to webhooks")
+	case o.key() != "" && (o.Required || o.KeyHeaders != nil || o.MaxResponseBytes != 0):
+		return errors.New("--require-key, --key-header and --max-response do not apply to webhooks")
 	case (o.Gate.OnStoreError == gate.Quarantine) != (o.quarantine != ""):
 		return errors.New("--on-store-error quarantine and --quarantine FILE go together")
 	case o.MaxResponseBytes > gate.MaxResultBytes:
@@ -147,15 +133,48 @@ func (o *proxyOptions) complete(log *slog.Logger) (*url.URL, error) {
 			return nil, err
 		}
 	}
-	// Two services that are sent one event must not take each other's delivery for their own.
-	if o.ledger.Store != "" {
-		o.Gate.Namespace = cmp.Or(o.Gate.Namespace, strings.TrimSuffix(upstream.String(), "/"))
+	o.chooseNamespace(upstream)
+	if slices.Equal(o.scope, []string{"none"}) {
+		o.Scope = func(*http.Request) string { return "everyone" }
+	} else if o.scope != nil {
+		o.Scope = httpgate.ScopeBy(o.scope...)
+		o.ScopeMayChange = httpgate.NamesCredential(o.scope...)
 	}
-	o.Gate.Namespace = cmp.Or(o.Gate.Namespace, "proxy")
+	if o.Gate.OnUnknown == gate.RetryUnknown && o.key() == "" {
+		o.forward.LateTimeout = cmp.Or(o.forward.LateTimeout, -1)
+	}
+	if o.key() == "" {
+		o.Gate.OnUnknown = cmp.Or(o.Gate.OnUnknown, gate.HoldUnknown)
+	}
 	o.forward.Timeout = cmp.Or(o.forward.Timeout, httpgate.DefaultTimeout)
 	o.ledger.MayBeDown = o.Gate.OnStoreError == gate.Allow || o.Gate.OnStoreError == gate.Quarantine
 	o.Log, o.forward.Log, o.ledger.Log = log, log, log
 	return upstream, nil
+}
+
+// chooseNamespace keeps apart the services that share a store, and keeps together the proxies of one.
+func (o *proxyOptions) chooseNamespace(upstream *url.URL) {
+	if o.ledger.Store == "" {
+		o.Gate.Namespace = cmp.Or(o.Gate.Namespace, "proxy")
+		return
+	}
+	// In format version 1 the default was the URL as it was spelt.
+	o.FormerNamespaces = []string{strings.TrimSuffix(upstream.String(), "/")}
+	if o.Gate.Namespace != "" {
+		o.FormerNamespaces = append(o.FormerNamespaces, o.Gate.Namespace)
+		return
+	}
+	// A host has many names and addresses, so it is left out. Two services then meet only if one request
+	// with one key goes to both. That is usual with webhooks, where the second service would lose the event.
+	host := ""
+	if o.key() != "" {
+		host = httpgate.HostName(upstream.Host) + ":"
+	}
+	port := strings.TrimLeft(upstream.Port(), "0")
+	if port == "" || port == "443" {
+		port = "80" // One service may answer on both.
+	}
+	o.Gate.Namespace = "proxy:" + host + port + strings.TrimSuffix(path.Clean("/"+upstream.Path), "/")
 }
 
 func (o *proxyOptions) run(ctx context.Context, log *slog.Logger) (err error) {
@@ -193,16 +212,48 @@ func (o *proxyOptions) run(ctx context.Context, log *slog.Logger) (err error) {
 		return err
 	}
 	defer o.watch(ctx, ledger, m, upstream)()
-	log.Info(fmt.Sprintf("forwarding to %s, with keys in %s; %s", upstream, o.ledger, o.guarantee()))
-	err = o.listen.serveHTTP(ctx, listener, m.Wrap(httpgate.Forward(upstream, o.forward)), o.forward.Timeout+recordingGrace, log)
-	c := m.Counts()
-	log.Info(fmt.Sprintf("requests with a key: %d done, %d replayed, %d pending, %d in conflict, %d failed, %d refused for the store, %d quarantined, %d unguarded, %d unrecorded",
-		c.Ran, c.Replayed, c.Pending, c.Conflict, c.Failed, c.Unavailable, c.Quarantined, c.Unguarded, c.Unrecorded+c.Lost))
+	log.Info(fmt.Sprintf("forwarding to %s %s, with keys in %s; %s", upstream, o.mode(), o.ledger, o.guarantee()))
+	if key := strings.ToLower(o.key()); strings.Contains(key, "idempotency-key") || key == "@key" {
+		log.Warn("--key turns on webhook mode, in which a retry gets an empty 200 whatever its body; for an API, name the header with --key-header")
+	}
+	grace := o.forward.Timeout + recordingGrace
+	closing, cancel := delay.Outlast(ctx, grace)
+	defer cancel()
+	err = o.listen.serveHTTP(ctx, listener, m.Wrap(httpgate.Forward(upstream, o.forward)), grace, log)
+	if err != nil {
+		cancel()
+	}
+	m.Shutdown(closing)
+	log.Info(summarizeProxy(m))
 	return err
+}
+
+func summarizeProxy(m *httpgate.Middleware) string {
+	c := m.Counts()
+	text := fmt.Sprintf("requests with a key: %d done, %d replayed, %d pending, %d in conflict, %d failed, %d refused for the store, %d quarantined, %d unguarded, %d unrecorded",
+		c.Ran, c.Replayed, c.Pending, c.Conflict, c.Failed, c.Unavailable, c.Quarantined, c.Unguarded, c.Unrecorded+c.Lost)
+	text += fmt.Sprintf("; %d recorded late, %d left held", c.Late, c.Held)
+	refusals := m.Refusals()
+	for _, code := range slices.Sorted(maps.Keys(refusals)) {
+		if refusals[code] > 0 {
+			text += fmt.Sprintf("; %d answered with %s", refusals[code], code)
+		}
+	}
+	return text
+}
+
+func (o *proxyOptions) mode() string {
+	if o.key() != "" {
+		return "in webhook mode, by the id " + o.key()
+	}
+	return "in API mode, by the header " + strings.Join(append(slices.Clip(o.KeyHeaders), "Idempotency-Key", "X-Idempotency-Key"), " or ")
 }
 
 func (o *proxyOptions) guarantee() string {
 	text := "a request that is done runs again only if its outcome was unknown, and after its lease"
+	if o.Gate.OnUnknown == gate.HoldUnknown {
+		text = "a request whose outcome is unknown is held, and runs again only if an operator releases it"
+	}
 	if redis.IsAddress(o.ledger.Store) {
 		text += "; or if Redis loses writes"
 	}
@@ -219,7 +270,7 @@ func (o *proxyOptions) middleware(ledger gate.Ledger) (m *httpgate.Middleware, e
 		}
 	}
 	if o.key() != "" {
-		return httpgate.Webhook(ledger, httpgate.WebhookOptions{Options: o.Options, Key: o.key()})
+		return httpgate.Webhook(ledger, httpgate.WebhookOptions{Options: o.Options, Key: o.key(), Scope: o.Scope})
 	}
 	return httpgate.Idempotency(ledger, o.IdempotencyOptions)
 }

@@ -3,6 +3,8 @@ package monitor
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,8 +33,28 @@ func (m *Monitor) AddGate(counts func() gate.Counts) {
 				Of(c.Unrecorded, "unrecorded"), Of(c.Lost, "lost"),
 			}
 		},
+	}, Metric{
+		Name: "nodup_gate_held_keys_total", Help: "Keys that were left held for an operator, as their outcome is unknown.", Title: "Keys left held",
+		Read: func() []Sample { return []Sample{Of(counts().Held)} },
+	}, Metric{
+		Name: "nodup_gate_late_results_total", Help: "Responses that were recorded after their client had been answered.", Title: "Late responses",
+		Read: func() []Sample { return []Sample{Of(counts().Late)} },
 	})
 	m.AddLedgerErrors(func() int64 { return counts().StoreErrors })
+}
+
+// AddRefusals adds the answers that a proxy gave in place of its upstream's, by their codes.
+func (m *Monitor) AddRefusals(refusals func() map[string]int64) {
+	m.Add(Metric{
+		Name: "nodup_gate_refusals_total", Help: "Errors with which the proxy answered, by their code.", Labels: []string{"code"}, Title: "Refusals",
+		Read: func() (samples []Sample) {
+			counts := refusals()
+			for _, code := range slices.Sorted(maps.Keys(counts)) {
+				samples = append(samples, Of(counts[code], code))
+			}
+			return samples
+		},
+	})
 }
 
 // Answers counts what a ledger tells clients that do their own work.
