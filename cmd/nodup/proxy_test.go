@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -53,6 +54,12 @@ func newShop(t *testing.T, start func(*httptest.Server)) *shop {
 	t.Cleanup(s.Close)
 	t.Cleanup(s.letGo)
 	return s
+}
+
+func (s *shop) runsOf(key string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.runs[key]
 }
 
 type runningProxy struct {
@@ -134,36 +141,133 @@ func (p *runningProxy) postSlowly(upstream *shop) <-chan string {
 	return answer
 }
 
-func TestProxyKilledBetweenForwardingAndRecording(t *testing.T) {
-	for _, lease := range []string{"1h", "2s"} {
-		t.Run(lease, func(t *testing.T) {
+// await sends a request until its answer has text in it.
+func (p *runningProxy) await(key, body, text string) {
+	p.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		got := p.post(key, body)
+		if strings.Contains(got, text) {
+			return
+		}
+		if time.Now().After(deadline) {
+			p.t.Fatalf("key %s still gives %q, want %q", key, got, text)
+		}
+	}
+}
+
+// forEachLedger runs test with the flags of a new ledger of each kind. The second of them is its place.
+func forEachLedger(t *testing.T, test func(t *testing.T, flags []string)) {
+	for name, flags := range map[string]func(*testing.T) []string{
+		"state":    func(t *testing.T) []string { return []string{"--state", t.TempDir(), "--memory", "32MiB"} },
+		"postgres": func(t *testing.T) []string { return []string{"--store", testenv.Postgres(t)} },
+		// A database of its own spares a listing the keys of other tests.
+		"redis": func(t *testing.T) []string { return []string{"--store", testenv.Redis(t) + "/8", "--ttl", "10m"} },
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			upstream, flags := newShop(t, (*httptest.Server).Start), []string{"--state", t.TempDir(), "--memory", "32MiB", "--lease", lease}
-			p := startProxy(t, upstream, flags...)
-			p.want("done", "a", "200 run 1 of a")
-			answer := p.postSlowly(upstream)
-			p.end(syscall.SIGKILL)
-			if got := <-answer; strings.HasPrefix(got, "200") {
-				t.Fatalf("a dead proxy answered %q", got)
-			}
-			p = startProxy(t, upstream, flags...)
-			p.want("done", "a", "200 run 1 of a")
-			p.want("slow", "other", "422")
-			if lease == "1h" {
-				p.want("slow", "b", "409")
-				return
-			}
-			for deadline := time.Now().Add(time.Minute); strings.HasPrefix(p.post("slow", "b"), "409") && time.Now().Before(deadline); {
-				time.Sleep(50 * time.Millisecond)
-			}
-			p.want("slow", "b", "200 run 2 of b")
+			test(t, slices.Clip(flags(t)))
 		})
+	}
+}
+
+func TestProxyHoldsWhatACrashCutOffForAnOperator(t *testing.T) {
+	t.Parallel()
+	for decision, want := range map[string]string{"release": "200 run 2 of b", "settle": "410"} {
+		t.Run(decision, func(t *testing.T) {
+			t.Parallel()
+			forEachLedger(t, func(t *testing.T, flags []string) {
+				namespace := testenv.Name(t)
+				operate := func(command string, keys ...string) (string, error) {
+					arguments := append([]string{"state", command, flags[1], "--namespace", namespace}, keys...)
+					out, err := exec.Command("nodup", arguments...).CombinedOutput()
+					return string(out), err
+				}
+				upstream := newShop(t, (*httptest.Server).Start)
+				flags = append(flags, "--lease", "2s", "--namespace", namespace)
+				p := startProxy(t, upstream, flags...)
+				p.want("done", "a", "200 run 1 of a")
+				answer := p.postSlowly(upstream)
+				p.end(syscall.SIGKILL)
+				if got := <-answer; strings.HasPrefix(got, "200") {
+					t.Fatalf("a dead proxy answered %q", got)
+				}
+
+				p = startProxy(t, upstream, flags...)
+				p.want("done", "a", "200 run 1 of a")
+				p.want("slow", "other", "422")
+				p.await("slow", "b", "outcome_unknown")
+				if out, err := operate("held"); err != nil || !strings.Contains(out, `POST /orders with the key "slow"`) || !strings.Contains(out, "1 held") {
+					t.Fatalf("the listing is %s, %v", out, err)
+				}
+				if out, err := operate(decision, "done"); err == nil || !strings.Contains(out, "no such key is held") {
+					t.Errorf("for a key that is done: %s, %v", out, err)
+				}
+				if out, err := operate(decision, "slow"); err != nil {
+					t.Fatal(out, err)
+				}
+				p.want("slow", "b", want)
+				p.want("slow", "other", "422")
+				if out, err := operate("held", "--json"); err != nil || strings.Contains(out, "slow") {
+					t.Errorf("afterwards the listing is %s, %v", out, err)
+				}
+				if said := p.end(syscall.SIGTERM); !strings.Contains(said, "409 outcome_unknown") {
+					t.Errorf("the proxy said %s", said)
+				}
+			})
+		})
+	}
+}
+
+func TestProxyRetriesAfterACrashIfAskedTo(t *testing.T) {
+	t.Parallel()
+	upstream := newShop(t, (*httptest.Server).Start)
+	flags := []string{"--state", t.TempDir(), "--memory", "32MiB", "--lease", "2s", "--on-unknown", "retry"}
+	p := startProxy(t, upstream, flags...)
+	p.postSlowly(upstream)
+	p.end(syscall.SIGKILL)
+	startProxy(t, upstream, flags...).await("slow", "b", "200 run 2 of b")
+}
+
+func TestProxyRecordsALateResponseBeforeItExits(t *testing.T) {
+	t.Parallel()
+	forEachLedger(t, func(t *testing.T, flags []string) {
+		upstream, namespace := newShop(t, (*httptest.Server).Start), testenv.Name(t)
+		flags = append(flags, "--timeout", "1s", "--wait", "0", "--namespace", namespace)
+		p := startProxy(t, upstream, flags...)
+		p.want("slow", "b", "504")
+		if out, err := exec.Command("nodup", "state", "release", flags[1], "slow", "--namespace", namespace).CombinedOutput(); err == nil || !strings.Contains(string(out), "may still be running") {
+			t.Errorf("a release of running work gave %s, %v", out, err)
+		}
+		testenv.Check(t, p.cmd.Process.Signal(syscall.SIGTERM))
+		p.await("slow", "b", "Post ")
+		upstream.letGo()
+		if said := p.end(nil); !strings.Contains(said, "1 recorded late") {
+			t.Errorf("the proxy said %s", said)
+		}
+		startProxy(t, upstream, flags...).want("slow", "b", "200 run 1 of b")
+	})
+}
+
+func TestProxiesShareKeysHoweverTheUpstreamIsSpelt(t *testing.T) {
+	t.Parallel()
+	for mode, want := range map[string]string{"--require-key": `200 run 1 of {"id":1}`, "--webhook=stripe": "200 "} {
+		store, upstream := testenv.Postgres(t), newShop(t, (*httptest.Server).Start)
+		startProxy(t, upstream, "--store", store, mode).want("a", `{"id":1}`, "200 run 1")
+		respelt := strings.Replace(upstream.URL, "127.0.0.1", "LocalHost", 1) + "/"
+		if got := startProxy(t, upstream, "--store", store, mode, "--upstream", respelt).post("a", `{"id":1}`); got != want {
+			t.Errorf("with %s the second proxy gave %q", mode, got)
+		}
+		other := newShop(t, (*httptest.Server).Start)
+		startProxy(t, other, "--store", store, mode).want("a", `{"id":1}`, "200 run 1")
+		if other.runsOf("a") != 1 {
+			t.Errorf("with %s another service did not get the request", mode)
+		}
 	}
 }
 
 func TestProxyFinishesItsRequestsOnSIGTERM(t *testing.T) {
 	t.Parallel()
-	upstream, flags := newShop(t, (*httptest.Server).Start), []string{"--state", t.TempDir(), "--memory", "32MiB"}
+	upstream, flags := newShop(t, (*httptest.Server).Start), []string{"--state", t.TempDir(), "--memory", "32MiB", "--wait", "0"}
 	p := startProxy(t, upstream, flags...)
 	answer := p.postSlowly(upstream)
 	p.want("slow", "b", "409")
@@ -248,7 +352,7 @@ func TestProxiesShareAStoreAndQuarantineWithoutIt(t *testing.T) {
 
 func TestProxiesShareRedis(t *testing.T) {
 	t.Parallel()
-	upstream, flags := newShop(t, (*httptest.Server).Start), []string{"--store", testenv.Redis(t), "--namespace", testenv.Name(t), "--ttl", "10m"}
+	upstream, flags := newShop(t, (*httptest.Server).Start), []string{"--store", testenv.Redis(t), "--namespace", testenv.Name(t), "--ttl", "10m", "--wait", "10ms"}
 	first, second := startProxy(t, upstream, flags...), startProxy(t, upstream, flags...)
 	answer := first.postSlowly(upstream)
 	second.want("slow", "b", "409")

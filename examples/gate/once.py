@@ -41,7 +41,9 @@ def once(client: redis.Redis, key: str, work: Callable[[], bytes], lease_ms: int
     threading.Thread(target=renew, daemon=True).start()
     try:
         result = work()
-    except BaseException:
+    except (TimeoutError, ConnectionError):
+        raise  # The work may have been done, or may be going on, so a retry must wait for the lease.
+    except Exception:
         send("NODUP.RELEASE", key, token)
         raise
     finally:

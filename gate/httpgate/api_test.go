@@ -267,7 +267,7 @@ func FuzzBatch(f *testing.F) {
 		steps, _ := readBatch(body, o)
 		for _, s := range steps {
 			again, err := readStep(must(json.Marshal(newWireRequest(&s.Request))), 0, o)
-			if err != nil || fmt.Sprintf("%#v", again.Request) != fmt.Sprintf("%#v", s.Request) {
+			if err != nil || fmt.Sprintf("%+v", again.Request) != fmt.Sprintf("%+v", s.Request) {
 				t.Errorf("%+v became %+v, %v", s, again, err)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,8 +129,9 @@ func (o *proxyOptions) watch(ctx context.Context, ledger gate.Ledger, middleware
 		ttl = httpgate.DefaultWebhookTTL
 	}
 	m.Describe(o.guarantee(), gateFacts(o.ledger, cmp.Or(o.Gate.TTL, ttl), o.Gate.Lease,
-		monitor.Fact{Name: "Identity", Value: cmp.Or(o.key(), "the Idempotency-Key header")}, monitor.Fact{Name: "Upstream", Value: origin(upstream)})...)
+		monitor.Fact{Name: "Identity", Value: cmp.Or(o.key(), "the "+cmp.Or(strings.Join(o.KeyHeaders, " or "), "Idempotency-Key")+" header")}, monitor.Fact{Name: "Upstream", Value: origin(upstream)})...)
 	m.AddGate(middleware.Counts)
+	m.AddRefusals(middleware.Refusals)
 	return m.ProbeLedger(ctx, ledger)
 }
 

@@ -20,7 +20,8 @@ import (
 
 func stateCommand() *cobra.Command {
 	return group(&cobra.Command{Use: "state", Short: "Look into, verify and edit a state directory"},
-		stateStatsCommand(), stateVerifyCommand(), stateWhyCommand(), stateForgetCommand(), stateExportCommand(), stateImportCommand())
+		stateStatsCommand(), stateVerifyCommand(), stateWhyCommand(), stateForgetCommand(), stateExportCommand(), stateImportCommand(),
+		stateHeldCommand(), stateSettleCommand(), stateReleaseCommand())
 }
 
 func oneDirectory(_ *cobra.Command, args []string) error {

@@ -54,6 +54,7 @@ func AttachOrCreate(ctx context.Context, o Options) (*Gate, error) {
 	}
 	// Whether a store is fit for a gate is for the gate to decide.
 	o.AcceptEviction = redis.IsAddress(o.Store)
+	o.AcceptNoPersistence = redis.IsAddress(o.Store)
 	ledger, err := Open(ctx, o)
 	if err != nil {
 		return nil, err

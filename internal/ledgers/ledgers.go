@@ -31,6 +31,8 @@ type Options struct {
 	Store, Password string
 	Table           string
 	AcceptEviction  bool
+	// AcceptNoPersistence allows a Redis that forgets its keys when it restarts.
+	AcceptNoPersistence bool
 	// MayBeDown lets a Redis ledger open before its server answers.
 	MayBeDown bool
 
@@ -55,6 +57,7 @@ func (o *Options) Check() error {
 		refuse.If(o.MemoryBytes != 0 && o.State == "", "--memory needs --state"),
 		job.CheckMemory(o.MemoryBytes),
 		refuse.If(o.AcceptEviction && !isRedis, "--accept-eviction needs a redis:// --store"),
+		refuse.If(o.AcceptNoPersistence && !isRedis, "--accept-no-persistence needs a redis:// --store"),
 		refuse.If(o.Table != "" && !isPostgres, "--store-table needs a postgres:// --store"),
 	)
 	switch {
@@ -95,7 +98,13 @@ func Open(ctx context.Context, o Options) (Ledger, error) {
 		return ledger, nil
 	}
 	logging.Disable() // The client would print to standard error what it also returns.
-	ledger, err := redis.Open(ctx, o.Store, redis.Options{AcceptEviction: o.AcceptEviction, Password: o.Password, MayBeDown: o.MayBeDown, Hook: o.Requests.Redis()})
+	ledger, err := redis.Open(ctx, o.Store, redis.Options{
+		AcceptEviction: o.AcceptEviction, AcceptNoPersistence: o.AcceptNoPersistence,
+		Password: o.Password, MayBeDown: o.MayBeDown, Hook: o.Requests.Redis(), Log: o.Log,
+	})
+	if errors.Is(err, redis.ErrNoPersistence) {
+		err = fmt.Errorf("%w, or give --accept-no-persistence", err)
+	}
 	if errors.Is(err, redis.ErrEvicts) {
 		err = fmt.Errorf("%w, or give --accept-eviction", err)
 	}

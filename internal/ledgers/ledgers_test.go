@@ -23,6 +23,7 @@ func TestEachLedgerRemembersAcrossOpenings(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			options, key := place(t), testenv.Name(t)
+			options.AcceptNoPersistence = name == "cluster" || name == "sentinel"
 			for _, want := range []gate.Outcome{gate.Ran, gate.Replayed} {
 				ledger, err := ledgers.Open(t.Context(), options)
 				if err != nil {

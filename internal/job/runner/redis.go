@@ -31,7 +31,11 @@ func (r *Runner) runRedis(ctx context.Context) error {
 	if err := checkNothingIsReplaced(j); err != nil {
 		return err
 	}
-	ledger, err := ledgers.Open(ctx, ledgers.Options{Store: s.Address, Password: s.Password, AcceptEviction: s.AcceptEviction, MayBeDown: true, Requests: r.Env.Requests})
+	ledger, err := ledgers.Open(ctx, ledgers.Options{
+		Store: s.Address, Password: s.Password, AcceptEviction: s.AcceptEviction, MayBeDown: true, Requests: r.Env.Requests,
+		// A key that a restart forgets only repeats an event, which at least once allows.
+		AcceptNoPersistence: true,
+	})
 	if err != nil {
 		return err
 	}
