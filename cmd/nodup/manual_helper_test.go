@@ -305,6 +305,7 @@ func (r *reader) standIn() string {
 		body, _ := io.ReadAll(request.Body)
 		_, _ = fmt.Fprintf(io.MultiWriter(received, w), "%s [%s] %s\n", request.URL.Path, request.Header.Get("Authorization"), body)
 	})
+	mux.HandleFunc("POST /lost", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	server := httptest.NewServer(mux)
 	r.t.Cleanup(server.Close)
 	return server.URL

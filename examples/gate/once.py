@@ -41,8 +41,8 @@ def once(client: redis.Redis, key: str, work: Callable[[], bytes], lease_ms: int
     threading.Thread(target=renew, daemon=True).start()
     try:
         result = work()
-    except (TimeoutError, ConnectionError):
-        raise  # The work may have been done, or may be going on, so a retry must wait for the lease.
+    except OSError:
+        raise  # After a timeout or a broken connection the work may be going on, so a retry must wait for the lease.
     except Exception:
         send("NODUP.RELEASE", key, token)
         raise
