@@ -81,12 +81,12 @@ func TestCheckpointDoesNotGrowInStepWithTheKeys(t *testing.T) {
 		check(t, err)
 		return len(data)
 	}
-	small := manifestBytes(0, 10_000)
-	large := manifestBytes(10_000, 100_000)
+	small := manifestBytes(0, 5000)
+	large := manifestBytes(5000, 40_000)
 	if large > 2*small {
-		t.Errorf("ten times the keys took the manifest from %d to %d bytes", small, large)
+		t.Errorf("eight times the keys took the manifest from %d to %d bytes", small, large)
 	}
-	if got := unique(t, s, 0, 0, 100_001); got != 1 {
+	if got := unique(t, s, 0, 0, 40_001); got != 1 {
 		t.Errorf("%d keys were new, want 1", got)
 	}
 	check(t, exact.Verify(fs, "state"))

@@ -17,8 +17,8 @@ var composites = map[string]builder{
 	"ROW": rowOf, "ARRAY": collection(types.Array, 1), "MAP": collection(types.Map, 2), "[]": item,
 	"CARDINALITY": cardinality, "ARRAY_CONTAINS": arrayContains,
 	"JSON_VALUE": jsonValue,
-	"JSON_QUERY": jsonFunction(types.String, func(_ *Env, raw []byte) value {
-		if raw == nil || raw[0] != '{' && raw[0] != '[' {
+	"JSON_QUERY": jsonFunction(types.String, func(e *Env, raw []byte) value {
+		if raw == nil || raw[0] != '{' && raw[0] != '[' || !e.reserve(int64(len(raw))) {
 			return value{}
 		}
 		return types.Text(jsonscan.Compact(raw))
@@ -134,11 +134,16 @@ func packArguments(c *call, t *types.Type) *Expr {
 			v := a.Eval(e, row)
 			e.stack = append(e.stack, v)
 		}
+		members := e.stack[base:]
+		e.stack = e.stack[:base]
+		if !e.fits(totalBytes(members)) {
+			return value{}
+		}
 		packed := e.Room()
-		for i, v := range e.stack[base:] {
+		for i, v := range members {
 			packed = t.Member(i).Pack(packed, v)
 		}
-		if e.stack = e.stack[:base]; t.Kind == types.Map {
+		if t.Kind == types.Map {
 			packed = t.SortMap(packed)
 		}
 		return e.Keep(packed)

@@ -60,7 +60,10 @@ type Env struct {
 	Now int64
 	// Err is the first fault since it was cleared.
 	Err error
+	// MaxValueBytes bounds each value that is made, and a few times that all of one row's. Zero means 16 MiB.
+	MaxValueBytes int
 
+	made    int64 // bytes, since Reset
 	stack   []value
 	scanner *jsonscan.Scanner
 	pattern *regexp.Regexp // the last that was not a constant

@@ -13,17 +13,32 @@ var patterns = map[string]builder{
 	"LIKE":           like,
 	"REGEXP":         matcher("ss", types.Boolean, asRegexp, matches),
 	"REGEXP_EXTRACT": matcher("ss?i", types.String, asRegexp, extractGroup),
-	// As in Flink, the replacement is plain text: $1 is not a group.
-	"REGEXP_REPLACE": matcher("sss", types.String, asRegexp, func(re *regexp.Regexp, a []value) value {
-		return types.Text(re.ReplaceAllLiteral(a[0].S, a[2].S))
-	}),
+	"REGEXP_REPLACE": matcher("sss", types.String, asRegexp, replaceMatches),
 }
 
 func asRegexp(pattern string) (string, error) { return pattern, nil }
 
-func matches(re *regexp.Regexp, a []value) value { return types.Bool(re.Match(a[0].S)) }
+// replaceMatches takes the replacement for plain text, as Flink does: $1 is not a group.
+func replaceMatches(e *Env, re *regexp.Regexp, a []value) value {
+	text, replacement := a[0].S, a[2].S
+	var added, removed int64
+	result := re.ReplaceAllFunc(text, func(match []byte) []byte {
+		added += int64(len(replacement))
+		removed += int64(len(match))
+		if added > e.maxValueBytes() {
+			return nil // The result is refused, so it need not grow further.
+		}
+		return replacement
+	})
+	if !e.reserve(int64(len(text)) + added - removed) {
+		return value{}
+	}
+	return types.Text(result)
+}
 
-func extractGroup(re *regexp.Regexp, a []value) value {
+func matches(_ *Env, re *regexp.Regexp, a []value) value { return types.Bool(re.Match(a[0].S)) }
+
+func extractGroup(_ *Env, re *regexp.Regexp, a []value) value {
 	var group int64
 	if len(a) == 3 {
 		group = a[2].N
@@ -35,11 +50,17 @@ func extractGroup(re *regexp.Regexp, a []value) value {
 }
 
 // matcher is a builder for a function whose second argument is a pattern.
-func matcher(signature string, result types.Kind, translate func(string) (string, error), apply func(*regexp.Regexp, []value) value) builder {
+func matcher(signature string, result types.Kind, translate func(string) (string, error), apply func(*Env, *regexp.Regexp, []value) value) builder {
 	compile := func(pattern []byte, last *regexp.Regexp) (*regexp.Regexp, error) {
+		if len(pattern) > maxPatternSize {
+			return nil, errPatternSize
+		}
 		text, err := translate(string(pattern))
 		if err != nil || last != nil && last.String() == text {
 			return last, err
+		}
+		if err := checkRepeats(text); err != nil {
+			return nil, err
 		}
 		re, err := regexp.Compile(text)
 		if err != nil {
@@ -53,14 +74,14 @@ func matcher(signature string, result types.Kind, translate func(string) (string
 		}
 		if pattern := c.args[1].constant; pattern != nil {
 			re, err := compile(pattern.S, nil)
-			return strict(types.Of(result), c.args, func(_ *Env, a []value) value { return apply(re, a) }), err
+			return strict(types.Of(result), c.args, func(e *Env, a []value) value { return apply(e, re, a) }), err
 		}
 		return strict(types.Of(result), c.args, func(e *Env, a []value) value {
 			var err error
 			if e.pattern, err = compile(a[1].S, e.pattern); err != nil {
 				return e.fail(err)
 			}
-			return apply(e.pattern, a)
+			return apply(e, e.pattern, a)
 		}), nil
 	}
 }

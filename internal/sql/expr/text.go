@@ -10,7 +10,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"hash"
 	"slices"
 	"unicode"
@@ -36,14 +35,9 @@ var texts = map[string]builder{
 	}),
 	"STARTSWITH": function("ss", types.Boolean, func(_ *Env, a []value) value { return types.Bool(bytes.HasPrefix(a[0].S, a[1].S)) }),
 	"ENDSWITH":   function("ss", types.Boolean, func(_ *Env, a []value) value { return types.Bool(bytes.HasSuffix(a[0].S, a[1].S)) }),
-	"REPEAT": function("si", types.String, func(e *Env, a []value) value {
-		if len(a[0].S) > 0 && a[1].N > maxTextBytes/int64(len(a[0].S)) {
-			return e.fail(errTooLong)
-		}
-		return types.Text(bytes.Repeat(a[0].S, int(max(a[1].N, 0))))
-	}),
-	"REVERSE": function("s", types.String, reverse),
-	"INITCAP": function("s", types.String, initcap),
+	"REPEAT":     function("si", types.String, repeat),
+	"REVERSE":    function("s", types.String, reverse),
+	"INITCAP":    function("s", types.String, initcap),
 	"ASCII": function("s", types.Int, func(_ *Env, a []value) value {
 		if len(a[0].S) == 0 {
 			return types.Integer(0)
@@ -64,23 +58,26 @@ var texts = map[string]builder{
 	"SHA384": digest(sha512.New384), "SHA512": digest(sha512.New), "SHA2": sha2,
 }
 
-// maxTextBytes bounds what a function may make.
-const maxTextBytes = 256 << 20
-
-var errTooLong = fmt.Errorf("%w: the text would be longer than 256 MiB", types.ErrOverflow)
-
 func runes(text []byte) int64 { return int64(utf8.RuneCount(text)) }
 
 func length(_ *Env, a []value) value { return types.Integer(runes(a[0].S)) }
 
 func concat(e *Env, a []value) value {
+	if !e.fits(totalBytes(a)) {
+		return value{}
+	}
 	text := e.Room()
 	for _, part := range a {
-		if text = append(text, part.S...); len(text) > maxTextBytes {
-			return e.fail(errTooLong)
-		}
+		text = append(text, part.S...)
 	}
 	return e.Keep(text)
+}
+
+func repeat(e *Env, a []value) value {
+	if !e.reserve(product(len(a[0].S), a[1].N)) {
+		return value{}
+	}
+	return types.Text(bytes.Repeat(a[0].S, int(max(a[1].N, 0))))
 }
 
 // concatWith leaves out the parts that are NULL.
@@ -183,20 +180,23 @@ func trimSide(side string) builder {
 func pad(left bool) builder {
 	return function("sis", types.String, func(e *Env, a []value) value {
 		text, size, filler := a[0].S, a[1].N, a[2].S
-		switch missing := size - runes(text); {
-		case size < 0 || len(filler) == 0:
+		if size < 0 || len(filler) == 0 {
 			return value{}
-		case missing <= 0:
+		}
+		missing := size - runes(text)
+		if missing <= 0 {
 			return types.Text(text[:types.RuneOffset(text, size)])
-		case missing > maxTextBytes/utf8.UTFMax:
-			return e.fail(errTooLong)
-		default:
-			filler = append(bytes.Repeat(filler, int(missing/runes(filler))), filler[:types.RuneOffset(filler, missing%runes(filler))]...)
 		}
+		whole := missing / runes(filler)
+		part := filler[:types.RuneOffset(filler, missing%runes(filler))]
+		if !e.reserve(int64(len(text)+len(part)) + product(len(filler), whole)) {
+			return value{}
+		}
+		filler = bytes.Repeat(filler, int(whole))
 		if left {
-			return types.Text(append(filler, text...))
+			return types.Text(slices.Concat(filler, part, text))
 		}
-		return types.Text(slices.Concat(text, filler))
+		return types.Text(slices.Concat(text, filler, part))
 	})
 }
 
@@ -222,8 +222,9 @@ func splitIndex(_ *Env, a []value) value {
 }
 
 func replace(e *Env, a []value) value {
-	if int64(bytes.Count(a[0].S, a[1].S))*int64(len(a[2].S)) > maxTextBytes {
-		return e.fail(errTooLong)
+	count := int64(bytes.Count(a[0].S, a[1].S))
+	if !e.reserve(int64(len(a[0].S)) + product(len(a[2].S)-len(a[1].S), count)) {
+		return value{}
 	}
 	return types.Text(bytes.ReplaceAll(a[0].S, a[1].S, a[2].S))
 }
