@@ -80,23 +80,31 @@ func (f followerSink) Open(position json.RawMessage) (err error) {
 			return err
 		}
 	}
-	if err := f.openTable(); err != nil {
+	if err := f.retry(f.openTable); err != nil {
 		return err
 	}
 	if err := f.spool.open(f.FS, f.Dir); err != nil {
 		return err
 	}
-	if err := f.takeOver(); err != nil {
+	if err := f.retry(f.takeOver); err != nil {
 		return err
 	}
-	if f.step.Job = f.position.job; f.step.To == "" && f.KeepLast {
-		if empty, err := f.position.isEmpty(f.ctx, f.conn); err != nil {
+	f.step.Job = f.position.job
+	if f.step.To == "" && f.KeepLast {
+		if err := f.retry(f.warnOfRows); err != nil {
 			return err
-		} else if !empty {
-			f.Log.Warn(fmt.Sprintf("%s has rows that this state has not written; those whose keys come again are overwritten, and totals start afresh", f.position.target))
 		}
 	}
 	return f.deliver()
+}
+
+// warnOfRows is for a state that has written nothing yet.
+func (f *Follower) warnOfRows() error {
+	empty, err := f.position.isEmpty(f.ctx, f.conn)
+	if err == nil && !empty {
+		f.Log.Warn(fmt.Sprintf("%s has rows that this state has not written; those whose keys come again are overwritten, and totals start afresh", f.position.target))
+	}
+	return err
 }
 
 // takeOver refuses a table that lacks what the state has written to it.
@@ -106,7 +114,7 @@ func (f *Follower) takeOver() (err error) {
 		return err
 	}
 	lost := p.mark != f.step.From && p.mark != f.step.To
-	if p.restarted && !lost {
+	if p.fate != kept && !lost {
 		// A dump and restore, or a change of type, leaves the rows.
 		if lost, err = p.isEmpty(f.ctx, f.conn); err != nil {
 			return err
@@ -170,7 +178,7 @@ func (f *Follower) deliver() error {
 	p.next = f.step.To
 	err := f.retry(f.transact)
 	if f.rollback(); errors.Is(err, ErrChanged) && !f.Temporary {
-		if err = f.takeOver(); err == nil {
+		if err = f.retry(f.takeOver); err == nil {
 			err = f.retry(f.transact)
 			f.rollback()
 		}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -178,4 +179,16 @@ func (w *world) cutConnections(cut func(sent []byte) (now, afterSending bool)) {
 			})
 		}
 	})
+}
+
+// countStatements counts how often the job sends some text to the database.
+func (w *world) countStatements(text string) *atomic.Int32 {
+	count := new(atomic.Int32)
+	w.cutConnections(func(sent []byte) (now, afterSending bool) {
+		if bytes.Contains(sent, []byte(text)) {
+			count.Add(1)
+		}
+		return false, false
+	})
+	return count
 }

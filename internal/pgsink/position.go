@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,12 +28,14 @@ type position struct {
 	// mark is drawn anew for each commit, so that no restored database can reach it again.
 	// base is the mark that the local keys had then. next is the one that is being committed.
 	mark, base, next string
-	// storage tells the table from one that was recreated or truncated. It is empty if there is none.
-	storage string
-	began   time.Time
+	// storage is the table's now, and before the one that the job's last run left.
+	storage, before storage
+	// fate is what became of the rows between those two.
+	fate  fate
+	began time.Time
 	note
-	// restarted says that the table had changed, so that the job begins again.
-	restarted bool
+	// rewound says that the job has gone back in its input, and restarted that it has gone back to the start.
+	rewound, restarted bool
 }
 
 // noteVersion is that of all that nodup keeps in a database for a table.
@@ -49,51 +50,11 @@ type note struct {
 	Source *string `json:"source,omitempty"`
 	// Oldest is the oldest transaction that was running when the storage was last checked.
 	Oldest int64 `json:"oldest,omitempty"`
-}
-
-// storageOf lists "oid/file" for a table, and then for its partitions. A crash empties an unlogged
-// table and leaves its file, so there the file includes when the statistics were reset, which a crash does too.
-const storageOf = `(WITH RECURSIVE tree(id, depth) AS (
-		SELECT to_regclass($1)::oid, 0 UNION ALL SELECT inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = id)
-	SELECT coalesce(string_agg((
-		SELECT concat(oid, '/', relfilenode, CASE WHEN relpersistence = 'u' THEN '@' || extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()) END)
-		FROM pg_class WHERE oid = id), ' ' ORDER BY depth, id), '') FROM tree)`
-
-// mayHaveLostRows compares two results of storageOf. Partitions come and go: to drop one is to delete its rows.
-func (p *position) mayHaveLostRows(ctx context.Context, db pg.DB, before, now string) (bool, error) {
-	if before == now {
-		return false, nil
-	}
-	files := map[string]string{}
-	for part := range strings.FieldsSeq(now) {
-		oid, file, _ := strings.Cut(part, "/")
-		files[oid] = file
-	}
-	for i, part := range strings.Fields(before) {
-		oid, file, _ := strings.Cut(part, "/")
-		if current, remains := files[oid]; !remains && i == 0 {
-			return true, nil
-		} else if remains && current != file {
-			if kept, err := p.hasOldRow(ctx, db, oid); !kept {
-				return true, err
-			}
-		}
-	}
-	return false, nil
-}
-
-// hasOldRow tells VACUUM FULL and CLUSTER from TRUNCATE, which also gives a table a new file:
-// they leave each row the id of the transaction that wrote it. Ages wrap round at 2^31.
-func (p *position) hasOldRow(ctx context.Context, db pg.DB, oid string) (found bool, err error) {
-	err = db.QueryRow(ctx, `SELECT $2::bigint > 0 AND `+oldestRunning+` - $2 BETWEEN 0 AND 1e9
-		AND EXISTS (SELECT FROM `+p.target.SQL()+` WHERE tableoid = $1::text::oid AND age(xmin) > age($2::text::xid8::xid))`, oid, p.Oldest).Scan(&found)
-	return found, err
-}
-
-const oldestRunning = `pg_snapshot_xmin(pg_current_snapshot())::text::bigint`
-
-func (p *position) readStorage(ctx context.Context, db pg.DB) error {
-	return db.QueryRow(ctx, `SELECT `+storageOf, p.target.SQL()).Scan(&p.storage)
+	// Home is the oid of nodup_positions. If that changes, this note has been restored from a dump.
+	Home      uint32     `json:"home,omitempty"`
+	Landmarks []landmark `json:"landmarks,omitempty"`
+	// Refilled is the storage in which the job last began to put back lost rows.
+	Refilled storage `json:"refilled,omitempty"`
 }
 
 // takeOver waits for any transaction of the job's last run, and fences that run. An empty job is a new one.
@@ -101,7 +62,7 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	if p.target, _, err = pg.Resolve(ctx, db, table); err != nil {
 		return err
 	}
-	p.table, p.job = pg.Name{Schema: p.target.Schema, Table: "nodup_positions"}, cmp.Or(job, rand.Text())
+	p.table, p.job = pg.Name{Schema: p.target.Schema, Table: "nodup_positions"}, cmp.Or(job, p.job, rand.Text())
 	err = pg.Ensure(ctx, db, p.table, `CREATE TABLE `+p.table.SQL()+` (
 		target text, job text, PRIMARY KEY (target, job),
 		epoch bigint NOT NULL DEFAULT 1, mark text NOT NULL, base text NOT NULL DEFAULT '', storage text NOT NULL DEFAULT '', position json NOT NULL,
@@ -112,24 +73,41 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	if _, err := db.Exec(ctx, `DELETE FROM `+p.table.SQL()+` WHERE temporary AND updated < now() - interval '7 days'`); err != nil {
 		return err
 	}
-	var storage string
+	var home uint32
+	p.note = note{}
 	err = db.QueryRow(ctx, `INSERT INTO `+p.table.SQL()+` AS p (target, job, mark, position, temporary) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (target, job) DO UPDATE SET epoch = p.epoch + 1 RETURNING epoch, mark, base, storage, position, began`,
-		p.target.Table, p.job, rand.Text(), note{Version: noteVersion}, temporary).Scan(&p.epoch, &p.mark, &p.base, &storage, &p.note, &p.began)
+		ON CONFLICT (target, job) DO UPDATE SET epoch = p.epoch + 1 RETURNING epoch, mark, base, storage, position, began, tableoid`,
+		p.target.Table, p.job, rand.Text(), note{Version: noteVersion}, temporary).Scan(&p.epoch, &p.mark, &p.base, &p.before, &p.note, &p.began, &home)
 	if err != nil {
 		return err
 	}
 	if p.Version != noteVersion {
 		return fmt.Errorf("%s has format %d, and this nodup reads format %d; use a newer one", p.table, p.Version, noteVersion)
 	}
-	if err := p.readStorage(ctx, db); err != nil || storage == "" {
+	restored := p.Home != 0 && p.Home != home
+	p.Home = home
+	if err := p.readStorage(ctx, db); err != nil {
 		return err
 	}
-	if p.restarted, err = p.mayHaveLostRows(ctx, db, storage, p.storage); !p.restarted && p.Filled {
-		p.restarted, err = p.isEmpty(ctx, db)
+	return p.findFate(ctx, db, restored)
+}
+
+// findFate is told whether the position row has been restored from a dump.
+func (p *position) findFate(ctx context.Context, db pg.DB, restored bool) (err error) {
+	p.fate, err = p.fateOfRows(ctx, db, p.before, p.storage)
+	if err != nil || p.storage == "" {
+		return err
 	}
-	if p.restarted {
-		p.note = note{Version: noteVersion}
+	// A dump is of one moment, so its position row is true of its table.
+	if restored {
+		p.fate = kept
+	}
+	if p.fate == emptied || !p.Filled {
+		return nil
+	}
+	empty, err := p.isEmpty(ctx, db)
+	if empty {
+		p.fate = emptied
 	}
 	return err
 }
@@ -158,7 +136,8 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 		}
 	}
 	var epoch, oldest int64
-	var mark, storage string
+	var mark string
+	var storage storage
 	err := tx.QueryRow(ctx, `SELECT epoch, mark, `+storageOf+`, `+oldestRunning+` FROM `+p.table.SQL()+` WHERE target = $2 AND job = $3 FOR UPDATE`,
 		p.target.SQL(), p.target.Table, p.job).Scan(&epoch, &mark, &storage, &oldest)
 	switch {
@@ -169,10 +148,11 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 	case epoch > p.epoch:
 		return fmt.Errorf("another run has taken over writing to %s as job %s; only one can be at work", p.target, p.job)
 	}
-	switch lost, err := p.mayHaveLostRows(ctx, tx, p.storage, storage); {
+	fate, err := p.fateOfRows(ctx, tx, p.storage, storage)
+	switch {
 	case err != nil:
 		return err
-	case lost:
+	case fate != kept:
 		return fmt.Errorf("%w: %s was recreated, truncated or rewritten", ErrChanged, p.target)
 	case mark == p.next:
 		return errCommitted
@@ -187,6 +167,10 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 func (p *position) propose(checkpoint []byte) { p.Checkpoint, p.next = checkpoint, rand.Text() }
 
 func (p *position) write(ctx context.Context, tx pgx.Tx, base string) error {
+	if p.rewound && p.storage != "" {
+		p.Refilled = p.storage
+		p.rewound = false
+	}
 	_, err := tx.Exec(ctx, `UPDATE `+p.table.SQL()+` SET mark = $3, base = $4, storage = $5, position = $6, updated = now() WHERE target = $1 AND job = $2`,
 		p.target.Table, p.job, p.next, base, p.storage, p.note)
 	return err

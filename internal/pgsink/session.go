@@ -17,6 +17,8 @@ import (
 type session struct {
 	// Tracer, if set, is each connection's.
 	Tracer pgx.QueryTracer
+	// Reconnecting says that the address has worked in this run, so that an outage at the start is waited out.
+	Reconnecting bool
 
 	config *pgx.ConnConfig
 	log    *slog.Logger
@@ -30,7 +32,7 @@ type session struct {
 
 const stopGrace = 10 * time.Second
 
-// connect tries once: at the start, a wrong address is likelier than an outage.
+// connect fails at once if no server answers, unless one has before: at the start, a wrong address is likelier than an outage.
 func (s *session) connect(ctx context.Context, url string, log *slog.Logger) error {
 	config, err := pg.Config(url)
 	if err != nil {
@@ -40,6 +42,9 @@ func (s *session) connect(ctx context.Context, url string, log *slog.Logger) err
 	s.config, s.log, s.stopping = config.ConnConfig, log, ctx
 	s.ctx, s.cancel = delay.Outlast(ctx, stopGrace)
 	s.conn, err = pgx.ConnectConfig(ctx, s.config)
+	if pg.IsWorthWaiting(err) || s.Reconnecting && pg.IsPassing(err) {
+		return nil // The first work connects.
+	}
 	return err
 }
 

@@ -2,8 +2,8 @@
 //
 // The table's index decides, and each batch is a transaction that also holds the
 // pipeline's checkpoint. The local store only spares the database the duplicates
-// that it knows. Any of its keys may be forgotten, and none is believed unless
-// the database's position row shows that the table has it.
+// that it knows. Any of its keys may be forgotten, and each is looked up in the
+// table before it drops an event, unless nobody can have deleted its row.
 package pgsink
 
 import (
@@ -44,9 +44,14 @@ type Sink struct {
 
 	session
 	table    *postgres.Table // nil until the first rows create it
+	openedIn storage         // the table's when it was opened
 	position position
 	base     string // the mark that Keys were saved with
 	lastSave time.Time
+	// The row of a key that Local first saw at or before doubtedUntil may have been
+	// deleted since. That and clock are in milliseconds, by the clock of Keys.
+	doubtedUntil, clock int64
+	solitude            solitude
 	// written is what the open transaction holds, in case it must be made again.
 	written         []nodup.Event
 	caught, dropped int64         // by the database, and in all
@@ -62,18 +67,12 @@ func (s *Sink) Start(ctx context.Context) (err error) {
 	if err := s.connect(ctx, s.URL, s.Log); err != nil {
 		return err
 	}
-	if s.table, err = postgres.OpenTable(s.ctx, s.conn, s.Options); errors.Is(err, postgres.ErrNoTable) {
-		s.table = nil
-	} else if err != nil {
-		return err
-	}
-	if err := s.position.takeOver(s.ctx, s.conn, s.Table, cmp.Or(s.Job, local.Job), s.Temporary); err != nil {
+	if err := s.retry(func() error { return s.takeOver(cmp.Or(s.Job, local.Job)) }); err != nil {
 		return err
 	}
 	p := &s.position
 	switch believed := local.Job == p.job && (local.Mark == p.mark || local.Mark == p.base); {
-	case p.restarted:
-		s.Log.Warn(fmt.Sprintf("%s was recreated, emptied or rewritten since the last run, so the input is read again from its start", p.target))
+	case p.rewound:
 		s.forgetAll()
 	case local.Job == "":
 		p.forgetSinks() // Those files were beside a state that is gone.
@@ -81,11 +80,40 @@ func (s *Sink) Start(ctx context.Context) (err error) {
 		s.Log.Warn(fmt.Sprintf("the state disagrees with the position that %s has, as after a restore or with another table; its keys are forgotten, and the run goes on from what the database has", pg.Describe(s.URL)))
 		s.forgetAll()
 	}
+	s.clock = s.Keys.Advance(time.Time{})
 	commit, err := s.Keys.Prepare()
 	if err != nil {
 		return err
 	}
 	return s.save(commit)
+}
+
+// takeOver finds the job's position, and opens the table if that exists.
+func (s *Sink) takeOver(job string) error {
+	p := &s.position
+	if err := p.takeOver(s.ctx, s.conn, s.Table, job, s.Temporary); err != nil {
+		return err
+	}
+	if s.KeepLast {
+		if err := p.carryOrders(s.ctx, s.conn); err != nil {
+			return err
+		}
+	}
+	if p.storage != "" {
+		if err := s.openTable(s.conn); err != nil {
+			return err
+		}
+	}
+	return s.rewind()
+}
+
+func (s *Sink) openTable(db pg.DB) error {
+	table, err := postgres.OpenTable(s.ctx, db, s.Options)
+	if err == nil {
+		s.table = table
+		s.openedIn = s.position.storage
+	}
+	return err
 }
 
 func (s *Sink) forgetAll() {
@@ -109,11 +137,10 @@ func (s *Sink) Decide(now time.Time, events []nodup.Event) error {
 	if err := s.Local.Decide(now, events); err != nil {
 		return err
 	}
-	var unknown []int
-	for i := range events {
-		if events[i].Verdict == nodup.Unique {
-			unknown = append(unknown, i)
-		}
+	s.clock = s.Keys.Advance(now)
+	unknown, err := s.undecided(events)
+	if err != nil {
+		return err
 	}
 	if err := s.send(events, unknown); err != nil {
 		return err
@@ -208,6 +235,7 @@ func (s *Sink) fitTable(sample []nodup.Event) error {
 	}
 	if err == nil {
 		s.table = table
+		s.openedIn = s.position.storage
 	}
 	return err
 }
@@ -220,8 +248,24 @@ func (s *Sink) begin() error {
 	if s.tx != nil {
 		return nil
 	}
-	if err := s.beginLocked(&s.position); err != nil || len(s.written) == 0 {
+	if err := s.beginLocked(&s.position); err != nil {
 		return err
+	}
+	alone, err := s.solitude.begin(s.ctx, s.tx)
+	if err != nil {
+		return err
+	}
+	if !alone {
+		s.doubtedUntil = s.clock
+	}
+	// A table that has been rewritten may have other types.
+	if s.table != nil && s.openedIn != s.position.storage {
+		if err := s.openTable(s.tx); err != nil {
+			return err
+		}
+	}
+	if len(s.written) == 0 {
+		return nil
 	}
 	again := slices.Clone(s.written)
 	if err := s.table.Decide(s.ctx, s.tx, again); err != nil {
@@ -240,11 +284,16 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 	local, err := s.Keys.Prepare()
 	return func(checkpoint []byte) error {
 		s.position.propose(checkpoint)
+		// That an upsert's row is there does not show that it is the latest.
+		if len(s.written) > 0 && !s.KeepLast {
+			s.position.Landmarks = addLandmark(s.position.Landmarks, s.written, checkpoint)
+		}
 		err := s.retry(func() error {
 			if err := s.begin(); err != nil {
 				return err
 			}
-			if err := s.position.write(s.ctx, s.tx, s.base); err != nil {
+			write := func() error { return s.position.write(s.ctx, s.tx, s.base) }
+			if err := s.solitude.end(s.ctx, s.tx, &s.position, write); err != nil {
 				return err
 			}
 			return s.tx.Commit(s.ctx)

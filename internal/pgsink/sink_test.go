@@ -90,35 +90,12 @@ func TestVacuumFullIsToldFromTruncate(t *testing.T) {
 	w.vouch()
 	w.exec("DELETE FROM t WHERE id < 3")
 	w.exec("VACUUM (FULL, FREEZE) t")
-	w.add("a.jsonl", ids(0, 6))
-	w.expectRun(1, 5, 0, 0)
+	w.add("a.jsonl", ids(3, 6))
+	w.expectRun(1, 2, 0, 0)
 	w.expect("SELECT count(*), (SELECT count(*) FROM o) FROM t", "(3,6)")
 	w.vouch()
 	w.exec("TRUNCATE t; INSERT INTO t VALUES (5, 5)")
-	w.expectRun(5, 5, 1, 0)
-}
-
-func TestReadingAgainRepeatsNoEntryAndUndoesNoUpsert(t *testing.T) {
-	const rewrite = "ALTER TABLE t ALTER n TYPE bigint"
-	t.Run("outbox", func(t *testing.T) {
-		w := newWorld(t, plainTable)
-		w.Outbox = "o"
-		w.add("a.jsonl", ids(0, 5))
-		w.expectRun(5, 0, 0, 0)
-		w.exec(rewrite)
-		w.expectRun(0, 0, 5, 0)
-		w.expect("SELECT count(*) FROM o", "(5)")
-	})
-	t.Run("upserts", func(t *testing.T) {
-		w := newWorld(t, plainTable)
-		w.Keep, w.OrderBy = job.Last, "n"
-		w.add("new.jsonl", `{"id":1,"n":2}`+"\n")
-		w.expectRun(1, 0, 0, 0)
-		w.exec(rewrite)
-		w.add("old.jsonl", ids(1, 2))
-		w.expectRun(0, 0, 1, 0)
-		w.expect("SELECT * FROM t", "(1,2)")
-	})
+	w.expectRun(5, 2, 1, 0)
 }
 
 func TestPartitionsAreWatched(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 
 // runPostgres goes on from what the database has if that changes, provided that the input can be read again.
 func (r *Runner) runPostgres(ctx context.Context) error {
-	for {
-		err := r.fillTable(ctx)
+	for again := false; ; again = true {
+		err := r.fillTable(ctx, again)
 		switch {
 		case pg.Code(err) == pg.NoPrivilege && strings.Contains(err.Error(), "nodup_"):
 			return fmt.Errorf("%w\nnodup keeps tables named nodup_* beside yours. The role needs CREATE on the schema until they exist, "+
@@ -36,7 +36,7 @@ func (r *Runner) runPostgres(ctx context.Context) error {
 	}
 }
 
-func (r *Runner) fillTable(ctx context.Context) (err error) {
+func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	j := &r.Job
 	if j.State == "" && j.Group != "" {
 		// The job resumes, so its files must be appended to, as they are beside a state.
@@ -52,7 +52,10 @@ func (r *Runner) fillTable(ctx context.Context) (err error) {
 		return a.Close(err)
 	}
 	sink := &pgsink.Sink{URL: j.Out, Options: j.TableOptions(), Job: j.Group, Temporary: j.State == "", CDC: j.CDC != "", Local: a.Store}
-	if sink.Log, sink.Tracer = r.Env.Log, r.Env.Requests.Postgres(); j.Keep == job.Last {
+	sink.Log = r.Env.Log
+	sink.Tracer = r.Env.Requests.Postgres()
+	sink.Reconnecting = again
+	if j.Keep == job.Last {
 		sink.Keys = a.Store.(*latest.Store).Store
 	} else {
 		sink.Keys = a.Store.(*exact.Store)

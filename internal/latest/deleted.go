@@ -1,0 +1,10 @@
+package latest
+
+// IsDeleted reports whether the last change of a key has deleted its row.
+func (s *Store) IsDeleted(key []byte) (bool, error) {
+	entry, found, err := s.Get(key)
+	if err != nil || !found {
+		return false, err
+	}
+	return decode(entry.Value).flags&deleted != 0, nil
+}
