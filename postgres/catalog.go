@@ -30,6 +30,9 @@ type column struct {
 
 	// format is how the user says that its values are written, and subject is its name in [Options.Learned].
 	format, subject string
+	// collate is the clause by which the unique index compares a key's text, and loose says that it finds different texts equal.
+	collate string
+	loose   bool
 	// holds is the last declared type that it was found wide enough for.
 	holds *debezium.Type
 }
@@ -68,17 +71,20 @@ func (c *column) scale() (digits int, fixed bool) {
 
 // readColumns looks through a domain to its base, and through an array to its elements.
 func readColumns(ctx context.Context, db DB, name pg.Name) ([]column, error) {
+	choseDateOrder, err := pg.ChoseDateOrder(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	rows, _ := db.Query(ctx, `
 		SELECT attname, attnum, format_type(base.oid, -1), format_type(atttypid, atttypmod), t.typcategory::text,
 			scalar.typname::text, scalar.typcategory::text, greatest(atttypmod, t.typtypmod, element.typtypmod),
 			atthasdef OR attidentity <> '' OR t.typdefault IS NOT NULL, attgenerated <> '' OR attidentity = 'a',
-			t.typcategory = 'D' AND base.oid NOT IN ('time'::regtype, 'timetz'::regtype)
-				AND (SELECT source IN ('default', 'configuration file') FROM pg_settings WHERE name = 'DateStyle')
+			t.typcategory = 'D' AND base.oid NOT IN ('time'::regtype, 'timetz'::regtype) AND NOT $2
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 			JOIN pg_type base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
 			JOIN pg_type element ON element.oid = CASE WHEN base.typcategory = 'A' AND base.typelem <> 0 THEN base.typelem ELSE base.oid END
 			JOIN pg_type scalar ON scalar.oid = coalesce(nullif(element.typbasetype, 0), element.oid)
-		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, name.SQL())
+		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, name.SQL(), choseDateOrder)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[column])
 }
 
@@ -94,10 +100,13 @@ func (t *Table) checkIndex(ctx context.Context, db DB) error {
 		WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL
 			AND columns @> $2 AND columns <@ $2), relkind IN ('r', 'p')
 		FROM pg_class WHERE oid = $1::text::regclass`, t.name.SQL(), numbers).Scan(&found, &isTable)
-	if err == nil && !isTable {
-		return fmt.Errorf("%s is a view or the like; name the table that holds its rows", t.name)
-	} else if err != nil || found {
+	switch {
+	case err != nil:
 		return err
+	case !isTable:
+		return fmt.Errorf("%s is a view or the like; name the table that holds its rows", t.name)
+	case found:
+		return t.readCollations(ctx, db, numbers)
 	}
 	return fmt.Errorf("table %s has no unique index on just the key's columns, so it would take duplicates; add one:\n  ALTER TABLE %s ADD UNIQUE (%s);",
 		t.name, t.name.SQL(), t.list(t.keyColumns, "{name}"))

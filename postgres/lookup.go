@@ -52,8 +52,8 @@ func (t *Table) keyRows(events []nodup.Event) []*row {
 func (t *Table) lookUp(ctx context.Context, tx pgx.Tx, rows []*row, first int) ([]int, error) {
 	relation, args := t.asArrays(rows, t.keyColumns)
 	// OFFSET keeps the planner from a join, for which it might read the whole table.
-	found, _ := tx.Query(ctx, fmt.Sprintf(`SELECT n - 1 + $%d FROM %s WHERE NOT EXISTS (SELECT FROM %s AS t WHERE (%s) = (%s) OFFSET 0) ORDER BY n`,
-		len(args)+1, relation, t.name.SQL(), t.list(t.keyColumns, "t.{name}"), t.list(t.keyColumns, "s.{value}")), append(args, first)...)
+	found, _ := tx.Query(ctx, fmt.Sprintf(`SELECT s.n - 1 + $%d FROM %s WHERE NOT EXISTS (SELECT FROM %s AS t WHERE %s OFFSET 0) ORDER BY n`,
+		len(args)+1, relation, t.name.SQL(), t.sameKey()), append(args, first)...)
 	lacking, err := pgx.CollectRows(found, pgx.RowTo[int])
 	if pg.RowRefusal(err) == nil {
 		return lacking, err

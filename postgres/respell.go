@@ -22,16 +22,19 @@ func (t *Table) respell(ctx context.Context, db DB, rows []*row) error {
 		return nil
 	}
 	relation, args := t.asArrays(rows, t.keyColumns)
-	result, _ := db.Query(ctx, "SELECT "+t.spellings(func(c *column, index int) string {
-		if c.Category == "S" {
-			return fmt.Sprintf("c%d::%s", index, c.Type) // With its length, it would be cut short, and pass for another key.
-		}
-		return fmt.Sprintf("c%d::%s", index, c.FullType)
-	})+" FROM "+relation+" ORDER BY n", args...)
+	result, _ := db.Query(ctx, "SELECT "+t.spellings(stagedKey)+" FROM "+relation+" ORDER BY n", args...)
 	for i := 0; result.Next(); i++ {
 		rows[i].stored = appendParts(nil, result.RawValues())
 	}
 	return result.Err()
+}
+
+// stagedKey is a staged row's value for a key column.
+func stagedKey(c *column, index int) string {
+	if c.Category == "S" {
+		return fmt.Sprintf("c%d::%s", index, c.Type) // With its length, it would be cut short, and pass for another key.
+	}
+	return fmt.Sprintf("c%d::%s", index, c.FullType)
 }
 
 // spellings lists, for a value of each key column, a text that equal values share.

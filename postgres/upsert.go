@@ -35,6 +35,9 @@ func (w writer) upsertRows(ctx context.Context, rows []*row) error {
 	if err := w.respell(ctx, w.tx, rows); err != nil {
 		return err
 	}
+	if err := w.unifySpellings(ctx, rows); err != nil {
+		return err
+	}
 	v, err := w.readVersions(ctx, rows)
 	if err != nil {
 		return err
@@ -174,8 +177,7 @@ func (w writer) delete(ctx context.Context, rows []*row) error {
 	}
 	relation, args, err := w.stage(ctx, rows, w.keyColumns)
 	if err == nil {
-		_, err = w.tx.Exec(ctx, fmt.Sprintf("DELETE FROM %s AS t WHERE (%s) IN (SELECT %s FROM %s)",
-			w.name.SQL(), w.list(w.keyColumns, "t.{name}"), w.list(w.keyColumns, "{value}"), relation), args...)
+		_, err = w.tx.Exec(ctx, fmt.Sprintf("DELETE FROM %s AS t USING %s WHERE %s", w.name.SQL(), relation, w.sameKey()), args...)
 	}
 	return err
 }

@@ -109,6 +109,13 @@ func (t *Table) openVersions(ctx context.Context, db DB) error {
 	})
 }
 
+// queueLocks locks the table before its versions. In the other order it would deadlock with a job that adds a column.
+func (w writer) queueLocks(b *pgx.Batch) {
+	tables, _ := w.bookkeeping()
+	b.Queue(`LOCK ONLY ` + w.name.SQL() + ` IN ROW EXCLUSIVE MODE`)
+	b.Queue(`SELECT FROM `+tables.SQL()+` WHERE target = $1::text::regclass FOR UPDATE`, w.name.SQL())
+}
+
 // readVersions also makes other writers of the table wait for this transaction.
 func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error) {
 	tables, ranks := w.bookkeeping()
@@ -124,8 +131,7 @@ func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error
 		}
 	}
 	var b pgx.Batch
-	b.Queue(`LOCK ONLY ` + w.name.SQL() + ` IN ROW EXCLUSIVE MODE`) // before its versions, or it would deadlock with a job that adds a column
-	b.Queue(`SELECT FROM `+tables.SQL()+` WHERE target = $1::text::regclass FOR UPDATE`, w.name.SQL())
+	w.queueLocks(&b)
 	b.Queue(`SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = target AND attname = ANY (columns))
 		FROM `+tables.SQL()+` WHERE target = $1::text::regclass`, w.name.SQL()).
 		QueryRow(func(r pgx.Row) error { return r.Scan(&v.columns) })

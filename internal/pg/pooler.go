@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,6 +17,29 @@ func IsPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	var pid uint32
 	err := Unprepared(conn).QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&pid)
 	return pid != conn.PgConn().PID(), err
+}
+
+// ChoseDateOrder reports whether someone has said which of day and month comes first, rather than leave that to the server's default.
+func ChoseDateOrder(ctx context.Context, db DB) (chose bool, err error) {
+	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+		var pid uint32
+		var forRole bool
+		err := tx.QueryRow(ctx, `SELECT pg_backend_pid(), source NOT IN ('default', 'configuration file'), EXISTS (
+				SELECT FROM pg_db_role_setting, unnest(setconfig) AS line WHERE line ILIKE 'datestyle=%'
+					AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+					AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())))
+			FROM pg_settings WHERE name = 'DateStyle'`).Scan(&pid, &chose, &forRole)
+		if err != nil || tx.Conn() == nil || pid == tx.Conn().PgConn().PID() {
+			return err
+		}
+		// A pooler also sets the style to undo another client's choice, so the session's source says nothing.
+		chose = forRole
+		for name := range tx.Conn().Config().RuntimeParams {
+			chose = chose || strings.EqualFold(name, "datestyle")
+		}
+		return nil
+	})
+	return chose, err
 }
 
 // prepares reports whether a connection keeps named prepared statements, as pgx does by default.
