@@ -108,7 +108,7 @@ func (s *Sink) takeOver(job string) error {
 }
 
 func (s *Sink) openTable(db pg.DB) error {
-	table, err := postgres.OpenTable(s.ctx, db, s.Options)
+	table, err := postgres.OpenExistingTable(s.ctx, db, s.Options)
 	if err == nil {
 		s.table = table
 		s.openedIn = s.position.storage
