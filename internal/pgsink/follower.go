@@ -83,7 +83,7 @@ func (f followerSink) Open(position json.RawMessage) (err error) {
 	if err := f.retry(f.openTable); err != nil {
 		return err
 	}
-	if err := f.spool.open(f.FS, f.Dir); err != nil {
+	if err := f.spool.open(f.FS, f.Dir, f.step.Spool); err != nil {
 		return err
 	}
 	if err := f.retry(f.takeOver); err != nil {
@@ -150,7 +150,7 @@ func (f followerSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error
 	sync := func() error { return nil }
 	if rows.Bytes > 0 {
 		f.position.propose(nil)
-		f.step.From, f.step.To, f.step.Spool, sync = f.position.mark, f.position.next, rows, f.spool.file.Sync
+		f.step.From, f.step.To, f.step.Spool, sync = f.position.mark, f.position.next, rows, f.spool.sync
 	}
 	position, err := json.Marshal(f.step)
 	return position, sync, err
@@ -163,13 +163,16 @@ func (f *Follower) Prepare() (nodup.Commit, error) {
 		if err := commit(position); err != nil {
 			return err
 		}
+		if err := f.spool.publish(); err != nil {
+			return err
+		}
 		return f.deliver()
 	}, err
 }
 
 // deliver takes the last step, unless the table has.
 //
-// Invariant: nothing is written to the spool until this has succeeded. Otherwise rows that only it holds would be lost.
+// Invariant: no draft takes the spool's place until this has succeeded. Otherwise rows that only it holds would be lost.
 func (f *Follower) deliver() error {
 	p := &f.position
 	if f.step.To == "" || p.mark == f.step.To {

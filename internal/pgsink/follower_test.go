@@ -16,6 +16,7 @@ import (
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/job/runsql"
+	"example.com/nodup/internal/pgsink"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"
 	"example.com/nodup/vfs"
@@ -59,6 +60,7 @@ func TestFollowerWritesEachRowOnceWhereverTheDiskFails(t *testing.T) {
 			t.Fatalf("fault at operation %d: %v", n, err)
 		}
 		fs.Restart()
+		w.must(pgsink.VerifySpool(fs, w.State))
 		w.must(w.runSQL(fs, appended, allFirsts))
 		w.expect("SELECT 2000 - count(DISTINCT id) AS missing, count(*) - count(DISTINCT id) AS duplicate FROM t", "(0,0)")
 	}
