@@ -32,7 +32,8 @@ type session struct {
 	closing       bool
 	lettuce       bool // the client has said that it is Lettuce
 	multi         *multi
-	subscriptions map[string]*subscription
+	subscriptions []*subscription
+	lastMessage   uint64 // the number of the last that a subscriber has looked at
 }
 
 // effects are what commands do outside their transaction. They wait until it can no longer be taken back.
@@ -52,11 +53,11 @@ func (s *session) applyEffects() {
 			answered(gate.Claim, gate.Completed)
 		}
 	}
-	for _, m := range e.messages {
-		if err := s.post(m); err != nil {
-			s.server.options.Log.Warn("published messages were lost, as the ledger failed: " + err.Error())
-			return
-		}
+	if len(e.messages) == 0 {
+		return
+	}
+	if err := s.post(e.messages); err != nil {
+		s.server.options.Log.Warn("published messages were lost, as the ledger failed: " + err.Error())
 	}
 }
 
@@ -152,6 +153,8 @@ func commandTable() map[string]*command {
 		{"publish", 3, inScripts, (*session).publish},
 		{"subscribe", -2, subscribing, (*session).subscribe},
 		{"unsubscribe", -1, subscribing, (*session).unsubscribe},
+		{"psubscribe", -2, subscribing, (*session).subscribe},
+		{"punsubscribe", -1, subscribing, (*session).unsubscribe},
 
 		{"multi", 1, immediate, (*session).begin},
 		{"exec", 1, immediate, (*session).exec},

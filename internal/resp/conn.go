@@ -62,11 +62,7 @@ func (c *conn) serve(reading, working context.Context) {
 	defer context.AfterFunc(working, func() { _ = c.socket.Close() })()
 	defer context.AfterFunc(reading, func() { _ = c.socket.SetReadDeadline(time.Now()) })()
 	c.ctx = working
-	defer func() {
-		for channel := range c.subscriptions {
-			c.leave(channel)
-		}
-	}()
+	defer func() { c.server.audience.remove(c.subscriptions...) }()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		ctx, cancel := context.WithDeadline(reading, c.greetBy)
 		defer cancel()

@@ -76,7 +76,7 @@ func NewServer(ledger gate.Ledger, o Options) *Server {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{options: o, ledger: ledger, commands: commandTable(), scripts: newScriptCache(), began: time.Now()}
 	s.machines.New = func() any { return script.NewMachine() }
-	s.audience.counts = map[string]int64{}
+	s.audience.all = map[*subscription]struct{}{}
 	if local, ok := ledger.(localLedger); ok {
 		s.local = local
 	} else {

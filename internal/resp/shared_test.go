@@ -207,7 +207,13 @@ func TestSubscribersGetRedissReplies(t *testing.T) {
 		}
 		same(publisher.do("PUBLISH", channel, "hello"))
 		same(subscriber.ours.shown(), subscriber.theirs.shown())
+		same(subscriber.do("PSUBSCRIBE", channel+`.[a-c]?\*:*`))
 		same(subscriber.do("UNSUBSCRIBE"))
+		for _, end := range []string{"xb1*:", ".d1*:", ".b1x:", ".b1*:/any\n"} {
+			same(publisher.do("PUBLISH", channel+end, "hello"))
+		}
+		same(subscriber.ours.shown(), subscriber.theirs.shown())
+		same(subscriber.do("PUNSUBSCRIBE"))
 		same(publisher.do("PUBLISH", channel, "hello"))
 		same(subscriber.do("GET", channel))
 	}
