@@ -45,6 +45,8 @@ type step struct {
 	From  string `json:"from,omitempty"`
 	To    string `json:"to,omitempty"`
 	Spool extent `json:"spool,omitzero"`
+	// Number counts the job's steps. By it, a state that is restored from a backup knows that the table is ahead.
+	Number int64 `json:"number,omitempty"`
 }
 
 // Connect must precede the pipeline's run.
@@ -110,8 +112,19 @@ func (f *Follower) warnOfRows() error {
 // takeOver refuses a table that lacks what the state has written to it.
 func (f *Follower) takeOver() (err error) {
 	p := &f.position
-	if err := p.takeOver(f.ctx, f.conn, f.Table, f.step.Job, f.Temporary); err != nil || f.step.To == "" {
+	if err := p.takeOver(f.ctx, f.conn, f.Table, f.step.Job, f.Temporary); err != nil {
 		return err
+	}
+	if p.Steps > f.step.Number {
+		remark := "it gets the rows from there on again"
+		if f.KeepLast {
+			remark = "its rows go back to their values then, until the run has caught up"
+		}
+		f.Log.Warn(fmt.Sprintf("this state is an older copy of the one that last wrote to %s; %s", p.target, remark))
+		f.step = step{Job: p.job, From: p.mark, To: p.mark, Number: p.Steps}
+	}
+	if f.step.To == "" {
+		return nil
 	}
 	lost := p.mark != f.step.From && p.mark != f.step.To
 	if p.fate != kept && !lost {
@@ -150,6 +163,7 @@ func (f followerSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error
 	sync := func() error { return nil }
 	if rows.Bytes > 0 {
 		f.position.propose(nil)
+		f.step.Number++
 		f.step.From, f.step.To, f.step.Spool, sync = f.position.mark, f.position.next, rows, f.spool.sync
 	}
 	position, err := json.Marshal(f.step)
@@ -223,6 +237,7 @@ func (f *Follower) transact() error {
 			return err
 		}
 	}
+	p.Steps = f.step.Number
 	if err := p.write(f.ctx, f.tx, ""); err != nil {
 		return err
 	}

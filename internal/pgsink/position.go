@@ -46,6 +46,8 @@ type note struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 	// Filled is set once a row has been written.
 	Filled bool `json:"filled,omitempty"`
+	// Steps is the number of a follower's last step.
+	Steps int64 `json:"steps,omitempty"`
 	// Source is the table whose changes are applied.
 	Source *string `json:"source,omitempty"`
 	// Oldest is the oldest transaction that was running when the storage was last checked.
