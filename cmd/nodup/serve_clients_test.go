@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"example.com/nodup/internal/testenv"
 )
 
@@ -48,13 +50,41 @@ func TestServeRedissOwnTools(t *testing.T) {
 	}
 }
 
+// onEveryStore gives test the URLs of two servers that share their keys. A directory has only one, which it gets twice.
+func onEveryStore(t *testing.T, test func(t *testing.T, url, otherURL string)) {
+	start := func(t *testing.T, flags ...string) string {
+		return strings.Replace(startGate(t, append(flags, "--token", "sesame")...).resp, "//", "//:sesame@", 1)
+	}
+	t.Run("directory", func(t *testing.T) {
+		url := start(t, "--state", t.TempDir())
+		test(t, url, url)
+	})
+	for name, address := range map[string]func(testing.TB) string{"redis": testenv.Redis, "postgres": testenv.Postgres} {
+		t.Run(name, func(t *testing.T) {
+			store := address(t)
+			test(t, start(t, "--store", store), start(t, "--store", store))
+		})
+	}
+}
+
 func TestServePython(t *testing.T) {
-	python, s := pythonWithRedis(t), startGate(t, "--state", t.TempDir(), "--token", "sesame")
-	url := strings.Replace(s.resp, "//", "//:sesame@", 1)
-	outputOf(t, python, "testdata/redis_py.py", url)
-	for _, want := range []string{"working on order-1\ndone\n", "done\n"} {
-		if got := outputOf(t, python, "../../examples/gate/once.py", url, "order-1"); got != want {
-			t.Errorf("%q, want %q", got, want)
+	python := pythonWithRedis(t)
+	onEveryStore(t, func(t *testing.T, url, otherURL string) {
+		key := testenv.Name(t)
+		outputOf(t, python, "testdata/redis_py.py", url, otherURL, key)
+		for _, want := range []string{"working on " + key + "\ndone\n", "done\n"} {
+			if got := outputOf(t, python, "../../examples/gate/once.py", url, key); got != want {
+				t.Errorf("%q, want %q", got, want)
+			}
+		}
+	})
+}
+
+func TestTheRedisProtocolHasNoIdleTimeoutUnlessAsked(t *testing.T) {
+	for want, flags := range map[string][]string{"0": nil, "90": {"--idle-timeout", "90s"}} {
+		s := startGate(t, append(flags, "--state", t.TempDir())...)
+		if got, err := s.redis(redis.Options{}).ConfigGet(t.Context(), "timeout").Result(); got["timeout"] != want {
+			t.Errorf("%q: %v, %v", flags, got, err)
 		}
 	}
 }

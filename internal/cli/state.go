@@ -19,9 +19,9 @@ import (
 )
 
 func stateCommand() *cobra.Command {
-	return group(&cobra.Command{Use: "state", Short: "Look into, verify and edit a state directory"},
+	return group(&cobra.Command{Use: "state", Short: "Look into, verify, edit and back up a state directory"},
 		stateStatsCommand(), stateVerifyCommand(), stateWhyCommand(), stateForgetCommand(), stateExportCommand(), stateImportCommand(),
-		stateHeldCommand(), stateSettleCommand(), stateReleaseCommand())
+		stateHeldCommand(), stateSettleCommand(), stateReleaseCommand(), stateBackupCommand(), stateRestoreCommand())
 }
 
 func oneDirectory(_ *cobra.Command, args []string) error {

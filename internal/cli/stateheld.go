@@ -28,30 +28,18 @@ type heldOptions struct {
 
 func (o *heldOptions) addFlags(cmd *cobra.Command) {
 	nameFlag(cmd, &o.namespace, "namespace", "NAME", "only the keys of this namespace")
-	nameFlag(cmd, &o.ledger.Table, "store-table", "NAME", "the table of a postgres:// store (default nodup_gate)")
-	nameFlag(cmd, &o.ledger.Password, "store-password", "TEXT", "the password, if the URL has none; better given as NODUP_STORE_PASSWORD")
+	storeURLFlags(cmd, &o.ledger)
 }
 
 // withHeld calls use with the held work of the gate at place, which is a directory or a URL.
-func (o *heldOptions) withHeld(cmd *cobra.Command, place string, use func(*ledgers.Gate, []*ledgers.HeldWork) error) (err error) {
-	if strings.Contains(place, "://") {
-		o.ledger.Store = place
-	} else {
-		o.ledger.State = place
-	}
-	if err := o.ledger.Check(); err != nil {
-		return err
-	}
-	g, err := ledgers.Attach(cmd.Context(), o.ledger)
-	if err != nil {
-		return failed(err)
-	}
-	defer func() { err = failed(errors.Join(err, g.Close())) }()
-	held, err := g.Held(cmd.Context())
-	if err != nil {
-		return err
-	}
-	return use(g, slices.DeleteFunc(held, func(w *ledgers.HeldWork) bool { return o.namespace != "" && w.Key.Namespace != o.namespace }))
+func (o *heldOptions) withHeld(cmd *cobra.Command, place string, use func(*ledgers.Gate, []*ledgers.HeldWork) error) error {
+	return useGate(cmd.Context(), place, o.ledger, func(g *ledgers.Gate) error {
+		held, err := g.Held(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return use(g, slices.DeleteFunc(held, func(w *ledgers.HeldWork) bool { return o.namespace != "" && w.Key.Namespace != o.namespace }))
+	})
 }
 
 func stateHeldCommand() *cobra.Command {

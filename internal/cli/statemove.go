@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,16 +18,23 @@ import (
 	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
+	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/redis"
 )
 
 func stateExportCommand() *cobra.Command {
-	return &cobra.Command{
+	var ledger ledgers.Options
+	cmd := &cobra.Command{
 		Use:               "export DIR",
 		Short:             "Write a state's keys as JSON Lines",
+		Long:              "Write a state's keys as JSON Lines. For a gate, DIR may also be the URL of its --store.",
 		Example:           "  nodup state export ./state > keys.jsonl",
 		Args:              oneDirectory,
 		ValidArgsFunction: completeDirectory,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if isGate(args[0]) {
+				return useGate(cmd.Context(), args[0], ledger, func(g *ledgers.Gate) error { return saved.ExportGate(cmd.Context(), g, cmd.OutOrStdout()) })
+			}
 			state, err := saved.Read(args[0])
 			if err == nil {
 				_, err = state.Export(cmd.Context(), cmd.OutOrStdout())
@@ -34,19 +42,31 @@ func stateExportCommand() *cobra.Command {
 			return failed(err)
 		},
 	}
+	storeURLFlags(cmd, &ledger)
+	return cmd
+}
+
+type importOptions struct {
+	runOptions
+	gate gateImportOptions
 }
 
 func stateImportCommand() *cobra.Command {
-	o := new(runOptions)
+	o := new(importOptions)
 	cmd := &cobra.Command{
 		Use:   "import DIR [FILE...]",
-		Short: "Preload the keys of archived events, or make a state from an export",
+		Short: "Preload the keys of archived events, of an export or of a Redis",
 		Long: `Remember the keys of events that were handled before, so that their copies are
 dropped. Options that you leave out are those of the state, if it exists.
 
-Given an export instead, make DIR that state again, with any number of shards.`,
+Given an export instead, make DIR that state again, with any number of shards.
+
+Given a gate's export, or the URL of a live Redis, add those keys with their expiries to
+the gate at DIR, which may be running, new, or the URL of a --store. A key that the gate
+has already stays as it is.`,
 		Example: `  nodup state import ./state --key source,event_id --ttl 24h archive/*.jsonl.gz
-  nodup state export ./state | nodup state import ./wider --shards 16`,
+  nodup state export ./state | nodup state import ./wider --shards 16
+  nodup state import ./gate redis://cache:6379 --match 'payment:*'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name a state directory")
@@ -66,13 +86,25 @@ Given an export instead, make DIR that state again, with any number of shards.`,
 	choiceFlag(cmd, &o.Store, "store", []string{"exact", "bitmap", "bloom"}, "the kind of a new state (default exact)")
 	parsedFlag(cmd, &o.MemoryBytes, "memory", "SIZE", parseSize, "memory budget (default half of the machine or container)")
 	cmd.Flags().IntVar(&o.Shards, "shards", 0, "`N` parts of a new state (default by the number of cores)")
+	gateImportFlags(cmd, &o.gate)
 	cmd.Flags().BoolVarP(&o.quiet, "quiet", "q", false, "print only warnings and errors")
 	return cmd
 }
 
-func (o *runOptions) runImport(cmd *cobra.Command) (err error) {
+func (o *importOptions) runImport(cmd *cobra.Command) (err error) {
 	if o.Shards < 0 || o.Shards > exact.MaxShards {
 		return fmt.Errorf("--shards must be at most %d", exact.MaxShards)
+	}
+	o.gate.log = slog.New(newConsole(cmd.ErrOrStderr(), o.quiet))
+	o.gate.ledger.MemoryBytes = o.MemoryBytes
+	if slices.ContainsFunc(o.Inputs, redis.IsAddress) {
+		if o.describesArchive(cmd) {
+			return errors.New("a Redis is imported alone, into a gate, and each of its keys has its own expiry")
+		}
+		return o.gate.fromRedis(cmd.Context(), o.State, o.Inputs[0])
+	}
+	if cmd.Flags().Changed("match") {
+		return errors.New("--match is for an import from a redis:// URL")
 	}
 	if len(o.Inputs) == 0 {
 		o.Inputs = []string{file.Standard}
@@ -127,18 +159,38 @@ func interruptible(ctx context.Context, pipe io.Reader) io.Reader {
 	return r
 }
 
-func (o *runOptions) importExport(cmd *cobra.Command, text io.Reader) error {
-	if len(o.Inputs) > 1 || o.keys != nil || cmd.Flags().Changed("ttl") || o.Time != "" || cmp.Or(o.Store, job.Exact) != job.Exact {
+// describesArchive reports whether there are several inputs, or options that only archived events need.
+func (o *importOptions) describesArchive(cmd *cobra.Command) bool {
+	return len(o.Inputs) > 1 || o.keys != nil || cmd.Flags().Changed("ttl") || o.Time != "" || cmp.Or(o.Store, job.Exact) != job.Exact
+}
+
+func (o *importOptions) importExport(cmd *cobra.Command, text io.Reader) error {
+	if o.describesArchive(cmd) {
 		return errors.New("an export is imported alone, and has its own identity, horizon and store")
 	}
-	entries, err := saved.Import(cmd.Context(), text, o.State, o.Shards)
+	ctx := cmd.Context()
+	export, err := saved.OpenExport(text)
+	switch {
+	case err != nil:
+		return failed(err)
+	case export.IsGates():
+		return o.gate.run(ctx, o.State, func(keys *saved.GateImport) error { return keys.FromExport(ctx, export) })
+	case isGate(o.State):
+		return failed(errNotForGate)
+	}
+	entries, err := saved.Import(ctx, export, o.State, o.Shards)
 	if err == nil {
-		slog.New(newConsole(cmd.ErrOrStderr(), o.quiet)).Info(fmt.Sprintf("imported %s into %s", counted(entries, "entry"), o.State))
+		o.gate.log.Info(fmt.Sprintf("imported %s into %s", counted(entries, "entry"), o.State))
 	}
 	return failed(err)
 }
 
-func (o *runOptions) preload(cmd *cobra.Command) (err error) {
+var errNotForGate = errors.New("a gate takes the export of a gate, or the URL of a Redis; it has no use for a job's keys or events")
+
+func (o *importOptions) preload(cmd *cobra.Command) (err error) {
+	if isGate(o.State) {
+		return failed(errNotForGate)
+	}
 	if o.Key, err = joinKeys(o.keys); err != nil {
 		return err
 	}

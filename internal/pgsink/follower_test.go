@@ -16,6 +16,8 @@ import (
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/job/runsql"
+	"example.com/nodup/internal/job/saved"
+	"example.com/nodup/internal/snapshot"
 	"example.com/nodup/internal/pgsink"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"
@@ -111,6 +113,26 @@ func TestFollowerKeepsTotals(t *testing.T) {
 	w.expect("SELECT to_regclass('t') IS NULL", "(t)")
 	w.State = ""
 	w.must(w.runSQL(vfs.OS{}, totals, sumByParity))
+	w.expect("SELECT * FROM t ORDER BY k", "(0,30) (1,36)")
+}
+
+func TestFollowerCatchesUpFromABackup(t *testing.T) {
+	w := newWorld(t, "")
+	w.add("a.jsonl", ids(0, 4))
+	w.must(w.runSQL(vfs.OS{}, totals, sumByParity))
+	backup, err := snapshot.Open(t.TempDir())
+	w.must(err)
+	_, err = saved.Backup(t.Context(), w.State, backup)
+	w.must(err)
+	for _, end := range []int{6, 8} {
+		w.add("a.jsonl", ids(0, end))
+		w.must(w.runSQL(vfs.OS{}, totals, sumByParity))
+	}
+	w.State = backup.Directory()
+	for _, end := range []int{10, 12} {
+		w.add("a.jsonl", ids(0, end))
+		w.must(w.runSQL(vfs.OS{}, totals, sumByParity))
+	}
 	w.expect("SELECT * FROM t ORDER BY k", "(0,30) (1,36)")
 }
 

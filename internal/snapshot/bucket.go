@@ -77,6 +77,11 @@ func (b *bucket) String() string {
 }
 
 func (b *bucket) put(ctx context.Context, name string, content *io.SectionReader, digest string) error {
+	// One request takes at most 5 GiB. The client sends a large file of a backup in parts, each with its own checksum.
+	if content.Size() > 64<<20 {
+		_, err := b.core.Client.PutObject(ctx, b.name, b.prefix+name, content, content.Size(), minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true})
+		return explain(err)
+	}
 	// The option turns off signing chunk by chunk. The digest is signed instead, and the server checks it.
 	_, err := b.core.PutObject(ctx, b.name, b.prefix+name, content, content.Size(), "", digest,
 		minio.PutObjectOptions{DisableContentSha256: true})

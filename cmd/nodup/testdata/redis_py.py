@@ -1,9 +1,10 @@
-"""Uses the server at the URL in the first argument as programs use Redis."""
+"""Uses two servers that share their keys as programs use Redis. Its arguments are their URLs, and a prefix for keys."""
 
 import sys
 from datetime import timedelta
 
 import redis
+from redis.exceptions import LockNotOwnedError
 
 
 def exercise(client: redis.Redis, key: str) -> None:
@@ -24,6 +25,31 @@ def exercise(client: redis.Redis, key: str) -> None:
     assert client.delete(key, "absent") == 1
 
 
+def lock(one: redis.Redis, other: redis.Redis, name: str) -> None:
+    """Takes a lock through one client, while another tries for it."""
+    held, rival = one.lock(name, timeout=600), other.lock(name, timeout=600)
+    assert held.acquire(blocking=False)
+    assert held.owned() and not rival.acquire(blocking=False)
+    assert held.extend(3000)
+    assert int(str(other.ttl(name))) > 3000
+    assert held.reacquire()
+    assert int(str(other.ttl(name))) <= 600
+    one.script_flush()  # as a restart does
+    held.release()
+    assert rival.acquire(blocking=False)
+    held.local.token = b"stale"
+    try:
+        held.release()
+    except LockNotOwnedError:
+        assert rival.owned()
+    else:
+        raise AssertionError("a lock was released by another than its owner")
+    rival.release()
+    assert not rival.locked()
+
+
 if __name__ == "__main__":
-    exercise(redis.Redis.from_url(sys.argv[1], client_name="worker"), "default")
-    exercise(redis.Redis.from_url(sys.argv[1], client_name="worker", protocol=2, db=1), "two")
+    url, other_url, prefix = sys.argv[1:]
+    exercise(redis.Redis.from_url(url, client_name="worker"), prefix + "default")
+    exercise(redis.Redis.from_url(url, client_name="worker", protocol=2, db=1), prefix + "two")
+    lock(redis.Redis.from_url(url), redis.Redis.from_url(other_url, protocol=2), prefix + "lock")

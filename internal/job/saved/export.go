@@ -39,7 +39,37 @@ type exportLine struct {
 	Page  *int64 `json:"page,omitempty"`
 	Value []byte `json:"value_base64,omitempty"`
 
+	exportEnd
+}
+
+// An exportEnd is the last line.
+type exportEnd struct {
 	Entries *int64 `json:"entries,omitempty"`
+}
+
+func (e *exportEnd) count() *int64 { return e.Entries }
+
+// An exportWriter counts the entries that it writes.
+type exportWriter struct {
+	buffer  *bufio.Writer
+	encoder *json.Encoder
+	entries int64
+}
+
+func newExportWriter(out io.Writer) *exportWriter {
+	w := &exportWriter{buffer: bufio.NewWriterSize(out, 256<<10)}
+	w.encoder = json.NewEncoder(w.buffer)
+	w.encoder.SetEscapeHTML(false)
+	return w
+}
+
+func (w *exportWriter) entry(line any) error {
+	w.entries++
+	return w.encoder.Encode(line)
+}
+
+func (w *exportWriter) end() error {
+	return errors.Join(w.encoder.Encode(exportEnd{Entries: &w.entries}), w.buffer.Flush())
 }
 
 func newExportLine(item exact.Item) exportLine {
@@ -76,31 +106,29 @@ func (s *State) Export(ctx context.Context, out io.Writer) (entries int64, err e
 	if s.Store != job.Exact {
 		return 0, fmt.Errorf("only an exact store can be exported; to move a %s store, copy its directory", s.Store)
 	}
-	buffer := bufio.NewWriterSize(out, 256<<10)
-	encoder := json.NewEncoder(buffer)
-	encoder.SetEscapeHTML(false)
+	w := newExportWriter(out)
 	header := exportHeader{Version: exportVersion, Identity: s.Identity()}
 	if s.IsWorker() {
-		if err := encoder.Encode(header); err != nil {
+		if err := w.encoder.Encode(header); err != nil {
 			return 0, err
 		}
 	}
 	err = s.use(true, func(store anyStore) error {
 		keys := store.(*exact.Store)
 		if header.Clock, header.Position = new(keys.Clock()), keys.Position(); !s.IsWorker() {
-			if err := encoder.Encode(header); err != nil {
+			if err := w.encoder.Encode(header); err != nil {
 				return err
 			}
 		}
 		return keys.Export(func(item exact.Item) error {
-			if entries++; entries%1024 == 0 && ctx.Err() != nil {
+			if w.entries%1024 == 0 && ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return encoder.Encode(newExportLine(item))
+			return w.entry(newExportLine(item))
 		})
 	})
 	if err != nil {
-		return entries, err
+		return w.entries, err
 	}
-	return entries, errors.Join(encoder.Encode(exportLine{Entries: &entries}), buffer.Flush())
+	return w.entries, w.end()
 }

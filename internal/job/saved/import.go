@@ -10,12 +10,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/dustin/go-humanize/english"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"example.com/nodup/exact"
+	"example.com/nodup/gate/embedded"
 	"example.com/nodup/internal/job"
 )
 
@@ -27,37 +29,97 @@ func IsExport(text *bufio.Reader) bool {
 	return bytes.Contains(head, []byte(`"nodup_export":`))
 }
 
-// Import makes dir, which must be empty or absent, the state that was exported. Zero shards suit the machine.
-func Import(ctx context.Context, export io.Reader, dir string, shards int) (entries int64, err error) {
-	decoder := json.NewDecoder(transform.NewReader(export, unicode.BOMOverride(transform.Nop)))
-	decoder.DisallowUnknownFields()
-	var header exportHeader
-	if err := decoder.Decode(&header); header.Version > exportVersion {
-		return 0, fmt.Errorf("the export has format %d, and this nodup reads format %d; use a newer one", header.Version, exportVersion)
-	} else if err != nil {
-		return 0, fmt.Errorf("the export's header: %w", err)
-	} else if header.Version != exportVersion {
-		return 0, errors.New("the export's first line is not its header")
+// An Export is one that is being read.
+type Export struct {
+	decoder *json.Decoder
+	header  exportHeader
+	entries int64 // so far
+}
+
+// OpenExport reads the header.
+func OpenExport(text io.Reader) (*Export, error) {
+	e := &Export{decoder: json.NewDecoder(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))}
+	e.decoder.DisallowUnknownFields()
+	switch err := e.decoder.Decode(&e.header); {
+	case e.header.Version > exportVersion:
+		return nil, fmt.Errorf("the export has format %d, and this nodup reads format %d; use a newer one", e.header.Version, exportVersion)
+	case err != nil:
+		return nil, fmt.Errorf("the export's header: %w", err)
+	case e.header.Version != exportVersion:
+		return nil, errors.New("the export's first line is not its header")
 	}
+	return e, nil
+}
+
+// IsGates reports whether the export has a gate's keys, rather than a job's.
+func (e *Export) IsGates() bool { return e.header.Identity == embedded.Identity }
+
+func (e *Export) faultOfLine(err error) error {
+	return fmt.Errorf("the export's line %d: %w", e.entries+2, err)
+}
+
+// readEntries visits the lines up to the last, and checks that one's count.
+func readEntries[Line any, Pointer interface {
+	*Line
+	count() *int64
+}](ctx context.Context, e *Export, visit func(Pointer) error) error {
+	for ; ctx.Err() == nil; e.entries++ {
+		line := Pointer(new(Line))
+		err := e.decoder.Decode(line)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("the export is cut short after %s", english.Plural(int(e.entries), "entry", ""))
+		}
+		if err != nil {
+			return e.faultOfLine(err)
+		}
+		if count := line.count(); count != nil {
+			if *count != e.entries || e.decoder.More() {
+				return fmt.Errorf("the export has %s before a last line that counts %d, or more after it", english.Plural(int(e.entries), "entry", ""), *count)
+			}
+			return nil
+		}
+		if err := visit(line); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// checkEmpty refuses a directory that holds anything. source says what is to become the state.
+func checkEmpty(dir, source string) (exists bool, err error) {
+	names, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	// A new volume has this one entry.
+	names = slices.DeleteFunc(names, func(name os.DirEntry) bool { return name.Name() == lostAndFound })
+	if len(names) > 0 {
+		return true, fmt.Errorf("%s is not empty; %s becomes a new state", dir, source)
+	}
+	return true, err
+}
+
+const lostAndFound = "lost+found"
+
+// Import makes dir, which must be empty or absent, the state of the job that was exported. Zero shards suit the machine.
+func Import(ctx context.Context, export *Export, dir string, shards int) (entries int64, err error) {
+	header := export.header
 	if header.Clock == nil || header.Position == nil {
 		return 0, errors.New("the export is of a Kafka worker, whose shards belong to its group; it cannot become another state")
 	}
-	names, err := os.ReadDir(dir)
-	existed := err == nil
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	existed, err := checkEmpty(dir, "an export")
+	if err != nil {
 		return 0, err
-	} else if len(names) > 0 {
-		return 0, fmt.Errorf("%s is not empty; an export becomes a new state", dir)
 	}
 	store, err := exact.Open(dir, exact.Options{Shards: shards, MemoryBytes: job.MachineMemoryBytes() / 2})
 	if err != nil {
 		return 0, err
 	}
 	store.SetClock(*header.Clock)
-	if entries, err = importEntries(ctx, decoder, store); err == nil {
-		return entries, errors.Join(store.Checkpoint(header.Position), store.Close())
+	if err := importEntries(ctx, export, store); err != nil {
+		return export.entries, errors.Join(err, store.Close(), undoImport(dir, existed))
 	}
-	return entries, errors.Join(err, store.Close(), undoImport(dir, existed))
+	return export.entries, errors.Join(store.Checkpoint(header.Position), store.Close())
 }
 
 // undoImport keeps a directory that the user made, which may be a link or a mount.
@@ -67,36 +129,33 @@ func undoImport(dir string, existed bool) error {
 	}
 	names, err := os.ReadDir(dir)
 	for _, name := range names {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name.Name())))
+		if name.Name() != lostAndFound {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name.Name())))
+		}
 	}
 	return err
 }
 
-func importEntries(ctx context.Context, decoder *json.Decoder, store *exact.Store) (entries int64, err error) {
+func importEntries(ctx context.Context, export *Export, store *exact.Store) error {
 	const batchBytes = 1 << 20
 	var items []exact.Item
-	for start := decoder.InputOffset(); ctx.Err() == nil; entries++ {
-		var line exportLine
-		if err := decoder.Decode(&line); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return entries, fmt.Errorf("the export is cut short after %s", english.Plural(int(entries), "entry", ""))
-		} else if err != nil {
-			return entries, fmt.Errorf("the export's line %d: %w", entries+2, err)
+	start := export.decoder.InputOffset()
+	err := readEntries(ctx, export, func(line *exportLine) error {
+		item := line.item()
+		if len(item.Key) == 0 {
+			return fmt.Errorf("the export's line %d has no key", export.entries+2)
 		}
-		if line.Entries != nil {
-			if *line.Entries != entries || decoder.More() {
-				return entries, fmt.Errorf("the export has %s before a last line that counts %d, or more after it", english.Plural(int(entries), "entry", ""), *line.Entries)
-			}
-			return entries, store.Import(items)
+		items = append(items, item)
+		if export.decoder.InputOffset()-start < batchBytes {
+			return nil
 		}
-		if items = append(items, line.item()); len(items[len(items)-1].Key) == 0 {
-			return entries, fmt.Errorf("the export's line %d has no key", entries+2)
-		}
-		if decoder.InputOffset()-start >= batchBytes {
-			if err := store.Import(items); err != nil {
-				return entries, err
-			}
-			items, start = items[:0], decoder.InputOffset()
-		}
+		batch := items
+		items = items[:0]
+		start = export.decoder.InputOffset()
+		return store.Import(batch)
+	})
+	if err != nil {
+		return err
 	}
-	return entries, ctx.Err()
+	return store.Import(items)
 }

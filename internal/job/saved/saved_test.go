@@ -88,7 +88,11 @@ func TestAWorkersStateCanBeReadButNotEdited(t *testing.T) {
 	if entries, err := state.Export(t.Context(), &export); err != nil || entries != 6 {
 		t.Errorf("exported %d entries, %v", entries, err)
 	}
-	if _, err := saved.Import(t.Context(), &export, filepath.Join(t.TempDir(), "new"), 0); !strings.Contains(fmt.Sprint(err), "Kafka worker") {
+	opened, err := saved.OpenExport(&export)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := saved.Import(t.Context(), opened, filepath.Join(t.TempDir(), "new"), 0); !strings.Contains(fmt.Sprint(err), "Kafka worker") {
 		t.Errorf("importing gave %v", err)
 	}
 }

@@ -16,28 +16,32 @@ import (
 
 // Verify reads every byte of the state in dir, whatever its store.
 func Verify(dir string) error {
-	verify := exact.Verify
-	switch kind, position := storeIn(dir); kind {
-	case job.Exact:
-		if last, _ := nodup.ParseCheckpoint(position); last != nil && last.Identity == embedded.Identity {
-			verify = embedded.Verify
-		}
-	case kafkaWorker:
-		var faults []error
-		for _, shard := range shardsIn(dir) {
-			faults = append(faults, Verify(shard))
-		}
-		return errors.Join(faults...)
-	case job.Redis:
-		return claims.Verify(vfs.OS{}, dir)
-	case job.Bitmap:
-		verify = bitmap.Verify
-	case job.Bloom:
-		verify = bloom.Verify
-	}
-	err := verify(nil, dir)
+	err := verify(dir)
 	if errors.Is(err, nodup.ErrCorrupt) {
 		return fmt.Errorf("%w\nRestore %s from a copy, or use a new state directory, which remembers no keys", err, dir)
 	}
 	return err
+}
+
+func verify(dir string) error {
+	switch kind, position := storeIn(dir); {
+	case isGates(position):
+		return embedded.Verify(nil, dir)
+	case kind == kafkaWorker:
+		var faults []error
+		for _, shard := range shardsIn(dir) {
+			// A shard without a state is one that a running worker is making or removing.
+			if err := verify(shard); !errors.Is(err, nodup.ErrNoState) {
+				faults = append(faults, err)
+			}
+		}
+		return errors.Join(faults...)
+	case kind == job.Redis:
+		return claims.Verify(vfs.OS{}, dir)
+	case kind == job.Bitmap:
+		return bitmap.Verify(nil, dir)
+	case kind == job.Bloom:
+		return bloom.Verify(nil, dir)
+	}
+	return exact.Verify(nil, dir)
 }
