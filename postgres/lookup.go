@@ -1,8 +1,10 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,7 +16,13 @@ import (
 // It costs a look in the index for each, and writes nothing. An event's Key is as for [Table.Decide].
 func (t *Table) Lacks(ctx context.Context, tx pgx.Tx, events []nodup.Event) ([]int, error) {
 	tx = pg.UnpreparedTx(tx)
-	rows := t.keyRows(events)
+	// The index is about a third faster with keys in order.
+	sorted := make([]int, len(events))
+	for i := range sorted {
+		sorted[i] = i
+	}
+	slices.SortFunc(sorted, func(a, b int) int { return bytes.Compare(events[a].Key, events[b].Key) })
+	rows := t.keyRows(events, sorted)
 	if _, err := tx.Exec(ctx, "SAVEPOINT nodup"); err != nil {
 		return nil, err
 	}
@@ -22,12 +30,16 @@ func (t *Table) Lacks(ctx context.Context, tx pgx.Tx, events []nodup.Event) ([]i
 	if err != nil {
 		return nil, fmt.Errorf("look for keys in %s: %w", t.name, err)
 	}
+	for i, place := range lacking {
+		lacking[i] = sorted[place]
+	}
+	slices.Sort(lacking)
 	_, err = tx.Exec(ctx, "RELEASE nodup")
 	return lacking, err
 }
 
-// keyRows converts only the keys of events. A key that cannot be converted becomes NULL, which no row has.
-func (t *Table) keyRows(events []nodup.Event) []*row {
+// keyRows converts only the keys of events, in the order of indexes. A key that cannot be converted becomes NULL, which no row has.
+func (t *Table) keyRows(events []nodup.Event, indexes []int) []*row {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	width := 0
@@ -38,8 +50,8 @@ func (t *Table) keyRows(events []nodup.Event) []*row {
 	cells := make([]cell, len(events)*width)
 	rows := make([]*row, len(events))
 	var text []byte
-	for i := range events {
-		all[i] = row{Event: &events[i], json: rowOf(&events[i]), cells: cells[i*width:][:width]}
+	for i, index := range indexes {
+		all[i] = row{Event: &events[index], json: rowOf(&events[index]), cells: cells[i*width:][:width]}
 		rows[i] = &all[i]
 		if t.fillKey(rows[i], &text) != nil {
 			clear(rows[i].cells)
@@ -52,7 +64,7 @@ func (t *Table) keyRows(events []nodup.Event) []*row {
 func (t *Table) lookUp(ctx context.Context, tx pgx.Tx, rows []*row, first int) ([]int, error) {
 	relation, args := t.asArrays(rows, t.keyColumns)
 	// OFFSET keeps the planner from a join, for which it might read the whole table.
-	found, _ := tx.Query(ctx, fmt.Sprintf(`SELECT s.n - 1 + $%d FROM %s WHERE NOT EXISTS (SELECT FROM %s AS t WHERE %s OFFSET 0) ORDER BY n`,
+	found, _ := tx.Query(ctx, fmt.Sprintf(`SELECT s.n - 1 + $%d FROM %s WHERE NOT EXISTS (SELECT FROM %s AS t WHERE %s OFFSET 0)`,
 		len(args)+1, relation, t.name.SQL(), t.sameKey()), append(args, first)...)
 	lacking, err := pgx.CollectRows(found, pgx.RowTo[int])
 	if pg.RowRefusal(err) == nil {

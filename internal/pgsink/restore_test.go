@@ -25,7 +25,7 @@ func TestPurgedRowsStayAway(t *testing.T) {
 		changes []string
 	}{
 		"type changed":              {plainTable, []string{newest, "ALTER TABLE t ALTER n TYPE bigint"}},
-		"type changed, then column": {plainTable, []string{oldest, "ALTER TABLE t ALTER n TYPE bigint", "ALTER TABLE t ALTER n SET NOT NULL"}},
+		"type changed, then column": {plainTable, []string{newest, "ALTER TABLE t ALTER n TYPE bigint", "ALTER TABLE t ALTER n SET NOT NULL"}},
 		"column added":              {plainTable, []string{newest, "ALTER TABLE t ADD r float DEFAULT random()"}},
 		"made unlogged":             {plainTable, []string{oldest, "ALTER TABLE t SET UNLOGGED"}},
 		"partitions' type changed":  {partitionedTable, []string{newest, "ALTER TABLE t ALTER n TYPE bigint"}},

@@ -86,15 +86,17 @@ func (p *position) fateOfRows(ctx context.Context, db pg.DB, before, now storage
 // fateOfFile tells a rewrite from TRUNCATE, which also gives a table or partition a new file.
 //
 // VACUUM FULL and CLUSTER leave each row the id of the transaction that wrote it. A change of type gives
-// its own id to each row, and to the column in the catalog. Ages wrap round at 2^31.
+// its own id to each row, and in the catalog to the indexes and the column, which may since have been altered again. Ages wrap round at 2^31.
 //
 // An empty partition has no row to show. There VACUUM FULL leaves a count of rows, and TRUNCATE none.
 func (p *position) fateOfFile(ctx context.Context, db pg.DB, oid string) (fate, error) {
 	rows := `SELECT FROM ` + p.target.SQL() + ` AS t WHERE t.tableoid = $1::text::oid`
 	const ofColumn = `ANY (ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = $1::text::oid))`
+	const ofIndex = `ANY (ARRAY(SELECT i.xmin FROM pg_index JOIN pg_class AS i ON i.oid = indexrelid WHERE indrelid = $1::text::oid))`
 	var hasRows, hasRewrittenRow, rewrittenEmpty bool
 	err := db.QueryRow(ctx, `SELECT EXISTS (`+rows+`),
 			EXISTS (`+rows+` AND (t.xmin = `+ofColumn+`
+				OR t.xmin = `+ofIndex+` AND age(t.xmin) > (SELECT min(age(xmin)) FROM pg_attribute WHERE attrelid = $1::text::oid)
 				OR $2::bigint > 0 AND `+oldestRunning+` - $2 BETWEEN 0 AND 1e9 AND age(t.xmin) > age($2::text::xid8::xid))),
 			relispartition AND relpersistence = 'p' AND (reltuples >= 0 OR c.xmin = `+ofColumn+`)
 		FROM pg_class AS c WHERE c.oid = $1::text::oid`, oid, p.Oldest).Scan(&hasRows, &hasRewrittenRow, &rewrittenEmpty)
