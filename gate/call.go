@@ -76,24 +76,24 @@ func (c *call) leaseTimeout() time.Duration { return min(c.options.Timeout, c.op
 // peeking, which costs the ledger no write, and claims again once they have gone.
 func (c *call) claim(ctx context.Context, request Request) (Reply, time.Time, error) {
 	deadline := time.Now().Add(c.options.Wait)
-	pause := firstPause
-	for {
-		reply, sent, err := c.step(ctx, c.options.Patience, request)
-		switch {
-		case err != nil:
+	peek := request
+	peek.Peek = true
+	reply, sent, err := c.step(ctx, c.options.Patience, request)
+	if err != nil || reply.Status != Pending {
+		return reply, sent, err
+	}
+	for pause := firstPause; ; pause = min(2*pause, longestPoll) {
+		// Even a call that will not wait peeks once, since only the owner shows whether the key is held for an operator.
+		reply, sent, err = c.step(ctx, c.options.Patience, peek)
+		if err == nil && reply.Status != Pending {
+			reply, sent, err = c.step(ctx, c.options.Patience, request)
+		}
+		if err != nil || reply.Status != Pending || c.leaseLeft(reply) <= 0 || !time.Now().Before(deadline) {
 			return reply, sent, err
-		case reply.Status != Pending && !request.Peek:
-			return reply, sent, nil
-		case reply.Status != Pending || !request.Peek:
-			request.Peek = !request.Peek
-			continue
-		case c.leaseLeft(reply) <= 0 || !time.Now().Before(deadline):
-			return reply, sent, nil
 		}
 		if !delay.Sleep(ctx, min(pause/2+rand.N(pause/2), time.Until(deadline))) {
 			return reply, sent, ctx.Err()
 		}
-		pause = min(2*pause, longestPoll)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestWhatTellsCallersApart(t *testing.T) {
 	const always, unlessRandom, never = "always", "unless the key is random", "never"
 	for counts, headers := range map[string][]string{
 		always: {
-			"Authorization: ", "Apikey: ", "Host: ", "Private-Token: ", "X-Forwarded-User: ", "Stripe-Account: ", "X-Tenant-Id: ", "X_User_Id: ", "X-Shop: ",
+			"Authorization: ", "Apikey: ", "Host: ", "Private-Token: ", "X-Forwarded-User: ", "Stripe-Account: ", "Stripe-Context: ", "X-Tenant-Id: ", "X_User_Id: ", "X-Shop: ",
 			"Cf-Access-Jwt-Assertion: ", "X-Forwarded-Client-Cert: ", "Ocp-Apim-Subscription-Key: ", "X-On-Behalf-Of: ", "X-Correlation-User-Id: ",
 			"Cookie: _ga=1; sessionid=", "Cookie: s=", "Cookie: connect.sid=", "Cookie: PHPSESSID=1; account=", "Cookie: _gallery_session=",
 		},
@@ -117,7 +117,7 @@ func TestRefusalsAreLoggedAndCounted(t *testing.T) {
 func TestWhichKeysAreRandom(t *testing.T) {
 	for _, key := range []string{
 		"k", "order-1", "8e03978e", "1798882573123456789", "12345678901234567890123456789012345", "507f1f77bcf86cd799439011", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
-		"00000000-0000-4000-8000-000000000001", "123e4567-e89b-12d3-a456-426614174000", "886313e1-3b8a-5372-9b90-0c9aee199e5d", "abcdefghijklmnopqrstuvwxyz",
+		"00000000-0000-4000-8000-000000000001", "abcdefghijklmnopqrstuvwxyz",
 		"customer-12345-invoice-2027-01-02T10:00:00Z", "PaymentForOrder20270102Number17", "monthlySubscriptionRenewalJanuary2027", "INV2027-000123-RETRY1-BATCH7",
 	} {
 		if isRandom(key) {
@@ -131,7 +131,7 @@ func TestWhichKeysAreRandom(t *testing.T) {
 		wantPerMille      int
 	}{
 		{"stripe-node-retry-????????-????-4???-a???-????????????", digits + "abcdef", 1000},
-		{"????????-????-7???-8???-????????????", digits + "ABCDEF", 1000},
+		{"????????-????-????-????-????????????", digits + "ABCDEF", 1000},
 		{strings.Repeat("?", 32), digits + "abcdef", 1000},
 		{strings.Repeat("?", 43), digits + upper + lower + "-_", 995},
 		{"pay_" + strings.Repeat("?", 24), digits + upper + lower, 980},
@@ -150,7 +150,6 @@ func TestWhichKeysAreRandom(t *testing.T) {
 				recognised++
 			}
 		}
-		t.Log(c.pattern, recognised)
 		if recognised < c.wantPerMille {
 			t.Errorf("%d of 1000 keys such as %s are random, want %d", recognised, c.pattern, c.wantPerMille)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -373,4 +374,20 @@ func FuzzKey(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestEveryRefusalIsAProblemAndAnSDKsError(t *testing.T) {
+	for _, reason := range reasons {
+		w := httptest.NewRecorder()
+		reason.because("why").send(w)
+		var body struct {
+			problem
+			Error sdkError
+		}
+		must(0, json.Unmarshal(w.Body.Bytes(), &body))
+		if w.Code < 400 || body.Status != w.Code || body.Detail != "why" || w.Header().Get("Content-Type") != problemType ||
+			body.Error.Code != reason.code || body.Error.Message != "why" || !strings.HasSuffix(body.Error.Type, "_error") {
+			t.Errorf("%s is sent as %d %s", reason.code, w.Code, w.Body)
+		}
+	}
 }

@@ -41,7 +41,7 @@ var headerRules = []rule{
 	newRule(signature, `signature|hmac|^dpop$|\bsign?\b`),
 	newRule(credential, `^authorization$|api-?key|(auth|access|private|api)-?token|client-cert`),
 	newRule(account, `auth|token|key|secret|passw|session|credential|jwt|assertion|oidc|cert|user|email|principal|subject|identity|login|`+
-		`tenant|account|customer|consumer|\borg|workspace|project|client-?id|behalf|impersonat|forwarded-host`,
+		`tenant|account|customer|consumer|\borg|workspace|project|client-?id|behalf|impersonat|forwarded-host|^stripe-context$`,
 		`\b(uid|sub|sudo|actor|owner|member|caller|employee|role|group|team|company|partner|merchant|seller|shop|store|act(ing)?-as|run-as)(s|-?id)?\b`),
 	newRule(irrelevant, `^(accept.*|content-.*|cache-control|pragma|connection|keep-alive|te|trailer|expect|upgrade|http2-settings|date|via|priority|`+
 		`origin|referer|dnt|baggage|newrelic|b3|sw8|cdn-loop|cf-ray|x-amz-cf-id|x-azure-ref|x-varnish|x-request-start|(x-(b3|datadog|envoy|instana|stainless)|amz-sdk)-.*)$`,
