@@ -47,18 +47,19 @@ race: tools
 tools:
 	scripts/need gcc chromium
 	scripts/need-promtool .cache/promtool
+	scripts/need-clients
 
 lint: $(LINT) $(MYPY)
-	$(MYPY) --strict --cache-dir .cache/mypy examples/gate cmd/nodup/testdata/redis_py.py
+	$(MYPY) --strict --cache-dir .cache/mypy examples/gate cmd/nodup/testdata/redis_py.py cmd/nodup/testdata/stripe_client.py
 	go build ./...
 	$(LINT) run
 
 $(LINT):
 	scripts/need-conda "$(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)" golangci-lint=$(LINT_VERSION)
 
-$(MYPY): examples/gate/requirements.txt
+$(MYPY): examples/gate/requirements.txt cmd/nodup/testdata/requirements.txt
 	python3 -m venv .cache/venv
-	.cache/venv/bin/pip install --quiet mypy==2.5.0 --requirement $<
+	.cache/venv/bin/pip install --quiet mypy==2.5.0 $(addprefix --requirement=,$^)
 	touch $@
 
 fuzz:
