@@ -16,7 +16,7 @@ type Event struct {
 	Err error
 	// Sighting is where and when this event was seen.
 	Sighting
-	// First is where and when the original of a Duplicate was seen, if the store knows.
+	// First is where and when the original of a Duplicate or a Conflict was seen, if the store knows.
 	First Sighting
 	// Advance and Linger refine time, in milliseconds, and may be left zero.
 	// When this event came, the watermark was Advance past the batch's. Its key
@@ -81,6 +81,9 @@ const (
 	// Late events are behind the watermark, and no known duplicates. Their
 	// originals may have been forgotten, but they are never dropped.
 	Late
+	// Conflict events have the key of one that was passed on within the horizon,
+	// but other values. Only a store that compares values finds them, and they are never dropped.
+	Conflict
 )
 
 func (v Verdict) String() string {
@@ -93,6 +96,8 @@ func (v Verdict) String() string {
 		return "invalid"
 	case Late:
 		return "late"
+	case Conflict:
+		return "conflict"
 	}
 	return "Verdict(" + strconv.Itoa(int(v)) + ")"
 }

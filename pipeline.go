@@ -66,20 +66,30 @@ type Counts struct {
 	Invalid   int64 `json:"invalid"`
 	// Late counts those of Unique that came behind the watermark.
 	Late int64 `json:"late"`
+	// Conflict counts those of Unique that had a known key and other values.
+	Conflict int64 `json:"conflict"`
 }
 
 // Add counts so many events with each verdict.
-func (c *Counts) Add(by [Late + 1]int64) {
-	c.Read += by[Unique] + by[Late] + by[Duplicate] + by[Invalid]
-	c.Unique += by[Unique] + by[Late]
+func (c *Counts) Add(by [Conflict + 1]int64) {
+	unique := by[Unique] + by[Late] + by[Conflict]
+	c.Read += unique + by[Duplicate] + by[Invalid]
+	c.Unique += unique
 	c.Duplicate += by[Duplicate]
 	c.Invalid += by[Invalid]
 	c.Late += by[Late]
+	c.Conflict += by[Conflict]
 }
 
 // Plus returns the sum of two counts.
 func (c Counts) Plus(d Counts) Counts {
-	return Counts{c.Read + d.Read, c.Unique + d.Unique, c.Duplicate + d.Duplicate, c.Invalid + d.Invalid, c.Late + d.Late}
+	c.Read += d.Read
+	c.Unique += d.Unique
+	c.Duplicate += d.Duplicate
+	c.Invalid += d.Invalid
+	c.Late += d.Late
+	c.Conflict += d.Conflict
+	return c
 }
 
 // An InvalidError is the invalid event that stopped a run. All before it were
@@ -140,7 +150,7 @@ func (p *Pipeline) Run(ctx context.Context) error {
 	if r.invalid != nil {
 		cause = r.invalid
 		p.mu.Lock()
-		p.counts.Add([Late + 1]int64{Invalid: 1})
+		p.counts.Add([Conflict + 1]int64{Invalid: 1})
 		p.mu.Unlock()
 	} else if cause == io.EOF {
 		phase, cause = Done, nil

@@ -257,7 +257,7 @@ func (r *run) flush(b *Batch) error {
 }
 
 func (r *run) count(events []Event) {
-	var by [Late + 1]int64
+	var by [Conflict + 1]int64
 	for i := range events {
 		by[events[i].Verdict]++
 	}

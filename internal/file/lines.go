@@ -22,7 +22,7 @@ type Lines interface {
 
 // Records are the events with some verdicts: byte for byte, or as rows if they have a Change.
 type Records struct {
-	Verdicts [nodup.Late + 1]bool
+	Verdicts [nodup.Conflict + 1]bool
 	// Changelog writes each change as operations in JSON.
 	Changelog bool
 	// Whole writes the record even if there is a Change.

@@ -116,14 +116,14 @@ type Output struct {
 	// Path points into the job. Only that of "out" is always set.
 	Path *string
 	// Verdicts are those of the events that it is for.
-	Verdicts [nodup.Late + 1]bool
+	Verdicts [nodup.Conflict + 1]bool
 	// Report says that each event is written with its place and the reason for its verdict.
 	Report bool
 }
 
 // Outputs lists all that a job can have, beginning with "out".
 func (j *Job) Outputs() []Output {
-	type verdicts = [nodup.Late + 1]bool
+	type verdicts = [nodup.Conflict + 1]bool
 	return []Output{
 		{"out", &j.Out, verdicts{nodup.Unique: true, nodup.Invalid: j.PassInvalid, nodup.Late: j.Late == ""}, false},
 		{"duplicates", &j.Duplicates, verdicts{nodup.Duplicate: true}, true},

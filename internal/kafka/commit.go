@@ -98,6 +98,6 @@ func (t *transaction) count() {
 	all.Filtered, all.Keyless, all.Written = all.Filtered+t.rows.Filtered, all.Keyless+t.rows.Keyless, all.Written+t.rows.Written
 	if t.stopped != nil && t.invalid == nil {
 		t.invalid = t.stopped
-		t.counts.Add([nodup.Late + 1]int64{nodup.Invalid: 1})
+		t.counts.Add([nodup.Conflict + 1]int64{nodup.Invalid: 1})
 	}
 }

@@ -146,7 +146,7 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	err = q.Execute(ctx)
 	s.Counts, s.Resumed = s.Counts.Plus(processor.Counts()), s.Resumed || q.Result.Resumed
 	if _, ok := errors.AsType[*runner.InvalidError](err); ok {
-		s.Counts.Add([nodup.Late + 1]int64{nodup.Invalid: 1})
+		s.Counts.Add([nodup.Conflict + 1]int64{nodup.Invalid: 1})
 	}
 	if fault, ok := errors.AsType[*engine.RowError](err); ok {
 		return fmt.Errorf("%s: %w", cmp.Or(q.InputName(fault.Input), q.InputPath(fault.Input)), fault)
