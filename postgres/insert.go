@@ -22,7 +22,7 @@ func (w writer) insert(ctx context.Context, rows []*row) error {
 			return err
 		}
 	}
-	return nil
+	return w.findConflicts(ctx, rows)
 }
 
 func (w writer) append(ctx context.Context, rows []*row) error {

@@ -28,6 +28,9 @@ type Options struct {
 	Table string
 	// Key is the identity, as --key spells it. Its columns must have a unique index.
 	Key string
+	// Compare, as --compare spells it, lists the fields in which a record must agree with
+	// the row that has its key. [Table.Decide] finds one that does not a Conflict.
+	Compare string
 	// Columns are of the form "column=path", for columns that are not named as a
 	// record's members are. The path "." is the whole record.
 	Columns []string
@@ -67,6 +70,8 @@ type Table struct {
 	*mapping
 	name   pg.Name
 	outbox *Outbox
+
+	compared []comparedValue
 
 	timeFormat timestamp.Format
 
@@ -158,6 +163,9 @@ func (t *Table) inspect(ctx context.Context, db DB) error {
 func (t *Table) open(ctx context.Context, db DB) (err error) {
 	if err := t.inspect(ctx, db); err != nil {
 		return err
+	}
+	if err := t.findCompared(); err != nil {
+		return fmt.Errorf("table %s %w", t.name, err)
 	}
 	t.wary.Store(1)
 	t.members = members{selector: t.selector, met: map[string]bool{}, reported: map[string]bool{}}

@@ -39,6 +39,7 @@ func (c *Comparison) Complete() error {
 		refuse.If(c.Key == "" && c.OutKey != "", "--out-key needs --key"),
 		refuse.If(c.Key == "" && inTopic != outTopic, "a topic's whole record includes its message key, which the other side lacks; give --key"),
 		refuse.If(c.TTL != 0 && (inTable || outTable), "a table has each key once, for ever, so leave out --ttl and --time"),
+		refuse.If(c.Compare != "" && (inTable || outTable), "a table has one row for each key, and no conflicts, so leave out --compare"),
 		refuse.If(c.TTL == 0 && c.Time+c.OutTime != "", "--time and --out-time need --ttl"),
 		refuse.If(c.TTL == 0 && c.TimeFormat != "" && !inTable && !outTable, "--time-format needs --ttl and --time, or a table"),
 		refuse.If(c.TTL == 0 && c.Refresh, "--ttl-refresh needs --ttl"),
@@ -121,6 +122,9 @@ func completeSide(j *job.Job, place string) error {
 
 // Criterion says what the audit demands of the output.
 func (c *Comparison) Criterion() string {
+	if c.TTL == 0 && c.Compare != "" {
+		return "each key of the input must be in the output once for each of its values of " + c.Compare
+	}
 	if c.TTL == 0 {
 		return "each key of the input must be in the output once"
 	}

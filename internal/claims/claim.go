@@ -99,7 +99,8 @@ func (s *Store) settle(ctx context.Context, claims []*claim, op gate.Op) error {
 		if requests[i].Op == gate.Renew || replies[i].Status == 0 || s.held[c.key] != c {
 			continue
 		}
-		if delete(s.held, c.key); requests[i].Op == gate.Complete && replies[i].Status == gate.Lost {
+		delete(s.held, c.key)
+		if requests[i].Op == gate.Complete && replies[i].Status == gate.Lost && s.isCounted(c) {
 			s.counts.Unrecorded++
 		}
 	}

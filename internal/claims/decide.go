@@ -172,7 +172,9 @@ func (d *decision) judge(events []nodup.Event) {
 		case found == unchecked && d.options.OnStoreError == gate.Quarantine:
 			e.Verdict = quarantined
 		case found == unchecked || found == ours:
-			if e.Verdict, d.findings[c.key] = nodup.Unique, passed; found == unchecked {
+			e.Verdict = nodup.Unique
+			d.findings[c.key] = passed
+			if found == unchecked && d.isCounted(c) {
 				unguarded++
 			}
 		case found == passed:

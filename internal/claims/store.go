@@ -19,6 +19,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate"
+	"example.com/nodup/internal/conflict"
 	"example.com/nodup/internal/manifest"
 	"example.com/nodup/vfs"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	Patience     time.Duration
 	// ReadOnce says that the input cannot be read again, so that a stop must not abandon a batch.
 	ReadOnce bool
+	// Compares says that each event is decided by two keys, of which only the compound one is counted.
+	Compares bool
 	Log      *slog.Logger
 }
 
@@ -193,6 +196,11 @@ func (s *Store) Counts() Counts {
 	return counts
 }
 
+// isCounted reports whether a claim stands for its event in the counts.
+func (s *Store) isCounted(c *claim) bool {
+	return !s.options.Compares || conflict.IsCompound([]byte(c.key))
+}
+
 // closeTimeout bounds the last steps, without which claims merely lapse.
 const closeTimeout = 2 * time.Second
 
@@ -206,7 +214,7 @@ func (s *Store) Close() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, c := range s.held {
-			if c.delivered {
+			if c.delivered && s.isCounted(c) {
 				s.counts.Unrecorded++
 			}
 		}

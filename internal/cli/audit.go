@@ -20,7 +20,7 @@ import (
 
 type auditOptions struct {
 	audit.Comparison
-	keys                        []string
+	keys, compared              []string
 	allowInvalid, asJSON, quiet bool
 }
 
@@ -54,6 +54,7 @@ a postgres:// database with --table. Keys that do not fit in --memory are sorted
 	flags, formats := cmd.Flags(), []string{"jsonl", "json", "csv", "tsv", "lines", "avro"}
 	flags.SortFlags = false
 	flags.StringArrayVarP(&o.keys, "key", "k", nil, "identity: `FIELDS`, as for run (default the whole record)")
+	flags.StringArrayVar(&o.compared, "compare", nil, "`FIELDS` in which copies must agree; a key must then be in the output once with each of its values")
 	nameFlag(cmd, &o.OutKey, "out-key", "FIELDS", "the identity as the output names it (default --key)")
 	parsedFlag(cmd, &o.TTL, "ttl", "DURATION", parseTTL, "horizon: copies this far apart may both be kept (default forever)")
 	flags.BoolVar(&o.Refresh, "ttl-refresh", false, "each duplicate has extended the horizon")
@@ -80,6 +81,9 @@ a postgres:// database with --table. Keys that do not fit in --memory are sorted
 
 func (o *auditOptions) run(cmd *cobra.Command) (err error) {
 	if o.Key, err = joinKeys(o.keys); err != nil {
+		return err
+	}
+	if o.Compare, err = joinCompared(o.compared); err != nil {
 		return err
 	}
 	if o.From.Latest {

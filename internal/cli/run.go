@@ -21,7 +21,7 @@ import (
 type runOptions struct {
 	job.Job
 	onInvalid, stats string
-	keys             []string
+	keys, compared   []string
 	quiet, printSQL  bool
 	monitor          monitorOptions
 }
@@ -65,6 +65,7 @@ or a line of the --config file, such as "ttl: 24h".`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVarP(&o.keys, "key", "k", nil, "identity: `FIELDS` such as source,meta.id; a|b is the first present, c? may be absent (default the whole record)")
+	flags.StringArrayVar(&o.compared, "compare", nil, "`FIELDS` in which copies must agree; the same key with other values is a conflict, and is never dropped")
 	parsedFlag(cmd, &o.TTL, "ttl", "DURATION", parseTTL, "horizon: how long a key is remembered, such as 90s, 24h or 7d (default forever)")
 	flags.BoolVar(&o.Refresh, "ttl-refresh", false, "let each duplicate extend the horizon")
 	nameFlag(cmd, &o.Time, "time", "FIELD", "measure the horizon in event time, by this field (default processing time)")
@@ -82,6 +83,7 @@ or a line of the --config file, such as "ttl: 24h".`,
 	choiceFlag(cmd, &o.onInvalid, "on-invalid", []string{"stop", "pass"}, "for a record that is malformed or has no key: stop, or pass it on undeduplicated (default stop)")
 	nameFlag(cmd, &o.Invalid, "invalid", "DEST", "set invalid records aside here, with place and reason, and go on")
 	nameFlag(cmd, &o.Duplicates, "duplicates", "DEST", "keep each dropped duplicate here, with its original's place and time")
+	nameFlag(cmd, &o.Conflicts, "conflicts", "DEST", "set conflicts aside here, each with its original's place and time (default pass them on to --out)")
 	nameFlag(cmd, &o.Late, "late", "DEST", "divert late events here (default to --out)")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "count only: write no output, change no state")
 	nameFlag(cmd, &o.stats, "stats", "FILE", "write the closing summary as JSON")
@@ -111,6 +113,15 @@ func joinKeys(keys []string) (string, error) {
 	return strings.Join(keys, ","), nil
 }
 
+// joinCompared refuses an empty --compare, under which conflicts would silently be dropped.
+func joinCompared(fields []string) (string, error) {
+	text, err := joinKeys(fields)
+	if err != nil {
+		return "", errors.New("--compare is empty; name the fields in which copies must agree")
+	}
+	return text, nil
+}
+
 func (o *runOptions) complete(cmd *cobra.Command) (err error) {
 	if given := cmd.Flags().Changed("max-delay"); given && o.Time == "" {
 		return errors.New("--max-delay needs --time")
@@ -118,6 +129,9 @@ func (o *runOptions) complete(cmd *cobra.Command) (err error) {
 		o.MaxDelay = job.DefaultMaxDelay
 	}
 	if o.Key, err = joinKeys(o.keys); err != nil {
+		return err
+	}
+	if o.Compare, err = joinCompared(o.compared); err != nil {
 		return err
 	}
 	if o.onInvalid == "stop" && o.Invalid != "" {
@@ -157,8 +171,8 @@ func (o *runOptions) execute(cmd *cobra.Command, guarantee string) error {
 		return failed(err)
 	}
 	log.Info(guarantee)
-	if o.DryRun && o.Duplicates+o.Invalid+o.Late != "" {
-		log.Warn("a dry run writes no --duplicates, --invalid or --late file either")
+	if o.DryRun && o.Duplicates+o.Conflicts+o.Invalid+o.Late != "" {
+		log.Warn("a dry run writes no --duplicates, --conflicts, --invalid or --late file either")
 	}
 	if slices.Contains(o.Inputs, file.Standard) && isTerminal(env.Stdin) {
 		log.Info("reading standard input; Ctrl-D ends it")

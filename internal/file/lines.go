@@ -107,7 +107,7 @@ func (r Reports) report(e *nodup.Event) *report {
 	switch e.Verdict {
 	case nodup.Invalid:
 		out.Reason = e.Err.Error()
-	case nodup.Duplicate:
+	case nodup.Duplicate, nodup.Conflict:
 		if e.First == (nodup.Sighting{}) {
 			break // The store does not know.
 		}

@@ -107,6 +107,11 @@ func (x *extractor) fromDebezium(p *plan, e *nodup.Event, text []byte) error {
 		}
 	}
 	start := len(x.text)
+	if p.compares() && row != nil {
+		if err := x.appendValues(p, row.scope); err != nil {
+			return err
+		}
+	}
 	if err := x.appendRowIdentity(p, c, row); err != nil {
 		return err
 	}

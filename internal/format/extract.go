@@ -18,6 +18,7 @@ type extractor struct {
 	record identity.Record
 	// text holds keys, orders and rows. If it outgrows its array, earlier events keep the old one.
 	text    []byte
+	values  []byte // the compared ones of one record
 	changes []*nodup.Change
 	used    int      // of changes
 	message *Message // nil for a record of a file
@@ -45,7 +46,7 @@ func (x *extractor) fromLine(p *plan, e *nodup.Event, text []byte) (err error) {
 func (x *extractor) fromCells(p *plan, e *nodup.Event, text []byte, cells [][]byte) (err error) {
 	x.record.SetRow(p.selector, text, cells)
 	start := len(x.text)
-	x.text, err = p.key.AppendKey(x.text, &x.record)
+	err = x.appendKey(p)
 	if e.Key = x.since(start); err != nil || p.keyOnly() {
 		return err
 	}
@@ -65,7 +66,7 @@ func (x *extractor) fromJSON(p *plan, e *nodup.Event, text []byte) (err error) {
 		return x.fromDebezium(p, e, text)
 	}
 	start := len(x.text)
-	x.text, err = p.key.AppendKey(x.text, &x.record)
+	err = x.appendKey(p)
 	if e.Key = x.since(start); err != nil || p.keyOnly() {
 		return err
 	}

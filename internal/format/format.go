@@ -55,6 +55,8 @@ const defaultMaxRecordBytes = 16 << 20
 type Options struct {
 	Name Name
 	Key  identity.Spec
+	// Compare lists the fields whose values make each key a compound one, as package conflict describes.
+	Compare identity.Spec
 	// Delimiter separates the fields of CSV and TSV. Zero has it detected.
 	Delimiter byte
 	// MaxRecordBytes bounds what [Text] holds of a JSON document. Zero means 16 MiB.

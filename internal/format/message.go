@@ -63,7 +63,7 @@ func NewMessagePlan(o Options) (*MessagePlan, error) {
 
 func checkInEnvelope(role string, f identity.Field) error {
 	for _, a := range f.Alternatives() {
-		if a.Source == identity.Payload && (role == "key part" || a.String() != timestampMember) {
+		if a.Source == identity.Payload && (role == "key part" || role == "--compare" || a.String() != timestampMember) {
 			return fmt.Errorf("%s %s is in the value, which --format lines leaves unread; "+
 				"use @key or @header.NAME, or --format jsonl or avro", role, a)
 		}
@@ -125,13 +125,12 @@ func (d *MessageDecoder) Decode(p *MessagePlan, e *nodup.Event, m *Message) (err
 	return err
 }
 
-func (x *extractor) appendMessageKey(p *plan) (err error) {
+func (x *extractor) appendMessageKey(p *plan) error {
 	if p.key.Whole() {
 		x.text = appendNullable(appendNullable(x.text, x.message.MessageKey()), x.message.Value)
 		return nil
 	}
-	x.text, err = p.key.AppendKey(x.text, &x.record)
-	return err
+	return x.appendKey(p)
 }
 
 func appendNullable(key, part []byte) []byte {

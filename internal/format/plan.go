@@ -23,7 +23,7 @@ const (
 // A plan says what to take from each record of an input. It never changes once
 // it is in a [Layout], so goroutines may share it.
 type plan struct {
-	key           identity.Spec
+	key, compare  identity.Spec
 	time, orderBy *identity.Field // nil if not wanted
 	timeFormat    timestamp.Format
 	ranking       ranking
@@ -39,11 +39,11 @@ type plan struct {
 }
 
 // A scope holds the places in plan.fields of the user's fields, as they lie in one object.
-type scope struct{ key, time, orderBy int }
+type scope struct{ key, compare, time, orderBy int }
 
 // newPlan returns a plan that lacks only its selector.
 func newPlan(o Options) (*plan, error) {
-	p := &plan{key: o.Key, changes: o.Changes, rowsAsJSON: o.RowsAsJSON, repeatNames: o.RepeatNames}
+	p := &plan{key: o.Key, compare: o.Compare, changes: o.Changes, rowsAsJSON: o.RowsAsJSON, repeatNames: o.RepeatNames}
 	var errs [3]error
 	p.time, errs[0] = parseField("--time", o.Time)
 	p.orderBy, errs[1] = parseField("--order-by", o.OrderBy)
@@ -79,6 +79,9 @@ func (p *plan) checkFields(check func(role string, f identity.Field) error) (err
 	for _, f := range p.key.Fields() {
 		err = cmp.Or(err, check("key part", f))
 	}
+	for _, f := range p.compare.Fields() {
+		err = cmp.Or(err, check("--compare", f))
+	}
 	if p.time != nil {
 		err = cmp.Or(err, check("--time", *p.time))
 	}
@@ -110,6 +113,10 @@ func (p *plan) addScope(base ...string) scope {
 	for _, f := range p.key.Fields() {
 		p.add(f, base...)
 	}
+	s.compare = len(p.fields)
+	for _, f := range p.compare.Fields() {
+		p.add(f, base...)
+	}
 	if p.time != nil {
 		s.time = p.add(*p.time, base...)
 	}
@@ -123,6 +130,9 @@ func (p *plan) addScope(base ...string) scope {
 func (p *plan) selectColumns(columns []string) (err error) {
 	// Each is checked alone, so that a column for one cannot excuse another that is optional.
 	if _, err := identity.SelectColumns(p.key.Fields(), columns); err != nil {
+		return err
+	}
+	if err := p.checkComparedColumns(columns); err != nil {
 		return err
 	}
 	if err := checkColumn("--time", p.time, columns); err != nil {

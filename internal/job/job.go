@@ -32,6 +32,7 @@ type Job struct {
 	Key     string        `json:"key"`
 	TTL     time.Duration `json:"ttl,omitempty"`
 	Refresh bool          `json:"refresh,omitempty"`
+	Compare string        `json:"compare,omitempty"`
 
 	Time       string        `json:"time,omitempty"`
 	TimeFormat string        `json:"time_format,omitempty"`
@@ -51,6 +52,7 @@ type Job struct {
 	Duplicates  string `json:"duplicates,omitempty"`
 	Invalid     string `json:"invalid,omitempty"`
 	Late        string `json:"late,omitempty"`
+	Conflicts   string `json:"conflicts,omitempty"`
 	PassInvalid bool   `json:"pass_invalid,omitempty"`
 
 	Table   string   `json:"table,omitempty"`
@@ -125,10 +127,11 @@ type Output struct {
 func (j *Job) Outputs() []Output {
 	type verdicts = [nodup.Conflict + 1]bool
 	return []Output{
-		{"out", &j.Out, verdicts{nodup.Unique: true, nodup.Invalid: j.PassInvalid, nodup.Late: j.Late == ""}, false},
+		{"out", &j.Out, verdicts{nodup.Unique: true, nodup.Invalid: j.PassInvalid, nodup.Late: j.Late == "", nodup.Conflict: j.Conflicts == ""}, false},
 		{"duplicates", &j.Duplicates, verdicts{nodup.Duplicate: true}, true},
 		{"invalid", &j.Invalid, verdicts{nodup.Invalid: true}, true},
 		{"late", &j.Late, verdicts{nodup.Late: true}, false},
+		{"conflicts", &j.Conflicts, verdicts{nodup.Conflict: true}, true},
 	}
 }
 
@@ -185,9 +188,10 @@ func (j *Job) IsTabular() bool { return j.Format == format.CSV || j.Format == fo
 
 // FormatOptions say how the records of a file are decoded.
 func (j *Job) FormatOptions() format.Options {
-	key, _ := identity.Parse(j.Key) // Complete has parsed it.
+	key, _ := identity.Parse(j.Key) // Complete has parsed both.
+	compare, _ := identity.Parse(j.Compare)
 	return format.Options{
-		Name: j.Format, Key: key, Delimiter: j.Delimiter, MaxRecordBytes: j.MaxRecordBytes,
+		Name: j.Format, Key: key, Compare: compare, Delimiter: j.Delimiter, MaxRecordBytes: j.MaxRecordBytes,
 		Time: j.Time, TimeFormat: j.TimeFormat,
 		Changes: j.Keep == Last || j.ToPostgres(), OrderBy: j.OrderBy, RowsAsJSON: j.Emit == Changelog || j.ToPostgres(), CDC: j.CDC,
 	}

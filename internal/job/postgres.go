@@ -27,7 +27,7 @@ func (j *Job) checkPostgres() error {
 		refuse.If(j.Emit != "" && j.Emit != Upsert, "a table takes upserts, so leave out --emit"),
 		refuse.If(j.Late != "", "a table knows its keys for ever, so nothing is late; leave out --late"),
 		refuse.If(j.PassInvalid, "a table cannot take invalid records; set them aside with --invalid FILE"),
-		refuse.If(j.NamesTopicOutput(), "beside a table, --duplicates and --invalid must be files"),
+		refuse.If(j.NamesTopicOutput(), "beside a table, --duplicates, --conflicts and --invalid must be files"),
 		j.TableOptions().Check(),
 	)
 }
@@ -48,7 +48,7 @@ func (j *Job) TableOptions() postgres.Options {
 		dialect = postgres.Avro
 	}
 	return postgres.Options{
-		Table: j.Table, Key: j.Key, Columns: j.Columns, Outbox: j.Outbox, KeepLast: j.Keep == Last, OrderedBy: orderedBy,
+		Table: j.Table, Key: j.Key, Compare: j.Compare, Columns: j.Columns, Outbox: j.Outbox, KeepLast: j.Keep == Last, OrderedBy: orderedBy,
 		Dialect: dialect, TimeFormat: j.TimeFormat, StopAtInvalid: !j.AllowsInvalid(),
 	}
 }

@@ -15,6 +15,9 @@ func (j *Job) Identity() string {
 	if j.Key != "" {
 		text = "--key " + j.Key
 	}
+	if j.Compare != "" {
+		text += " with --compare " + j.Compare
+	}
 	if j.FromKafka() {
 		text += " on Kafka"
 	}

@@ -11,6 +11,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/identity"
 )
 
 // An Explanation is what a store knows of one key. Its JSON is a contract: fields may be added, never changed.
@@ -81,6 +82,7 @@ func keyOfValues(values []json.RawMessage) (key []byte, err error) {
 func (j *Job) keyOfRecord(record string) ([]byte, error) {
 	o := j.FormatOptions()
 	o.Name, o.Delimiter, o.Time, o.TimeFormat, o.OrderBy = format.JSONL, 0, "", "", ""
+	o.Compare = identity.Spec{}
 	line := []byte(strings.NewReplacer("\n", " ", "\r", " ").Replace(record))
 	layout, err := format.Detect(line, false, o)
 	if err != nil {

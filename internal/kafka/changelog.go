@@ -28,6 +28,7 @@ const (
 	isDelete
 	isDoubted
 	rewinds
+	isConflict
 )
 
 // changelogBytes is the size at which a record takes no more events.
@@ -49,6 +50,9 @@ func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 	}
 	if e.Rewinds {
 		flags |= rewinds
+	}
+	if e.Verdict == nodup.Conflict {
+		flags |= isConflict
 	}
 	b = appendBytes(append(b, flags), e.Key)
 	for _, n := range [...]int64{e.Time - now, e.Advance, e.Linger, e.Input, e.Line} {
@@ -106,6 +110,9 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 		flags := c.byte()
 		e := nodup.Event{Key: c.bytes(), KeyMayBeBlank: true, Doubted: flags&isDoubted != 0, Rewinds: flags&rewinds != 0}
 		e.Time, e.Advance, e.Linger, e.Input, e.Line = now+c.varint(), c.varint(), c.varint(), c.varint(), c.varint()
+		if flags&isConflict != 0 {
+			e.Verdict = nodup.Conflict
+		}
 		if flags&hasChange != 0 {
 			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/conflict"
 )
 
 // A router is what routing keeps from one event to the next.
@@ -20,6 +21,9 @@ type router struct {
 // route sends an event's record to its shard, unless an earlier event of that record has.
 func (t *transaction) route(by *router, e *nodup.Event, r *kgo.Record, watermark int64) {
 	key := e.Key
+	if t.NewMapper == nil {
+		key = conflict.Key(key) // A conflict must meet its original. A mapper's identities have no values.
+	}
 	if e.Judged || t.RouteByMessageKey && len(r.Key) > 0 {
 		key = r.Key
 	}

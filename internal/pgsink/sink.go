@@ -20,6 +20,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/conflict"
 	"example.com/nodup/internal/pg"
 	"example.com/nodup/postgres"
 )
@@ -191,6 +192,7 @@ func (s *Sink) send(events []nodup.Event, some []int) error {
 	err := s.retry(func() (err error) {
 		for i, at := range some {
 			batch[i] = events[at]
+			batch[i].Key = conflict.Key(batch[i].Key)
 		}
 		for fits := s.table != nil; ; fits = false {
 			if !fits {
@@ -207,7 +209,10 @@ func (s *Sink) send(events []nodup.Event, some []int) error {
 		}
 	})
 	for i, e := range batch {
-		if events[some[i]] = e; e.Verdict == nodup.Invalid && s.StopAtInvalid {
+		decided := &events[some[i]]
+		decided.Verdict = e.Verdict
+		decided.Err = e.Err
+		if e.Verdict == nodup.Invalid && s.StopAtInvalid {
 			break
 		} else if e.Verdict == nodup.Unique {
 			s.written, s.position.Filled = append(s.written, e), s.position.Filled || !e.Change.Delete

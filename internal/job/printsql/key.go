@@ -2,6 +2,7 @@ package printsql
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -150,6 +151,13 @@ func (s *script) identify() error {
 		} else {
 			required = append(required, name+" = ''")
 		}
+	}
+	if s.Compare != "" && s.ToPostgres() {
+		return errors.New("a conflict could not be set aside, and would be written over its original's row; leave out --compare")
+	}
+	for i, f := range s.FormatOptions().Compare.Fields() {
+		value := firstOf(s.places(f, true, cmp.Or(s.row, s.record)), "''")
+		s.partition = append(s.partition, s.derive(fmt.Sprint("compared_", i+1), value.sql))
 	}
 	if keyless = append(keyless, required...); required == nil {
 		keyless = append(keyless, strings.Join(optional, " AND "))

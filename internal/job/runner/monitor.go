@@ -92,10 +92,10 @@ func (a *Assembly) watch() (stop func()) {
 		return x, x.Remembered, err
 	}})
 	m.SetReady(stream.Committing)
-	switch store := p.Store.(type) {
-	case *pgsink.Sink:
-		a.watchTable(store)
-	case *claims.Store:
+	if sink, ok := p.Store.(*pgsink.Sink); ok {
+		a.watchTable(sink)
+	}
+	if store, ok := a.Store.(*claims.Store); ok {
 		a.watchClaims(store)
 	}
 	if topic := a.topic; topic != nil {
@@ -159,9 +159,12 @@ func (r *Runner) watchWorker(w *kafka.Worker, identity string, opaque bool) {
 	m.Add(lagMetric(w.Lags))
 	m.SetReady(func() error { return cmp.Or(w.Ready(), stream.Trouble()) })
 	w.Watch = func(shard int32, store kafka.Store) kafka.Store {
-		keys := store
+		var keys nodup.Store = store
 		if wrapped, ok := store.(neverLate); ok {
 			keys = wrapped.Store
+		}
+		if wrapped, ok := keys.(comparing); ok {
+			keys = wrapped.Store.Store
 		}
 		watch := stream.Watch(monitor.Shard{Number: int(shard), Keys: keys, Explain: func(key []byte) (any, bool, error) {
 			x, err := r.Job.Explain(keys, key, w.InputName)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/conflict"
 	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/kafka"
@@ -44,7 +45,7 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 		Limits: limits, Once: !r.canRepeat(),
 	}
 	if j.Key != "" && (j.CDC == "" || j.Keep == job.Last) {
-		p.MessageKey = func(e *nodup.Event) []byte { return []byte(nodup.KeyText(e.Key)) }
+		p.MessageKey = func(e *nodup.Event) []byte { return []byte(nodup.KeyText(conflict.Key(e.Key))) }
 	}
 	a.Pipeline.Store = p
 	a.WriteTopics(p)

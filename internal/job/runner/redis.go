@@ -44,8 +44,8 @@ func (r *Runner) runRedis(ctx context.Context) error {
 		return a.Close(err, ledger)
 	}
 	store, p := a.Store.(*claims.Store), a.Pipeline
-	p.Store, p.CheckKey, p.SerialCommits, p.Interval = store, claims.CheckKey, true, nodup.EveryBatch
-	for _, name := range []string{"out", "late"} {
+	p.Store, p.CheckKey, p.SerialCommits, p.Interval = withConflicts(j, store), claims.CheckKey, true, nodup.EveryBatch
+	for _, name := range []string{"out", "late", "conflicts"} {
 		// Keys outlive the run even without a state, so their events must be synced, as they are beside one.
 		if sink, ok := p.Sinks[name].(*file.Sink); ok {
 			sink.StateDir = cmp.Or(sink.StateDir, os.TempDir())
@@ -53,7 +53,7 @@ func (r *Runner) runRedis(ctx context.Context) error {
 	}
 	err = store.Start(ctx, ledger, claims.Options{
 		Namespace: s.Namespace, Lease: s.Lease, TTL: j.TTL, OnStoreError: s.OnStoreError, Patience: s.Patience,
-		ReadOnce: slices.ContainsFunc(j.Inputs, file.IsStream), Log: r.Env.Log,
+		ReadOnce: slices.ContainsFunc(j.Inputs, file.IsStream), Log: r.Env.Log, Compares: j.Compare != "",
 	})
 	if err != nil {
 		return a.Close(err, store, ledger)
@@ -69,7 +69,7 @@ func (r *Runner) runRedis(ctx context.Context) error {
 
 // checkNothingIsReplaced protects events that Redis would keep from being written again.
 func checkNothingIsReplaced(j *job.Job) error {
-	for _, path := range []string{j.Out, j.Late} {
+	for _, path := range []string{j.Out, j.Late, j.Conflicts} {
 		if info, err := os.Stat(path); j.State == "" && err == nil && !file.IsStream(path) && info.Mode().IsRegular() && info.Size() > 0 {
 			return fmt.Errorf("%s is not empty, and events that Redis remembers would not be written again if it were replaced; give --state to append to it, or name another file", path)
 		}

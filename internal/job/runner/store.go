@@ -28,6 +28,9 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 		s, err = bitmap.Open(dir, bitmap.Options{Horizon: horizon, MemoryBytes: memory, Scratch: j.DryRun, FS: fs})
 	case job.Bloom:
 		capacity := (cmp.Or(j.Capacity, bloom.DefaultCapacity)-1)/int64(shards) + 1
+		if j.Compare != "" {
+			capacity *= 2 // Each key is also remembered with its values.
+		}
 		s, err = bloom.Open(dir, bloom.Options{
 			Horizon: horizon, FalseDropRate: j.FalseDropRate, Capacity: capacity, MemoryBytes: memory, Scratch: j.DryRun, FS: fs,
 		})
@@ -68,7 +71,9 @@ func (s neverLate) Decide(now time.Time, events []nodup.Event) error {
 	return err
 }
 
+// inItsTime returns what decides the job's events, given the store as it was opened.
 func inItsTime(j *job.Job, s kafka.Store) kafka.Store {
+	s = withConflicts(j, s)
 	if j.FromKafka() && j.Time == "" {
 		return neverLate{s}
 	}

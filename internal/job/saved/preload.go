@@ -44,6 +44,7 @@ func Preload(j job.Job, ttlGiven bool) (job.Job, error) {
 	}
 	j.Key, j.TTL, j.Time, j.TimeFormat = cmp.Or(j.Key, last.Key), last.TTL, cmp.Or(j.Time, last.Time), cmp.Or(j.TimeFormat, last.TimeFormat)
 	j.Refresh, j.MaxDelay, j.CDC = last.Refresh, last.MaxDelay, last.CDC
+	j.Compare = cmp.Or(j.Compare, last.Compare)
 	j.Store, j.FalseDropRate, j.Capacity = last.Store, last.FalseDropRate, last.Capacity
 	return j, nil
 }

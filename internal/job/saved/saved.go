@@ -138,6 +138,7 @@ func (s *State) Forget(key []byte) (x job.Explanation, err error) {
 	if err := cmp.Or(
 		refuse.If(s.ToKafka(), "this job's keys are in Kafka, and its state only follows them, so it cannot forget one"),
 		refuse.If(s.Store == job.Bloom, "a Bloom store cannot forget one key"),
+		refuse.If(s.Store == job.Bitmap && s.Compare != "", "a bitmap store cannot list the values that a key came with, so under --compare it cannot forget one"),
 	); err != nil {
 		return x, err
 	}
@@ -145,8 +146,18 @@ func (s *State) Forget(key []byte) (x job.Explanation, err error) {
 		if last, _ := nodup.ParseCheckpoint(store.Position()); last != nil && !last.Settled {
 			return errors.New("the last run was interrupted, and must decide its last events as it did then; run it again first")
 		}
-		if x, err = s.Explain(store, key, s.inputName); err != nil || !x.Remembered {
+		if x, err = s.Explain(store, key, s.inputName); err != nil {
 			return err
+		}
+		if s.Compare != "" {
+			found, err := forgetValues(store.(*exact.Store), key)
+			if err != nil {
+				return err
+			}
+			x.Remembered = x.Remembered || found // A conflict may outlast its original.
+		}
+		if !x.Remembered {
+			return nil
 		}
 		if err := store.Forget(key); err != nil {
 			return err

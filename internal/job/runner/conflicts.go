@@ -1,0 +1,48 @@
+package runner
+
+import (
+	"io"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/kafka"
+)
+
+// comparing is a store that finds conflicts.
+type comparing struct {
+	*conflict.Store
+	io.Closer
+}
+
+// withConflicts returns s as it is, unless the job compares values.
+func withConflicts(j *job.Job, s kafka.Store) kafka.Store {
+	if j.Compare == "" {
+		return s
+	}
+	inBuckets := j.Store == job.Bitmap || j.Store == job.Bloom
+	return comparing{&conflict.Store{Store: s, Refresh: j.Refresh, OneByOne: inBuckets && j.Horizon().EventTime}, s}
+}
+
+// beforeTable returns the store that spares a table the copies that it knows.
+func beforeTable(j *job.Job, s kafka.Store) nodup.Store {
+	if j.Compare == "" {
+		return s
+	}
+	return tableDecides{withConflicts(j, s)}
+}
+
+// tableDecides leaves conflicts for the table to find, as the first event that a
+// cache has seen need not be the row that the table has. They keep their originals' places.
+type tableDecides struct{ nodup.Store }
+
+func (s tableDecides) Decide(now time.Time, events []nodup.Event) error {
+	err := s.Store.Decide(now, events)
+	for i := range events {
+		if events[i].Verdict == nodup.Conflict {
+			events[i].Verdict = nodup.Unique
+		}
+	}
+	return err
+}
