@@ -47,7 +47,7 @@ func (t *Table) appendHolders(found []comparedValue, path []jsonscan.Step) []com
 		kind := t.columns[column].Type
 		if len(within) == 0 || kind == "json" || kind == "jsonb" || strings.HasSuffix(kind, "[]") {
 			found = append(found, comparedValue{column, stepNames(within)})
-		} else if !slices.ContainsFunc(found, func(v comparedValue) bool { return v.column == column }) && !t.whole {
+		} else {
 			found = append(found, comparedValue{column: column}) // Text can only be compared whole.
 		}
 	}
@@ -62,7 +62,9 @@ func (t *Table) appendHolders(found []comparedValue, path []jsonscan.Step) []com
 			}
 		}
 	}
-	if !path[0].Element {
+	// Records most likely have meta.amount within meta, which does not fill a column meta_amount.
+	mayBeNested := strings.ContainsAny(path[0].Name, ".[") && t.Dialect != CSV && !t.grows
+	if !path[0].Element && !mayBeNested {
 		if column := t.columnOf(path[0].Name); column != unplaced {
 			add(column, path[1:])
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/conflict"
 )
 
 // A Report is the verdict. Its JSON form is a contract: members may be added, never changed.
@@ -98,7 +99,8 @@ func (a *Audit) examples(found []fault) []Example {
 			e.Reason = cmp.Or(f.err, errNoKey).Error()
 			continue
 		}
-		if e.Key = nodup.KeyText(f.key); a.TTL != 0 {
+		e.Key = nodup.KeyText(conflict.Key(f.key))
+		if a.TTL != 0 {
 			e.Time = time.UnixMilli(f.Time).UTC()
 		}
 		if f.first.side == Output {

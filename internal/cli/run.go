@@ -191,6 +191,9 @@ func (o *runOptions) execute(cmd *cobra.Command, guarantee string) error {
 	} else if err == nil || s.Read > 0 {
 		log.Info(s.line(&o.Job))
 	}
+	if r.Result.Warning != "" {
+		log.Warn(r.Result.Warning)
+	}
 	if o.stats != "" {
 		err = errors.Join(err, writeStats(o.stats, env.Stdout, s))
 	}

@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
@@ -23,12 +25,13 @@ type summary struct {
 	nodup.Counts
 	*layers
 	*runner.SharedCounts
-	Rows            int64   `json:"rows,omitempty"`
-	FalseDrops      float64 `json:"estimated_false_drops,omitempty"`
-	Seconds         float64 `json:"seconds"`
-	EventsPerSecond int64   `json:"events_per_second"`
-	Resumed         bool    `json:"resumed"`
-	Succeeded       bool    `json:"succeeded"`
+	Rows            int64          `json:"rows,omitempty"`
+	FalseDrops      float64        `json:"estimated_false_drops,omitempty"`
+	Seconds         float64        `json:"seconds"`
+	EventsPerSecond int64          `json:"events_per_second"`
+	Resumed         bool           `json:"resumed"`
+	Succeeded       bool           `json:"succeeded"`
+	Differences     *differ.Report `json:"differences,omitempty"`
 }
 
 // layers divide the duplicates of a run into a table.
@@ -47,6 +50,7 @@ func newSummary(j *job.Job, r *runner.Runner, took time.Duration, succeeded bool
 		counts.Late = 0 // They are the quarantined.
 	}
 	s := timedSummary(counts, took)
+	s.Differences = r.Result.Differences
 	s.layers, s.SharedCounts, s.Rows, s.FalseDrops, s.Resumed, s.Succeeded = caught, r.Result.Shared, r.Result.Rows, r.Result.FalseDrops, r.Result.Resumed, succeeded
 	return s
 }
@@ -56,22 +60,21 @@ func timedSummary(counts nodup.Counts, took time.Duration) summary {
 	return summary{Counts: counts, Seconds: seconds, EventsPerSecond: int64(float64(counts.Read) / seconds)}
 }
 
-// suspectRecords is how many records it takes before a high share of duplicates is worth a remark.
+// suspectRecords is how many records it takes before a high share of invalid ones is worth a remark.
 const suspectRecords = 10
 
 func (s summary) line(j *job.Job) string {
 	if s.Read == 0 && s.Resumed {
 		return "nothing left to do: an earlier run has read all of this input"
 	}
-	late := ""
-	if s.Late > 0 {
-		late = fmt.Sprintf(" (%s late)", humanize.Comma(s.Late))
-	}
 	line := fmt.Sprintf("read %s: %s unique%s, %s duplicate, %s invalid, in %.2fs (%s/s)",
-		humanize.Comma(s.Read), humanize.Comma(s.Unique), late, humanize.Comma(s.Duplicate), humanize.Comma(s.Invalid),
+		humanize.Comma(s.Read), humanize.Comma(s.Unique), s.amongUnique(), humanize.Comma(s.Duplicate), humanize.Comma(s.Invalid),
 		s.Seconds, humanize.Comma(s.EventsPerSecond))
 	if j.Store == job.Bloom {
 		line += fmt.Sprintf("; an estimated %s new events were dropped", strconv.FormatFloat(s.FalseDrops, 'f', max(0, 2-int(s.FalseDrops)), 64))
+	}
+	if j.Store == job.Bloom && j.Compare != "" {
+		line += " or taken for conflicts"
 	}
 	if s.layers != nil && s.Duplicate > 0 {
 		line += fmt.Sprintf("; %s were caught locally and %s by the database", humanize.Comma(s.CaughtLocally), humanize.Comma(s.CaughtByDatabase))
@@ -85,20 +88,31 @@ func (s summary) line(j *job.Job) string {
 	return line + sharedRemarks(s.SharedCounts) + s.doubt(j)
 }
 
+// amongUnique is empty unless some of the unique events are late, or are conflicts.
+func (s summary) amongUnique() string {
+	var kinds []string
+	if s.Late > 0 {
+		kinds = append(kinds, humanize.Comma(s.Late)+" late")
+	}
+	if s.Conflict > 0 {
+		kinds = append(kinds, counted(s.Conflict, "conflict"))
+	}
+	if kinds == nil {
+		return ""
+	}
+	return " (" + strings.Join(kinds, ", ") + ")"
+}
+
 func counted(n int64, thing string) string {
 	return humanize.Comma(n) + " " + english.PluralWord(int(n), thing, "")
 }
 
 // doubt is empty unless the counts suggest a wrong key.
 func (s summary) doubt(j *job.Job) string {
-	switch {
-	case j.Key == "" || s.Read < suspectRecords:
-	case 2*s.Invalid > s.Read:
-		return fmt.Sprintf("; %d%% were invalid, so check --key %s and the format", 100*s.Invalid/s.Read, j.Key)
-	case j.Keep == job.First && 2*s.Duplicate > s.Read:
-		return fmt.Sprintf("; %d%% were duplicates, so unless this was a replay, --key %s may be too narrow", 100*s.Duplicate/s.Read, j.Key)
+	if j.Key == "" || s.Read < suspectRecords || 2*s.Invalid <= s.Read {
+		return ""
 	}
-	return ""
+	return fmt.Sprintf("; %d%% were invalid, so check --key %s and the format", 100*s.Invalid/s.Read, j.Key)
 }
 
 // checkStats finds out before a run that its summary would have nowhere to go.

@@ -20,6 +20,11 @@ func Member(name string) Field {
 	return Field{alternatives: []Alternative{{path: []jsonscan.Step{{Name: name}}}}}
 }
 
+// Path returns the field that the members of exactly these names lead to.
+func Path(names ...string) Field {
+	return Field{alternatives: []Alternative{{path: Field{}.Under(names...).base}}}
+}
+
 // Under returns f as a field of the JSON object that the members called names
 // lead to. Its text stays the same.
 func (f Field) Under(names ...string) Field {
@@ -111,6 +116,19 @@ func spell(path []jsonscan.Step, name func(string) string) string {
 		}
 	}
 	return text.String()
+}
+
+// AppendName appends a member's name as a field spells it.
+func AppendName(text, name []byte) []byte {
+	for _, c := range name {
+		if c < '0' || c == '?' || c == '@' || c == '[' || c == '|' {
+			return append(text, quoteName(string(name))...)
+		}
+	}
+	if len(name) == 0 {
+		return append(text, quoteName("")...)
+	}
+	return append(text, name...)
 }
 
 // quoteName quotes a name that the parser might read as something else.

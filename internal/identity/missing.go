@@ -50,10 +50,14 @@ func (r *Record) Missing(i int) error {
 		return fmt.Errorf("%s has no column", f)
 	}
 
+	return f.MissingFrom(descend(r.data, f.base), nil)
+}
+
+// MissingFrom explains that valid JSON has no member for f. The message begins with the field.
+// It suggests none of the names in taken, which are known to stand for something else.
+func (f Field) MissingFrom(object []byte, taken []string) error {
 	var names []string
-	object := descend(r.data, f.base)
-	paths := appendPaths(nil, nil, object)
-	for _, path := range paths {
+	for _, path := range appendPaths(nil, nil, object) {
 		if len(path) == 1 {
 			names = append(names, path[0].Name)
 		}
@@ -61,7 +65,7 @@ func (r *Record) Missing(i int) error {
 	if len(names) == 0 {
 		return fmt.Errorf("%s is missing; the record is %s", f, describe(object))
 	}
-	if near := f.nearMatch(paths); near != "" {
+	if near := f.NearMiss(object, taken); near != "" {
 		return fmt.Errorf("%s is missing (did you mean %s?); the record has %s", f, quote(near), list(names))
 	}
 	return fmt.Errorf("%s is missing; the record has %s", f, list(names))
@@ -98,28 +102,6 @@ func appendPaths(paths [][]jsonscan.Step, parent []jsonscan.Step, raw []byte) []
 		}
 	}
 	return paths
-}
-
-// nearMatch finds a path that differs from f in case or, failing that, in its parents.
-func (f Field) nearMatch(paths [][]jsonscan.Step) (near string) {
-	for _, a := range f.alternatives {
-		if a.Source != Payload {
-			continue
-		}
-		want, last := flatName(a.path), a.path[len(a.path)-1]
-		for _, path := range paths {
-			if flatName(path) == want {
-				continue // a later member of the same name hides this one
-			}
-			if SameName(flatName(path), want) {
-				return flatName(path)
-			}
-			if near == "" && !last.Element && SameName(path[len(path)-1].Name, last.Name) {
-				near = flatName(path)
-			}
-		}
-	}
-	return near
 }
 
 // describe names a valid JSON value that has no members.

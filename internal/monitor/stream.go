@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/conflict"
 )
 
 // StreamOptions describe a job's events.
@@ -23,6 +24,8 @@ type StreamOptions struct {
 	Opaque bool
 	// Escapes says that a key which is passed on twice is a duplicate that got through.
 	Escapes bool
+	// Conflicts says that values are compared.
+	Conflicts bool
 	// Counts accounts for the job's events.
 	Counts func() nodup.Counts
 	// ParseKey reads a key as a user types it. If it is nil, nobody can ask why.
@@ -119,7 +122,7 @@ func (s *Stream) observe(events []nodup.Event) {
 	// The start is random, lest a pattern in the input hide a key.
 	stride := len(duplicates)/hotPerBatch + 1
 	for i := rand.N(stride); i < len(duplicates); i += stride {
-		s.hot.add(events[duplicates[i]].Key, int64(stride))
+		s.hot.add(conflict.Key(events[duplicates[i]].Key), int64(stride))
 	}
 	s.duplicates = duplicates
 }

@@ -30,6 +30,9 @@ func (s *Stream) metrics() []Metric {
 		Name: "nodup_late_events_total", Help: "Unique events that came behind the watermark.", Title: "Late events",
 		Read: gauge(func(*snapshot) (float64, bool) { return float64(s.Counts().Late), s.Watermark }),
 	}, {
+		Name: "nodup_conflict_events_total", Help: "Unique events that had a known key and other values.", Title: "Conflicts",
+		Read: gauge(func(*snapshot) (float64, bool) { return float64(s.Counts().Conflict), s.Conflicts }),
+	}, {
 		Name: "nodup_watermark_lag_seconds", Help: "How far the slowest watermark is behind the machine's clock.", Title: "Watermark lag",
 		Read: gauge(func(now *snapshot) (float64, bool) {
 			return float64(time.Now().UnixMilli()-now.clock) / 1000, s.Watermark && now.clock != noClock

@@ -34,7 +34,7 @@ func (s *Sample) findClock(q Question) (best *clock) {
 		return s.newClock(s.job.Time, s.times)
 	}
 	for _, f := range s.fields {
-		if !f.isTime || f.derived || f.absent > s.rows/10 {
+		if !f.IsTime || f.derived || f.absent > s.rows/10 {
 			continue
 		}
 		if own := f.times(); own != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"example.com/nodup/internal/traits"
 )
 
 // debezium returns the identity that --cdc would give the records, or nil if they are no change stream.
@@ -28,7 +30,7 @@ func (s *Sample) debezium() *key {
 		return nil
 	}
 	after := slices.MaxFunc(columns, func(a, b *field) int {
-		return cmp.Or(cmp.Compare(min(a.weight, ofOwnID), min(b.weight, ofOwnID)), a.distinct-b.distinct)
+		return cmp.Or(cmp.Compare(min(a.Weight, traits.OfOwnID), min(b.Weight, traits.OfOwnID)), a.distinct-b.distinct)
 	})
 	name := strings.TrimPrefix(after.name, base+"after.")
 	k := &key{text: name, changes: true, keyless: op.absent}

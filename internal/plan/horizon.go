@@ -75,7 +75,7 @@ func (t *stream) adviseHorizon(q Question) (*HorizonAdvice, error) {
 	}
 	switch c := t.clock; {
 	case c == nil || c.field == "":
-		if i := slices.IndexFunc(t.fields, func(f *field) bool { return f.isTime && f.varies() }); i >= 0 {
+		if i := slices.IndexFunc(t.fields, func(f *field) bool { return f.IsTime && f.varies() }); i >= 0 {
 			h.Unread = t.fields[i].name
 		}
 		if c != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"example.com/nodup/internal/traits"
 )
 
 const (
@@ -147,7 +149,7 @@ func (j *jury) rank(found []*key) []*key {
 	}
 	best := ranked[0]
 	for _, f := range j.stable {
-		if f.isSource && f.varies() && len(best.parts) == 1 && best.parts[0] != f {
+		if f.IsSource && f.varies() && len(best.parts) == 1 && best.parts[0] != f {
 			return slices.Insert(ranked, 1, j.rate(j.newKey(best.parts[0], f)))
 		}
 	}
@@ -170,7 +172,7 @@ func (j *jury) class(k *key) int {
 		return right
 	case k.lost > max(k.copies, j.rows/100):
 		return wrong
-	case k.copies == 0 && (k.missed > 0 || k.weight() == ofDelivery):
+	case k.copies == 0 && (k.missed > 0 || k.weight() == traits.OfDelivery):
 		return useless
 	case k.lost > 0 && k.plausible():
 		return nearlyRight
@@ -226,7 +228,7 @@ func (s *Sample) sign(k *key, g groups, fields []*field) *Sign {
 		sign.Example[i].Place = s.place(s.origins[row])
 		for _, f := range slices.Concat(same[:min(len(same), 2)], different[:min(len(different), 2)]) {
 			if f.name != "" {
-				sign.Example[i].Values = append(sign.Example[i].Values, Value{f.name, shorten(f.value(row), maxNameBytes)})
+				sign.Example[i].Values = append(sign.Example[i].Values, Value{f.name, shorten(f.value(row), traits.MaxValueBytes)})
 			}
 		}
 	}

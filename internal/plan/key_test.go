@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/nodup/internal/flatten"
 	"example.com/nodup/internal/job"
 )
 
@@ -128,8 +129,8 @@ func TestRecordsWithoutTheKeyAreNoCopies(t *testing.T) {
 }
 
 func TestFieldsPastTheLimitStillTellRecordsApart(t *testing.T) {
-	text, _ := deliveries(2*maxFields, 0, func(d delivery) string { return fmt.Sprintf(`{"id":%d,"tags":{"t%d":1}}`, d.n/2, d.n) })
-	if r := ask(t, Question{Job: job.Job{Key: "id"}}, text); r.Key.Lost != maxFields || len(r.Sample.Absent) > maxFields {
+	text, _ := deliveries(2*flatten.MaxFields, 0, func(d delivery) string { return fmt.Sprintf(`{"id":%d,"tags":{"t%d":1}}`, d.n/2, d.n) })
+	if r := ask(t, Question{Job: job.Job{Key: "id"}}, text); r.Key.Lost != flatten.MaxFields || len(r.Sample.Absent) > flatten.MaxFields {
 		t.Error(r.Text(false))
 	}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,18 +10,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/flatten"
 	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/jsonscan"
-)
-
-// Fields past these limits are compared as one, which no key can name.
-const (
-	maxFields    = 256
-	maxDepth     = 8
-	maxNameBytes = 256
-	otherFields  = "(other fields)"
 )
 
 // What a sample takes in memory, beside the text of its values.
@@ -54,26 +46,11 @@ type Sample struct {
 	firstInvalid string
 	cutBy        string
 
-	text      []byte // scratch, as are those below
-	others    uint64 // the hash of the row's fields that are past the limits
-	canonical jsonscan.Canonicalizer
-	tallies   []tally
+	text    []byte // scratch, as are those below
+	others  uint64 // the hash of the row's fields that are past the limits
+	walker  flatten.Walker
+	tallies []tally
 }
-
-// A field is one column of a sample.
-type field struct {
-	name   string   // as --key spells it; empty for the other fields
-	ids    []uint32 // for each row, a place in values
-	values []string // the first stands for absent
-	index  map[string]uint32
-	traits
-}
-
-func newField(name string) *field {
-	return &field{name: name, values: []string{""}, index: map[string]uint32{"": 0}}
-}
-
-func (f *field) value(row int32) string { return f.values[f.ids[row]] }
 
 var errEnough = errors.New("the sample is large enough")
 
@@ -148,7 +125,8 @@ func (s *Sample) add(e *nodup.Event) {
 			_, s.repeated[path] = s.repeated[path]
 		}
 	}
-	if s.walk("", bytes.TrimSpace(e.Change.Row), 0); s.others != 0 || len(s.fields) == 0 {
+	s.walker.Walk(e.Change.Row, s.setField)
+	if s.others != 0 || len(s.fields) == 0 {
 		s.set(s.field(""), binary.LittleEndian.AppendUint64(s.text[:0], s.others))
 	}
 	key := e.Key
@@ -163,49 +141,17 @@ func (s *Sample) add(e *nodup.Event) {
 	s.rows++
 }
 
-// walk sets the current row's fields from a JSON value. An array is one field.
-func (s *Sample) walk(path string, raw []byte, depth int) {
-	if s.repeated[path] {
-		s.others = xxh3.HashSeed(raw, s.others) // Only their order tells such columns apart.
-		return
-	}
-	if jsonscan.IsEmpty(raw) {
-		return
-	}
-	if raw[0] == '{' && depth < maxDepth && len(path) <= maxNameBytes {
-		if depth > 0 {
-			path += "."
-		}
-		for name, value := range jsonscan.Members(raw) {
-			s.walk(path+identity.Member(name).String(), value, depth+1)
-		}
-		return
-	}
-	text := s.normalise(raw)
-	if depth == 0 || len(path) > maxNameBytes || strings.Contains(path, "\x00") || s.byName[path] == nil && len(s.fields) >= maxFields {
-		s.others += xxh3.HashSeed(text, xxh3.HashString(path)) // A sum does not depend on their order.
-	} else {
-		s.set(s.field(path), text)
-	}
-}
-
-// normalise gives the text by which a key would compare raw.
-func (s *Sample) normalise(raw []byte) []byte {
-	var err error
-	switch raw[0] {
-	case 't', 'f':
-		return raw
-	case '"':
-		s.text = jsonscan.AppendUnquoted(s.text[:0], raw)
-	case '{', '[':
-		s.text, err = s.canonical.Append(s.text[:0], raw, identity.MaxKeyBytes)
+// setField sets one of the current row's fields.
+func (s *Sample) setField(name, text []byte) {
+	switch {
+	case s.repeated[string(name)]:
+		s.others = xxh3.HashSeed(text, s.others) // Only their order tells such columns apart.
+	case len(text) == 0:
+	case !flatten.IsName(name) || s.byName[string(name)] == nil && len(s.fields) >= flatten.MaxFields:
+		s.others += xxh3.HashSeed(text, xxh3.Hash(name)) // A sum does not depend on their order.
 	default:
-		s.text, err = jsonscan.AppendNumber(s.text[:0], raw)
+		s.set(s.field(string(name)), text)
 	}
-	if err != nil {
-		return raw
-	}
-	return s.text
 }
 
 func (s *Sample) field(name string) *field {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"example.com/nodup/internal/traits"
 )
 
 // These bound the search for a key.
@@ -46,29 +48,29 @@ func (k *key) has(row int32) bool { return k.keyless == 0 || k.parts[0].ids[row]
 
 func (s *Sample) group(k *key) groups { return s.split(s.all(k.has), k.parts...) }
 
-func (k *key) weight() weight { return slices.MaxFunc(k.parts, byWeight).weight }
+func (k *key) weight() traits.Weight { return slices.MaxFunc(k.parts, byWeight).Weight }
 
-func byWeight(a, b *field) int { return cmp.Compare(a.weight, b.weight) }
+func byWeight(a, b *field) int { return cmp.Compare(a.Weight, b.Weight) }
 
 // score is the weight of the key's best part, less something for each other part.
-func (k *key) score() weight {
+func (k *key) score() traits.Weight {
 	score := k.weight()
 	for _, f := range slices.SortedFunc(slices.Values(k.parts), byWeight)[:len(k.parts)-1] {
-		score += min(f.weight, ofSerial)/4 - 0.5
+		score += min(f.Weight, traits.OfSerial)/4 - 0.5
 	}
 	return score
 }
 
 // plausible rules out keys that can only tell events apart by luck, such as a time and an amount.
 func (k *key) plausible() bool {
-	isTime := func(f *field) bool { return f.weight == ofTime }
+	isTime := func(f *field) bool { return f.Weight == traits.OfTime }
 	switch {
-	case k.weight() >= ofSerial:
+	case k.weight() >= traits.OfSerial:
 		return true
 	case len(k.parts) == 1:
-		return k.weight() == ofScope || k.weight() == ofDelivery && k.copies > 0 && !k.parts[0].isTime
+		return k.weight() == traits.OfScope || k.weight() == traits.OfDelivery && k.copies > 0 && !k.parts[0].IsTime
 	}
-	return k.weight() == ofScope && slices.ContainsFunc(k.parts, isTime)
+	return k.weight() == traits.OfScope && slices.ContainsFunc(k.parts, isTime)
 }
 
 // payload lists the fields in which copies must agree, the most telling first.
@@ -81,7 +83,9 @@ func (s *Sample) payload(retrying []*field) []*field {
 // search tries every field, and then adds fields to the most promising keys that lose events.
 // The keys that it returns have let go of their groups.
 func (s *Sample) search() (found []*key) {
-	usable := slices.DeleteFunc(slices.Clone(s.fields), func(f *field) bool { return f.name == "" || f.derived || !f.varies() && s.rows > 1 && f.weight < ofID })
+	usable := slices.DeleteFunc(slices.Clone(s.fields), func(f *field) bool {
+		return f.name == "" || f.derived || !f.varies() && s.rows > 1 && f.Weight < traits.OfID
+	})
 	slices.SortStableFunc(usable, func(a, b *field) int { return cmp.Or(byWeight(b, a), b.distinct-a.distinct) })
 	usable = usable[:min(len(usable), searchFields)]
 
@@ -109,13 +113,13 @@ func (s *Sample) search() (found []*key) {
 			try(k, s.all(k.has))
 		}
 	}
-	settled := func(k *key) bool { return k.lost == 0 && k.copies > 0 && k.keyless == 0 && k.score() >= ofID }
+	settled := func(k *key) bool { return k.lost == 0 && k.copies > 0 && k.keyless == 0 && k.score() >= traits.OfID }
 	for parts := 2; parts <= maxParts && !slices.ContainsFunc(found, settled); parts++ {
 		narrow := beam
 		beam = nil
 		for _, k := range narrow {
 			for _, f := range usable {
-				if !slices.Contains(k.parts, f) && f.weight != ofDelivery {
+				if !slices.Contains(k.parts, f) && f.Weight != traits.OfDelivery {
 					try(s.newKey(append(slices.Clone(k.parts), f)...), k.groups)
 				}
 			}
@@ -140,7 +144,7 @@ func (s *Sample) suppose(k *key) {
 	}
 	// Repeats that mostly agree in a field are evidence too: a few ids may have been reused.
 	for _, f := range differing {
-		if f.weight != ofDelivery && k.shareDiffering(f) < 0.2 && f.bits > 1 {
+		if f.Weight != traits.OfDelivery && k.shareDiffering(f) < 0.2 && f.bits > 1 {
 			evidence += f.bits
 		}
 	}
@@ -155,27 +159,12 @@ func (s *Sample) count(k *key, payload []*field) {
 }
 
 // excuses reports whether records with one key can be copies although they differ in f.
-// Wrongly saying so loses events, so unless f's name says it, the key must have earned it.
 func (k *key) excuses(f *field, evidence float64, seldom bool) bool {
-	w := k.weight()
-	onlyIDs := slices.MinFunc(k.parts, byWeight).weight >= ofScope
-	switch {
-	case f.weight == ofDelivery:
-		return w >= ofID || f.isRetry || w >= ofTime && evidence >= 3 && seldom
-	case w < ofSerial, !seldom && w < ofOwnID, evidence < 3 && (w < ofID || !onlyIDs):
-		return false
-	case f.isTime:
-		return true
-	case f.isCounter:
-		return k.countsAttempts(f)
-	case len(f.ids) < 10: // In so few rows, any field can be unique.
-		return false
-	case !f.isUnique() || f.weight < ofSerial || f.weight == ofEventID:
-		return false
-	case f.weight == ofSerial || w > f.weight || randomID.MatchString(f.values[1]) && !idName.MatchString(words(f.name)):
-		return true
-	}
-	return w >= ofID && onlyIDs && evidence >= 6 && (f.isEnvelope || f.weight == ofOwnID)
+	onlyIDs := slices.MinFunc(k.parts, byWeight).Weight >= traits.OfScope
+	return traits.Key{Weight: k.weight(), OnlyIDs: onlyIDs, Evidence: evidence, SeldomRepeats: seldom}.Excuses(f.Field, traits.Behaviour{
+		CountsAttempts: f.IsCounter && k.countsAttempts(f),
+		AlwaysNew:      len(f.ids) >= traits.FewRows && f.isUnique(),
+	})
 }
 
 func (k *key) differsIn(f *field) bool {
@@ -216,5 +205,5 @@ func (s *Sample) retryFields(found []*key) []*field {
 	if best != nil {
 		return best.retrying
 	}
-	return slices.DeleteFunc(slices.Clone(s.fields), func(f *field) bool { return !f.isRetry })
+	return slices.DeleteFunc(slices.Clone(s.fields), func(f *field) bool { return !f.IsRetry })
 }

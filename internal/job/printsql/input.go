@@ -65,7 +65,8 @@ func (s *script) read() (err error) {
 
 // fields lists all that the job reads of a record.
 func (s *script) fields() []identity.Field {
-	fields := s.FormatOptions().Key.Fields()
+	o := s.FormatOptions()
+	fields := append(o.Key.Fields(), o.Compare.Fields()...)
 	for _, text := range []string{s.Time, s.OrderBy} {
 		if f, err := identity.ParseField(text); err == nil {
 			fields = append(fields, f)

@@ -94,7 +94,9 @@ func (r *Runner) fileSinks(stateDir string, inputName func(int64) string) (map[s
 // Execute runs the pipeline under the monitor, and fills in the result.
 func (a *Assembly) Execute(ctx context.Context) error {
 	unwatch := a.watch()
+	stopSample := a.followSample(a.InputName)
 	err := a.Pipeline.Run(ctx)
+	stopSample()
 	unwatch()
 	if a.Result.Resumed = *a.resumed; a.final != nil {
 		a.Result.Rows = a.final.Written

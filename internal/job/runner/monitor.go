@@ -28,6 +28,7 @@ func (r *Runner) monitor(identity string, opaque bool) *monitor.Stream {
 	r.Env.Monitor.Describe(j.Guarantee(), facts(&j, identity)...)
 	o := monitor.StreamOptions{
 		Horizon: j.Horizon(), Watermark: j.Time != "" && !j.ToPostgres(), Opaque: opaque, Counts: r.Counts,
+		Conflicts: j.Compare != "",
 		// Under --keep last a key is passed on with each update, and a table lets no copy through.
 		Escapes: j.Keep == job.First && !j.ToPostgres() && !opaque,
 	}
@@ -35,6 +36,9 @@ func (r *Runner) monitor(identity string, opaque bool) *monitor.Stream {
 		o.ParseKey = j.ParseKey
 	}
 	r.stream = r.Env.Monitor.Stream(o)
+	if r.sampler != nil {
+		r.Env.Monitor.AddDifferences(r.sampler.Report)
+	}
 	return r.stream
 }
 
@@ -158,6 +162,7 @@ func (r *Runner) watchWorker(w *kafka.Worker, identity string, opaque bool) {
 	stream := r.monitor(identity, opaque)
 	m.Add(lagMetric(w.Lags))
 	m.SetReady(func() error { return cmp.Or(w.Ready(), stream.Trouble()) })
+	observe := w.Watch
 	w.Watch = func(shard int32, store kafka.Store) kafka.Store {
 		var keys nodup.Store = store
 		if wrapped, ok := store.(neverLate); ok {
@@ -170,6 +175,9 @@ func (r *Runner) watchWorker(w *kafka.Worker, identity string, opaque bool) {
 			x, err := r.Job.Explain(keys, key, w.InputName)
 			return x, x.Remembered, err
 		}})
+		if observe != nil {
+			store = observe(shard, store)
+		}
 		return watchedShard{watch.Store(store), watch, store}
 	}
 }

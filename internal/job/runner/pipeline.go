@@ -74,7 +74,7 @@ func (a *Assembly) addSource() error {
 
 func (a *Assembly) addSinks() error {
 	j := &a.Job
-	a.Pipeline.Sinks["remarks"] = newRemarks(j.FormatOptions(), a.InputName, a.Env.Log)
+	a.Pipeline.Sinks["remarks"] = a.newRemarks(a.InputName, a.reader())
 	if j.Keep == job.Last && j.Emit != job.Changelog && !j.ToPostgres() {
 		// Whatever is emitted, the stored rows must share their columns.
 		a.final = &file.Final{Sink: &file.Sink{Path: file.Standard, Format: j.FormatOptions()}}

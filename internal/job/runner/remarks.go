@@ -5,59 +5,144 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"sync"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/kafka/message"
 )
 
 // remarks is a sink that writes nothing. It warns of mistakes that drop or hide events without any error.
 type remarks struct {
-	name func(input int64) string
-	log  *slog.Logger
-	// unseen has, by their place in the key, the optional parts that no record has had.
-	unseen          map[int]string
-	dropped, warned bool
-	text            []byte
+	name    func(input int64) string
+	log     *slog.Logger
+	sampler *differ.Sampler // nil if there is no sample
+	split   differ.Splitter // of records that have no header
+	table   tableSplitter
+	warned  bool // of an invalid record that spans lines
+
+	// mu guards the rest, since a worker's shards are decided side by side.
+	mu sync.Mutex
+	// unseenParts has the optional parts of the key that no record has had, and unseenValues such compared fields, by their places.
+	unseenParts, unseenValues map[int]identity.Field
+	dropped                   []byte // the first record that was, while any field was unseen
+	text, values              []byte
 }
 
-func newRemarks(o format.Options, name func(int64) string, log *slog.Logger) *remarks {
-	r := &remarks{name: name, log: log, unseen: map[int]string{}}
+// newRemarks is given the reader of the job's topic, if it has one.
+func (r *Runner) newRemarks(name func(int64) string, reader *message.Reader) *remarks {
+	o := r.Job.FormatOptions()
+	m := &remarks{
+		name: name, log: r.Env.Log, sampler: r.sampleJob(), split: differ.JSON(), table: tableSplitter{options: o},
+		unseenParts: map[int]identity.Field{}, unseenValues: map[int]identity.Field{},
+	}
+	if reader != nil {
+		m.split = messageSplitter(reader)
+	}
 	for i, f := range o.Key.Fields() {
 		if f.Optional() && o.CDC == "" {
-			r.unseen[i] = f.String()
+			m.unseenParts[i] = f
 		}
 	}
-	return r
+	maps.Insert(m.unseenValues, slices.All(o.Compare.Fields()))
+	return m
 }
 
 func (*remarks) Open(json.RawMessage) error { return nil }
 
 func (r *remarks) Write(b *nodup.Batch) error {
-	for i := 0; len(r.unseen) > 0 && i < len(b.Events); i++ {
-		r.dropped = r.dropped || b.Events[i].Verdict == nodup.Duplicate
-		for part, rest := 0, b.Events[i].Key; len(rest) > 0; part++ {
-			if r.text, rest, _ = nodup.CutKeyPart(r.text[:0], rest); len(r.text) > 0 {
-				delete(r.unseen, part)
-			}
-		}
+	if b.Header == nil {
+		r.observe(b.Events)
+		return nil
 	}
-	for i := 0; b.Header != nil && !r.warned && i < len(b.Events); i++ {
-		if e := &b.Events[i]; e.Verdict == nodup.Invalid {
-			if lines := bytes.Count(bytes.TrimSpace(e.Record), []byte("\n")) + 1; lines > 1 {
-				r.warned = true
-				r.log.Warn(fmt.Sprintf("%s: the invalid record at line %d spans %d lines; if a quote is unclosed, other rows are inside it",
-					r.name(e.Input), e.Line, lines))
-			}
-		}
+	r.lookForFields(b.Events)
+	r.lookForOpenQuote(b.Events)
+	if r.sampler == nil {
+		return nil
+	}
+	if split := r.table.under(b.Header); split != nil {
+		r.sampler.Observe(split, b.Events)
 	}
 	return nil
 }
 
-func (r *remarks) Prepare(phase nodup.Phase) (json.RawMessage, func() error, error) {
-	if phase != nodup.Running && r.dropped {
-		for _, name := range r.unseen {
-			r.log.Warn(fmt.Sprintf("no record had the optional key part %s; if it is misspelt, events that differ only there were dropped", name))
+// observe takes events that have no header. Calls may overlap.
+func (r *remarks) observe(events []nodup.Event) {
+	r.lookForFields(events)
+	if r.sampler != nil {
+		r.sampler.Observe(r.split, events)
+	}
+}
+
+func (r *remarks) lookForFields(events []nodup.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := 0; len(r.unseenParts)+len(r.unseenValues) > 0 && i < len(events); i++ {
+		e := &events[i]
+		if r.dropped == nil && e.Verdict == nodup.Duplicate {
+			r.dropped = append([]byte{}, e.Record...)
+		}
+		r.values = conflict.AppendValuesOf(r.values[:0], e.Key)
+		r.tickOff(r.unseenValues, r.values)
+		r.tickOff(r.unseenParts, conflict.Key(e.Key))
+	}
+}
+
+// tickOff removes from unseen the fields whose parts are not empty.
+func (r *remarks) tickOff(unseen map[int]identity.Field, parts []byte) {
+	for i := 0; len(parts) > 0 && len(unseen) > 0; i++ {
+		r.text, parts, _ = nodup.CutKeyPart(r.text[:0], parts) // The decoder has built them.
+		if len(r.text) > 0 {
+			delete(unseen, i)
 		}
 	}
+}
+
+func (r *remarks) lookForOpenQuote(events []nodup.Event) {
+	for i := 0; !r.warned && i < len(events); i++ {
+		e := &events[i]
+		if e.Verdict != nodup.Invalid {
+			continue
+		}
+		if lines := bytes.Count(bytes.TrimSpace(e.Record), []byte("\n")) + 1; lines > 1 {
+			r.warned = true
+			r.log.Warn(fmt.Sprintf("%s: the invalid record at line %d spans %d lines; if a quote is unclosed, other rows are inside it",
+				r.name(e.Input), e.Line, lines))
+		}
+	}
+}
+
+func (r *remarks) Prepare(phase nodup.Phase) (json.RawMessage, func() error, error) {
+	if phase != nodup.Running {
+		r.conclude()
+	}
 	return json.RawMessage("{}"), func() error { return nil }, nil
+}
+
+// conclude warns of the fields that no record has had, if any was dropped.
+func (r *remarks) conclude() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.dropped == nil {
+		return
+	}
+	r.warnOfUnseen("the optional key part", r.unseenParts)
+	r.warnOfUnseen("the compared field", r.unseenValues)
+}
+
+func (r *remarks) warnOfUnseen(role string, unseen map[int]identity.Field) {
+	for _, place := range slices.Sorted(maps.Keys(unseen)) {
+		f, hint := unseen[place], ""
+		if json.Valid(r.dropped) {
+			hint = f.NearMiss(r.dropped, nil)
+		}
+		if hint != "" {
+			hint = fmt.Sprintf(" (did you mean %.48q?)", hint)
+		}
+		r.log.Warn(fmt.Sprintf("no record had %s %s%s; if it is misspelt, events that differ only there were dropped", role, f, hint))
+	}
 }

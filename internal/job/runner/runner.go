@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/monitor"
 	"example.com/nodup/internal/monitor/requests"
@@ -44,6 +45,8 @@ type Runner struct {
 	repairing bool
 	unread    bool            // for a repair that must take nothing from its inputs
 	stream    *monitor.Stream // once the job is watched
+	sampler   *differ.Sampler // if dropped records are compared with their originals
+	warned    bool            // whether the sample's differences have been logged
 
 	mu        sync.Mutex
 	earlier   nodup.Counts // what attempts that an outage ended had committed
@@ -66,6 +69,9 @@ type Result struct {
 	CaughtByDatabase int64
 	// Shared is set by a job that uses Redis.
 	Shared *SharedCounts
+	// Differences is set if dropped records were sampled. Warning describes them, if any differ.
+	Differences *differ.Report
+	Warning     string
 }
 
 // An InvalidError is the record that stopped a run.

@@ -42,6 +42,9 @@ func (r *Runner) runWorker(ctx context.Context) error {
 		}
 		return open(dir, shards, ttl)
 	}
+	remarks := r.newRemarks(w.InputName, w.Reader)
+	defer remarks.conclude()
+	ObserveShards(w, remarks.observe)
 	return r.Work(ctx, w, j.Identity(), false)
 }
 
@@ -87,7 +90,9 @@ func (r *Runner) Work(ctx context.Context, w *kafka.Worker, identity string, opa
 	}
 	r.CountBy(w.Counts)
 	r.watchWorker(w, identity, opaque)
+	stopSample := r.followSample(w.InputName)
 	err = w.Run(ctx)
+	stopSample()
 	r.Result.Resumed = w.Resumed
 	return closeAll(r.explainInvalid(err, w.InputName), closers)
 }

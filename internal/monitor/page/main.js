@@ -64,6 +64,20 @@ function showAges() {
     "These were passed on although they came within the horizon.", limits);
 }
 
+function showDifferences() {
+  const compared = valueOf("nodup_compared_duplicates_total"), fields = metric("nodup_differing_fields_total")?.samples ?? [];
+  find("#differences").hidden = compared === undefined;
+  if (compared === undefined) return;
+  const differing = fields.length ? valueOf("nodup_differing_duplicates_total") : 0;
+  showFigure("#differences", whole(differing), `of ${whole(compared)} compared records differ`);
+  const [className, verdict] =
+    differing ? ["warn", "They differ in these fields. If they are other events, the key is too narrow, and they are lost."] :
+    compared ? ["good", "Each was like its original."] : ["", "No dropped record has been compared yet."];
+  find("#differences .verdict").className = "verdict " + className;
+  fill(find("#differences .verdict"), verdict);
+  fill(find("#differences dl"), ...fields.map((s) => term(element("bdi", "", s.labels[0]), element("b", "", whole(s.value)))));
+}
+
 function showCounts() {
   const formatOf = (name) => name.endsWith("_bytes") ? bytes : name.endsWith("_seconds") ? duration : name.endsWith("_ratio") ? (n) => n.toFixed(2) : whole;
   const requests = metric("nodup_requests_total"), shown = last.metrics.filter((m) => m.title && m !== requests);
@@ -87,6 +101,7 @@ function show() {
   find("#duplicates").hidden = !last.stream;
   showTiles();
   showCounts();
+  showDifferences();
   if (last.stream) showAges();
 }
 

@@ -1,0 +1,83 @@
+package differ
+
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"example.com/nodup"
+)
+
+const (
+	maxOriginals = 1 << 14
+	tiers        = 8
+)
+
+// An original is an event that was kept.
+type original struct {
+	// Key is a hash.
+	Key uint64
+	nodup.Sighting
+	// Digest stands for a record that is too long to hold, or that an earlier run has read.
+	Digest []byte
+
+	record []byte
+	split  Splitter
+}
+
+func (o *original) size() int { return cap(o.record) + len(o.Digest) }
+
+// originals are a bounded sample of the kept events, from a moment ago and from long ago.
+// The list is in tiers, each of which is replaced four times as often as the one before it.
+type originals struct {
+	maxBytes int
+	random   *rand.Rand
+
+	list   []original
+	places map[uint64]int // in list, by key
+	bytes  int
+}
+
+func (all *originals) find(key uint64) *original {
+	if i, ok := all.places[key]; ok {
+		return &all.list[i]
+	}
+	return nil
+}
+
+// add holds o, with a copy of record.
+func (all *originals) add(o original, record []byte) {
+	i, known := all.places[o.Key]
+	switch {
+	case known:
+	case len(all.list) < tiers || len(all.list) < maxOriginals && all.bytes+len(record)+len(o.Digest) <= all.maxBytes:
+		i = len(all.list)
+		all.list = append(all.list, original{})
+	default:
+		i = all.pickVictim()
+		delete(all.places, all.list[i].Key)
+	}
+	old := &all.list[i]
+	if cap(old.record) <= 2*len(record) && cap(old.record) >= len(record) {
+		o.record = old.record[:0]
+	}
+	o.record = append(o.record, record...)
+	all.bytes += o.size() - old.size()
+	all.places[o.Key] = i
+	*old = o
+	for all.bytes > all.maxBytes {
+		all.dropLast()
+	}
+}
+
+func (all *originals) pickVictim() int {
+	tier := tiers - 1 - min(bits.LeadingZeros64(all.random.Uint64())/2, tiers-1)
+	return (tier*len(all.list) + all.random.IntN(len(all.list))) / tiers
+}
+
+func (all *originals) dropLast() {
+	last := &all.list[len(all.list)-1]
+	delete(all.places, last.Key)
+	all.bytes -= last.size()
+	*last = original{}
+	all.list = all.list[:len(all.list)-1]
+}
