@@ -1,6 +1,6 @@
 -- Each account's total, with every transaction counted once. Flink runs this script too.
 CREATE TABLE transactions (
-    txn_id STRING,
+    txn_id STRING NOT NULL,
     account_id STRING,
     amount DECIMAL(15, 2),
     event_time TIMESTAMP(3),

@@ -157,6 +157,7 @@ func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql
 	counts := r.Counts
 	s := sqlSummary{timedSummary(counts.Counts, time.Since(began)), counts.Filtered, counts.Keyless, counts.Written}
 	s.Resumed, s.Succeeded = r.Resumed, err == nil
+	s.Differences = r.Differences
 	line := s.line(&o.Job)
 	if s.Filtered > 0 {
 		line += fmt.Sprintf("; WHERE removed %s of the unique", humanize.Comma(s.Filtered))
@@ -166,6 +167,9 @@ func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql
 	}
 	if s.Read > 0 || err == nil && slices.ContainsFunc(r.Script.Queries, func(q *plan.Query) bool { return !q.Explained }) {
 		log.Info(line)
+	}
+	for _, warning := range r.Warnings {
+		log.Warn(warning)
 	}
 	if s.Keyless > 0 {
 		log.Warn(humanize.Comma(s.Keyless) + " rows were dropped as duplicates of a key that is all NULL; check that its columns are spelled as in the input, where case counts")

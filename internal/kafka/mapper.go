@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,11 @@ import (
 // A Mapper appends the rows of a record, for a [Worker] that writes those in its place. An error makes the record invalid.
 // It must find the same identities each time, because a record is mapped to be routed, when nothing else is wanted, and again in its shard.
 type Mapper func(rows []Row, r *kgo.Record, identitiesOnly bool) ([]Row, error)
+
+// A StopError from a [Mapper] ends the transaction with that fault, rather than make the record invalid.
+type StopError struct{ Err error }
+
+func (e *StopError) Error() string { return e.Err.Error() }
 
 // A Row is an event, and what is written if that is unique. It owns its bytes.
 type Row struct {
@@ -54,6 +60,9 @@ func (t *transaction) mapRecords(w *work) error {
 		var err error
 		e, before := nodup.Event{Record: r.Value, Sighting: nodup.Sighting{Origin: originOf(r)}}, len(records)
 		if rows, err = w.mapper(rows[:0], r, !w.isShard && !t.Stateless); err != nil {
+			if stop, ok := errors.AsType[*StopError](err); ok {
+				return stop.Err
+			}
 			rows, e.Verdict, e.Err = append(rows[:0], Row{}), nodup.Invalid, err
 		}
 		for _, row := range rows {

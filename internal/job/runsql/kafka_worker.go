@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"example.com/nodup"
+	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/kafka"
 	"example.com/nodup/internal/sql/engine"
 )
@@ -16,6 +18,11 @@ func (s *Session) runWorker(ctx context.Context, q *query) error {
 	w, err := q.worker(&s.Topics)
 	if err != nil {
 		return err
+	}
+	w.NewMapper = q.topicGuard(w.Input).guardMappers(ctx, w.NewMapper)
+	if sampler := q.options.Sampler; sampler != nil {
+		split := engine.Splitter(q.Query)
+		runner.ObserveShards(w, func(events []nodup.Event) { sampler.Observe(split, events) })
 	}
 	q.Env.Log.Info(strings.TrimSpace(q.ExplainWorkers()))
 	if s.Watch != nil {

@@ -13,6 +13,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/kafka"
@@ -38,6 +39,9 @@ type Session struct {
 	// Counts and Resumed cover the queries that have ended.
 	Counts  engine.Counts
 	Resumed bool
+	// Differences covers those of them whose dropped records were sampled, if any. Warnings describe it.
+	Differences *differ.Report
+	Warnings    []string
 
 	// committed is what the attempt under way has committed to a topic, if it could be followed by another.
 	committed *engine.Counts
@@ -110,6 +114,10 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	}
 	q := &query{Query: &planned, Assembly: r.NewAssembly(planned.Identity(), false)}
 	defer func() { err = q.Close(err) }()
+	if key, ok := engine.SampledKey(q.Query); ok {
+		q.options.Sampler = q.Sample(key)
+		defer s.addDifferences(q)
+	}
 	if s.Topics.nameGroup(q, number); q.Unsplittable() == "" && !j.DryRun {
 		return s.runWorker(ctx, q)
 	}
@@ -133,7 +141,7 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	if err != nil {
 		return err
 	}
-	q.Pipeline.Source, q.Pipeline.Processor = processor.Source(q.Pipeline.Source), s.overTopics(q, processor)
+	q.Pipeline.Source, q.Pipeline.Processor = processor.Source(q.guarded(q.Pipeline.Source)), s.overTopics(q, processor)
 	if planned.Sink.Connector == plan.JDBC && !j.DryRun {
 		if err := q.writeTable(ctx); err != nil {
 			return err
@@ -152,6 +160,20 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 		return fmt.Errorf("%s: %w", cmp.Or(q.InputName(fault.Input), q.InputPath(fault.Input)), fault)
 	}
 	return err
+}
+
+// addDifferences takes the result of a query's sample, if the query has run.
+func (s *Session) addDifferences(q *query) {
+	if q.Result.Differences == nil {
+		return
+	}
+	if s.Differences == nil {
+		s.Differences = new(differ.Report)
+	}
+	*s.Differences = s.Differences.Plus(*q.Result.Differences)
+	if q.Result.Warning != "" {
+		s.Warnings = append(s.Warnings, q.Result.Warning)
+	}
 }
 
 // openStore refuses the state of another plan before anything is written.

@@ -40,7 +40,8 @@ func (r *Reader) readChange(record []byte, row []types.Value, emit func(Op) erro
 		c = &r.changes[1]
 	}
 	read := func(from *image, op Op) error {
-		if object := raw(from.object); object == nil || object[0] != '{' {
+		r.object = raw(from.object)
+		if r.object == nil || r.object[0] != '{' {
 			return fmt.Errorf("the change has no row in %q; a PostgreSQL table needs REPLICA IDENTITY FULL", from.name)
 		}
 		return r.emitScanned(from.columns, row, op, emit)

@@ -103,6 +103,8 @@ func (r *Reader) setJSON(row []types.Value, c *Column, raw []byte) error {
 	switch {
 	case raw == nil && r.NeedFields:
 		err = errMissing
+	case raw == nil && c.NotNull:
+		return r.missing(c)
 	case raw == nil:
 	case c.Source != nil && c.Type.Kind == types.TimestampLTZ:
 		v, err = r.value(types.Of(types.BigInt), raw, 0)

@@ -112,7 +112,9 @@ func (p *Processor) base(stage int, out *link) base {
 }
 
 func (b *base) countDuplicate(c *change) {
-	if b.duplicates.Duplicate++; bytes.Equal(c.key, b.nullKey) {
+	c.dropped = true
+	b.duplicates.Duplicate++
+	if bytes.Equal(c.key, b.nullKey) {
 		b.duplicates.Keyless++
 	}
 }

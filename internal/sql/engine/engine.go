@@ -20,6 +20,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/state"
@@ -37,6 +38,8 @@ type Options struct {
 	Replaying func() bool
 	// Journal is shown every write to the state, as [state.State] describes.
 	Journal func(state.Write)
+	// Sampler may be set for a query that [SampledKey] accepts. It is shown what the first deduplication decides.
+	Sampler *differ.Sampler
 }
 
 // Counts account for every row. Duplicates are those of the first deduplication, and all else that is valid is unique.
@@ -81,6 +84,7 @@ type Processor struct {
 	links   []*link
 	writer  *codec.Writer // of the sink's records
 	header  []byte
+	split   differ.Splitter // of the source's records, for the sampler
 
 	times   times
 	saved   []byte // times, as the state has them
@@ -169,7 +173,9 @@ func (p *Processor) Process(b *nodup.Batch) error {
 	case b.End:
 		p.first.process([]change{{kind: end}})
 	case len(b.Events) > 0:
-		p.first.process(c.take(len(b.Events), &p.tally))
+		changes := c.take(len(b.Events), &p.tally)
+		p.first.process(changes)
+		p.sample(c, changes)
 	case p.Live:
 		p.first.process([]change{{kind: quiet}})
 	}

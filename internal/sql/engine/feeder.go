@@ -20,7 +20,9 @@ type change struct {
 	op   codec.Op
 	// hidden marks a row that claims its key, but that a later filter removes.
 	hidden bool
-	origin nodup.Origin
+	// dropped marks a row that its operator has counted as a duplicate.
+	dropped bool
+	origin  nodup.Origin
 	// time is a signal's, or when a row is due.
 	time int64
 	// key is the row's in the state, and order sorts better rows first. For the sink, order is the record's key.

@@ -56,7 +56,7 @@ func (s *selection) over(call *syntax.Node) (d *Dedup, err error) {
 	case o.Order == nil:
 		return nil, syntax.Errorf(o.Pos, "ROW_NUMBER() needs an ORDER BY; for the first arrival, write ORDER BY PROCTIME()")
 	}
-	d = new(Dedup)
+	d = &Dedup{Numbered: true}
 	for _, key := range call.Over.Order {
 		x, err := s.Bind(key.Value.Tree(), s.scope)
 		if err != nil {

@@ -67,6 +67,8 @@ const (
 type Dedup struct {
 	Rule Rule
 	Keys []*expr.Expr
+	// Numbered says that the keys are the PARTITION BY of a ROW_NUMBER.
+	Numbered bool
 	// Order ranks the rows of a key. Of those that tie, the earlier wins unless LaterWins.
 	Order     []SortKey
 	LaterWins bool

@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/sql/codec"
+	"example.com/nodup/internal/sql/expr"
+	"example.com/nodup/internal/sql/plan"
+	"example.com/nodup/internal/sql/syntax"
+	"example.com/nodup/internal/sql/types"
+)
+
+// nearMissRows is how many rows are searched for a name like that of a missing column.
+const nearMissRows = 16
+
+// A KeyCheck finds a key that is NULL in every row because no record has its column. All
+// rows would collapse into one. It is shown records until it has passed, and is for one goroutine.
+type KeyCheck struct {
+	// Lenient objects only to a column for which a record has a near miss.
+	Lenient bool
+
+	table   string
+	chunk   *chunk
+	scanner jsonscan.Scanner
+	unseen  []*checkedKey
+	rows    int
+}
+
+// A checkedKey is one member of a stage's key.
+type checkedKey struct {
+	value *expr.Expr
+	stage *plan.Stage
+	// absent has the members that it is computed from, and that no record has had.
+	absent []*member
+}
+
+// A member is a place in the JSON that a reader takes apart.
+type member struct {
+	reader *codec.Reader
+	path   []string
+	// paths finds it, in this slot.
+	paths jsonscan.Paths
+	slot  int
+	// fault describes a record that lacks it. That record has a near miss if isNear is set.
+	fault  error
+	isNear bool
+}
+
+// NewKeyCheck returns one that has passed already if the query's keys are not read by name.
+func NewKeyCheck(q *plan.Query) *KeyCheck {
+	k := &KeyCheck{table: q.Source.Table}
+	// No filter applies, since a key that a removed row has is spelled rightly.
+	var steps []plan.Step
+	for i := range q.Stages {
+		s := &q.Stages[i]
+		steps = append(steps, slices.DeleteFunc(slices.Clone(s.Steps), func(step plan.Step) bool { return step.Kind != plan.Compute })...)
+		for _, x := range keysOf(s) {
+			k.unseen = append(k.unseen, &checkedKey{value: x, stage: s})
+		}
+		if s.Aggregate != nil {
+			break
+		}
+	}
+	p := &Processor{query: q, Options: Options{Describe: func(nodup.Chunk, int, *nodup.Event, *Message) {}}}
+	p.writer = newOutput(p).value
+	p.newHead = func() *feeder { return p.feeder(steps, func(*feeder, *change) error { return nil }) }
+	k.chunk = newChunk(p)
+	k.chunk.emit = k.seeRow
+	for _, key := range k.unseen {
+		inputs := inputsOf(key.value, steps)
+		key.absent = append(members(key.value, inputs, &q.Source.Value, k.chunk.value), members(key.value, inputs, &q.Source.Key, k.chunk.key)...)
+	}
+	k.unseen = slices.DeleteFunc(k.unseen, func(key *checkedKey) bool { return key.absent == nil })
+	return k
+}
+
+func keysOf(s *plan.Stage) []*expr.Expr {
+	switch {
+	case s.Dedup != nil:
+		return s.Dedup.Keys
+	case s.Aggregate != nil:
+		return s.Aggregate.Keys
+	}
+	return nil
+}
+
+// inputsOf returns the slots that x depends on, directly or through steps.
+func inputsOf(x *expr.Expr, steps []plan.Step) map[int]bool {
+	inputs := map[int]bool{}
+	for _, slot := range x.Inputs {
+		inputs[slot] = true
+	}
+	for _, step := range slices.Backward(steps) {
+		if inputs[step.Slot] {
+			for _, slot := range step.Value.Inputs {
+				inputs[slot] = true
+			}
+		}
+	}
+	return inputs
+}
+
+// members returns the places in one encoding that a key reads.
+func members(key *expr.Expr, inputs map[int]bool, e *plan.Encoding, reader *codec.Reader) (all []*member) {
+	if e.Name != codec.JSON && e.Name != codec.Debezium {
+		return nil
+	}
+	for _, c := range e.Columns {
+		if c.Source != nil || !inputs[c.At] {
+			continue
+		}
+		for _, path := range pathsIn(key.Text, c.Field, syntax.Quote(c.Name)) {
+			m := &member{reader: reader, path: path}
+			var steps []jsonscan.Step
+			for _, name := range path {
+				steps = append(steps, jsonscan.Step{Name: name})
+			}
+			m.slot = m.paths.Add(steps)
+			all = append(all, m)
+		}
+	}
+	return all
+}
+
+// pathsIn returns the paths to those fields of a ROW that an expression's text
+// names, or else that of the column itself. spelled is how the text spells the column.
+func pathsIn(text string, column types.Field, spelled string) (paths [][]string) {
+	for _, f := range column.Type.Fields {
+		inner := spelled + "." + syntax.Quote(f.Name)
+		if column.Type.Kind == types.Row && strings.Contains(text, inner) {
+			for _, path := range pathsIn(text, f, inner) {
+				paths = append(paths, append([]string{column.Name}, path...))
+			}
+		}
+	}
+	if paths == nil {
+		return [][]string{{column.Name}}
+	}
+	return paths
+}
+
+// Passed reports whether the check needs no more records.
+func (k *KeyCheck) Passed() bool { return len(k.unseen) == 0 }
+
+// Rows counts those that the check has seen.
+func (k *KeyCheck) Rows() int { return k.rows }
+
+// See looks at one record.
+func (k *KeyCheck) See(m Message) {
+	k.chunk.message = m
+	_ = k.chunk.read(0, &nodup.Event{Record: m.Value}) // The query itself deals with an invalid record.
+}
+
+func (k *KeyCheck) seeRow(op codec.Op) error {
+	k.rows++
+	c := k.chunk
+	c.reset()
+	computed := c.feed(op, nodup.Origin{}) == nil
+	hasValue := func(x *expr.Expr) bool { return computed && x.Eval(&c.env, c.row).Valid }
+	k.unseen = slices.DeleteFunc(k.unseen, func(key *checkedKey) bool {
+		key.absent = slices.DeleteFunc(key.absent, k.isPresent)
+		switch d := key.stage.Dedup; {
+		case len(key.absent) == 0 || hasValue(key.value):
+			return true
+		case slices.ContainsFunc(key.absent, func(m *member) bool { return m.isNear }):
+			return false
+		case k.Lenient || d == nil:
+			return true
+		default:
+			// DISTINCT often covers columns that are seldom there. Only its whole key must not be missing.
+			return !d.Numbered && d.Rule != plan.Upserted && slices.ContainsFunc(d.Keys, hasValue)
+		}
+	})
+	return nil
+}
+
+// isPresent looks for m in the current row, and notes what the row has instead.
+func (k *KeyCheck) isPresent(m *member) bool {
+	object := m.reader.Object()
+	if k.scanner.Scan(&m.paths, object) != nil {
+		// A tombstone has no value, and a message need not have a key.
+		m.fault = cmp.Or(m.fault, fmt.Errorf("%s is missing, with all that part of the message", identity.Path(m.path...)))
+		return false
+	}
+	if raw, _ := k.scanner.Value(m.slot); raw != nil {
+		return true
+	}
+	if m.fault == nil || !m.isNear && k.rows <= nearMissRows {
+		field, declared := identity.Path(m.path...), m.reader.Names()
+		m.fault = field.MissingFrom(object, declared)
+		m.isNear = field.NearMiss(object, declared) != ""
+	}
+	return false
+}
+
+// Err is nil unless the records so far all lack a key column.
+func (k *KeyCheck) Err() error {
+	for _, key := range k.unseen {
+		for _, m := range key.absent {
+			if m.fault != nil {
+				return fmt.Errorf("no record of %s has a column that the query's key needs, so its rows would collapse: %w\n"+
+					"Spell the column as the records do, where case counts. If they may all lack it, put COALESCE round it in the key", k.table, m.fault)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"bytes"
+	"sort"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/sql/codec"
+	"example.com/nodup/internal/sql/plan"
+)
+
+// SampledKey reports whether a query begins by keeping the first record of each key, so that those
+// it drops should be copies. It also returns the names of the source's columns in that key.
+func SampledKey(q *plan.Query) (names []string, ok bool) {
+	head, format := &q.Stages[0], q.Source.Value.Name
+	d := head.Dedup
+	if d == nil || !d.Numbered || format != codec.JSON && format != codec.CSV {
+		return nil, false
+	}
+	if keepsFirst := d.Rule == plan.First || d.Rule == plan.Held && !d.Windowed; !keepsFirst || head.ReadsClock() {
+		return nil, false
+	}
+	for _, key := range d.Keys {
+		inputs := inputsOf(key, head.Steps)
+		for _, c := range q.Source.Value.Columns {
+			if !inputs[c.At] {
+				continue
+			}
+			for _, path := range pathsIn(key.Text, c.Field, q.Slots[c.At].Text) {
+				names = append(names, identity.Path(path...).String())
+			}
+		}
+	}
+	return names, true
+}
+
+// Splitter returns what reads the records of a query that [SampledKey] accepts.
+func Splitter(q *plan.Query) differ.Splitter {
+	if e := &q.Source.Value; e.Name == codec.CSV {
+		reader := codec.NewReader(e.Format, e.Columns)
+		return differ.Table(reader.Names(), reader.Cells)
+	}
+	split := differ.JSON()
+	return func(record []byte, visit func(name, text []byte)) bool {
+		// An array holds many rows, and nothing here tells which of them was dropped.
+		return bytes.HasPrefix(bytes.TrimSpace(record), []byte("{")) && split(record, visit)
+	}
+}
+
+// sample shows the sampler the rows of a chunk, once the first operator has decided them.
+func (p *Processor) sample(c *chunk, changes []change) {
+	if p.Sampler == nil {
+		return
+	}
+	if p.split == nil {
+		p.split = Splitter(p.query)
+	}
+	var e nodup.Event
+	p.Sampler.ObserveFunc(p.split, len(changes), func(i int, dropped bool) *nodup.Event {
+		if changes[i].dropped != dropped || changes[i].key == nil {
+			return nil
+		}
+		events := p.batch.Events
+		record := sort.Search(len(events), func(n int) bool { return c.sums[n].changes > int64(i) })
+		e = nodup.Event{Record: events[record].Record, Key: changes[i].key, Sighting: nodup.Sighting{Time: p.now, Origin: changes[i].origin}}
+		return &e
+	})
+}
