@@ -30,12 +30,17 @@ groups:
         annotations:
           summary: Over 1% of the duplicates come in the second half of the horizon.
 
-      - alert: NodupDropsMostEvents
-        expr: nodup_hit_ratio > 0.5
-        for: 30m
+      - alert: NodupKeyIsTooNarrow
+        expr: increase(nodup_differing_duplicates_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Dropped records differ from their originals. The status page and nodup_differing_fields_total name the fields.
+
+      - alert: NodupConflicts
+        expr: increase(nodup_conflict_events_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: Most events are taken for repeats. Unless this is a replay, the key may be too narrow.
+          summary: Events come with a known key and other values.
 
       - alert: NodupInvalidEvents
         expr: increase(nodup_events_total{verdict="invalid"}[15m]) > 0

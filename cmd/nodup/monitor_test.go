@@ -41,7 +41,7 @@ func TestListen(t *testing.T) {
 	var mu sync.Mutex
 	var scraped []string
 	commands := map[string]func(*testing.T) string{
-		"event time": listenInEventTime, "bitmap": listenToBitmap, "sql": listenToSQL, "worker": listenToWorker, "topic": listenToTopic,
+		"event time": listenInEventTime, "bitmap": listenToBitmap, "conflicts": listenToConflicts, "sql": listenToSQL, "worker": listenToWorker, "topic": listenToTopic,
 		"table and relay": listenToTableAndRelay, "redis": listenToRedis, "serve": listenToServe, "proxy": listenToProxy,
 	}
 	t.Run("commands", func(t *testing.T) {
@@ -104,6 +104,19 @@ func listenToBitmap(t *testing.T) string {
 	metrics := w.inspect(map[string]float64{duplicateEvents: 1, "nodup_live_keys": 2, "nodup_state_bytes": some, "nodup_duplicate_age_seconds_count": 0})
 	w.wantText(w.why("8"), `"remembered":true`)
 	w.wantText(w.call(w.url+"/api/hot", ""), `"parts":["7"],"duplicates":1`)
+	w.stop()
+	return metrics
+}
+
+func listenToConflicts(t *testing.T) string {
+	w := startWatched(t, "run", "--key", "id", "--compare", "amount")
+	w.write(`{"id":7,"amount":1}`, `{"id":7,"amount":2}`, `{"id":7,"amount":2,"attempt":2}`, `{"id":7,"amount":1,"to":"s3cret"}`)
+	metrics := w.inspect(map[string]float64{
+		uniqueEvents: 2, "nodup_conflict_events_total": 1,
+		"nodup_compared_duplicates_total": 2, "nodup_differing_duplicates_total": 1, `nodup_differing_fields_total{field="to"}`: 1,
+	})
+	w.wantText(w.why("7"), `"remembered":true`, `"line":1`)
+	w.wantText(w.call(w.url+"/api/hot", ""), `"parts":["7"],"duplicates":2`)
 	w.stop()
 	return metrics
 }

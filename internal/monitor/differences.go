@@ -1,6 +1,11 @@
 package monitor
 
-import "example.com/nodup/internal/differ"
+import (
+	"regexp"
+	"slices"
+
+	"example.com/nodup/internal/differ"
+)
 
 // AddDifferences adds the metrics of a sample of dropped records.
 func (m *Monitor) AddDifferences(report func() differ.Report) {
@@ -12,11 +17,22 @@ func (m *Monitor) AddDifferences(report func() differ.Report) {
 		Read: func() []Sample { return []Sample{Of(report().Differing)} },
 	}, Metric{
 		Name: "nodup_differing_fields_total", Help: "Compared records that differ from their originals, by field.", Labels: []string{"field"},
-		Read: func() (samples []Sample) {
-			for _, f := range report().Fields {
-				samples = append(samples, Of(f.Records, f.Field))
-			}
-			return samples
-		},
+		Read: func() []Sample { return fieldSamples(report().Fields) },
 	})
+}
+
+// dataInName matches the end of a path through an object whose members are named by ids or addresses.
+var dataInName = regexp.MustCompile(`(?s)\.("[^"]*|[^."]*)(\w@|\d{3}|[0-9a-f]{8}).*`)
+
+// fieldSamples keeps such names out of the metrics, which need no token.
+func fieldSamples(fields []differ.FieldCount) (samples []Sample) {
+	for _, f := range fields {
+		label := dataInName.ReplaceAllString(f.Field, ".*")
+		if i := slices.IndexFunc(samples, func(s Sample) bool { return s.Labels[0] == label }); i >= 0 {
+			samples[i].Value += float64(f.Records)
+		} else {
+			samples = append(samples, Of(f.Records, label))
+		}
+	}
+	return samples
 }

@@ -22,6 +22,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate"
+	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/testenv"
 )
 
@@ -122,6 +123,10 @@ func TestPage(t *testing.T) {
 	r.commit()
 	r.record(r.began.Add(2 * time.Second))
 
+	r.AddDifferences(func() differ.Report {
+		return differ.Report{Compared: 1200, Differing: 3, Fields: []differ.FieldCount{{Field: markup, Records: 3}, {Field: long, Records: 1}}}
+	})
+
 	b := newTab(t)
 	server, leave := b.visit(r.Monitor, Access{Loopback: true})
 	b.await("#state", "Running")
@@ -131,6 +136,8 @@ func TestPage(t *testing.T) {
 	b.await("#escapes", "--ttl 5h would cover them")
 	b.await("#ages", "up to 5h: 1 escaped")
 	b.await("#hot li", markup+"3")
+	b.await("#differences .figure", "3 of 1,200 compared records differ")
+	b.await("#differences dl", markup+"3")
 	if lines := b.text(`document.querySelectorAll(".chart .line").length`); lines != "3" {
 		t.Errorf("%s charts have a line, want 3", lines)
 	}
@@ -189,7 +196,7 @@ func TestPage(t *testing.T) {
 	_, leave = b.visit(proxy, Access{Loopback: true})
 	b.await("#counts", "1,234 ran")
 	b.await("#state", "Not ready: starting")
-	for _, selector := range []string{"#size", "#ages", "#hot", "#lock"} {
+	for _, selector := range []string{"#size", "#ages", "#hot", "#lock", "#differences"} {
 		b.await(selector, "(not shown)")
 	}
 	leave()

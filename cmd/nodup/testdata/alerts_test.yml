@@ -9,7 +9,10 @@ tests:
       - {series: 'nodup_escaped_duplicates_total', values: 8x60}
       - {series: 'nodup_duplicate_age_seconds_count', values: 0+1000x60}
       - {series: 'nodup_old_duplicates_total', values: 0+5x60}
-      - {series: 'nodup_hit_ratio', values: 0.1x40 0.9x20}
+      - {series: 'nodup_hit_ratio', values: 0.9x60}
+      - {series: 'nodup_compared_duplicates_total', values: 0+1000x60}
+      - {series: 'nodup_differing_duplicates_total', values: 0x60}
+      - {series: 'nodup_conflict_events_total', values: 2x60}
       - {series: 'nodup_events_total{verdict="unique"}', values: 0+1000x60}
       - {series: 'nodup_events_total{verdict="invalid"}', values: 3x60}
       - {series: 'nodup_consumer_lag_records{topic="raw",partition="0"}', values: 900000-1000x60}
@@ -37,7 +40,8 @@ tests:
       - {series: 'nodup_escaped_duplicates_total', values: 0+8x60}
       - {series: 'nodup_duplicate_age_seconds_count', values: 0+1000x60}
       - {series: 'nodup_old_duplicates_total', values: 0+20x60}
-      - {series: 'nodup_hit_ratio', values: 0.9x60}
+      - {series: 'nodup_differing_duplicates_total', values: 0+1x60}
+      - {series: 'nodup_conflict_events_total', values: 0+1x60}
       - {series: 'nodup_events_total{verdict="invalid"}', values: 0+1x60}
       - {series: 'nodup_consumer_lag_records{topic="raw",partition="0"}', values: 6000x60}
       - {series: 'nodup_consumer_lag_records{topic="raw",partition="1"}', values: 6000+10x60}
@@ -58,7 +62,8 @@ tests:
           - {labels: '{alertname="NodupNotReady"}', value: 1}
           - {labels: '{alertname="NodupDuplicatesEscape"}', value: 1}
           - {labels: '{alertname="NodupHorizonIsTight"}', value: 1}
-          - {labels: '{alertname="NodupDropsMostEvents"}', value: 1}
+          - {labels: '{alertname="NodupKeyIsTooNarrow"}', value: 1}
+          - {labels: '{alertname="NodupConflicts"}', value: 1}
           - {labels: '{alertname="NodupInvalidEvents"}', value: 1}
           - {labels: '{alertname="NodupFallsBehind"}', value: 1}
           - {labels: '{alertname="NodupWatermarkIsStuck"}', value: 1}

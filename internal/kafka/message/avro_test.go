@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/order"
 )
 
@@ -163,5 +164,23 @@ func TestRegistryThatCannotAnswer(t *testing.T) {
 	}
 	if n := requests.Load(); n != 3 {
 		t.Errorf("%d requests", n)
+	}
+}
+
+func TestAvroAsJSONGivesAllOfAValue(t *testing.T) {
+	schema := recordOf("R", `id "int"`, `to "string"`)
+	_, o := registry(t, schema)
+	o.Key, _ = identity.Parse("id")
+	reader, err := NewReader(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := avroRecord(t, 1, schema, object{"id": 7, "to": "x"})
+	if _, err := reader.NewDecoder().Decode(t.Context(), []*kgo.Record{r}, nil); err != nil {
+		t.Fatal(err)
+	}
+	asJSON := reader.AvroAsJSON()
+	if got := string(asJSON(r.Value)); got != `{"id":7,"to":"x"}` || asJSON([]byte(header(2))) != nil {
+		t.Errorf("got %s, or a value of an unknown schema", got)
 	}
 }
