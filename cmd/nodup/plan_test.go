@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup/internal/testenv"
+
+	"example.com/nodup/internal/differ"
 )
 
 // advice is what a program reads of nodup plan --json.
@@ -74,7 +76,9 @@ func runPlanned(t *testing.T, args ...string) (unique, stateBytes float64) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		stateBytes += float64(info.Size())
+		if info.Name() != differ.FileName { // It has a small bound, and plan leaves it out.
+			stateBytes += float64(info.Size())
+		}
 	}
 	if err != nil {
 		t.Fatal(err)
