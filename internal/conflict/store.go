@@ -32,6 +32,12 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	if !s.OneByOne || len(events) == 0 {
 		return s.decide(now, events)
 	}
+	// The inner store's clock must go back before the first event, as it would for the whole batch.
+	if nodup.Rewinds(events) {
+		if err := s.Store.Decide(now, []nodup.Event{{Judged: true, Rewinds: true}}); err != nil {
+			return err
+		}
+	}
 	for i := range events {
 		if err := s.decide(now, events[i:i+1]); err != nil {
 			return err
