@@ -57,7 +57,7 @@ func onEveryLedger(t *testing.T, test func(t *testing.T, open func() gate.Ledger
 }
 
 func openStore(t *testing.T, url string) gate.Ledger {
-	ledger, err := ledgers.Open(t.Context(), ledgers.Options{Store: url})
+	ledger, err := ledgers.Open(t.Context(), ledgers.Options{Store: url, AcceptNoPersistence: strings.HasPrefix(url, "redis")})
 	check(t, err)
 	t.Cleanup(func() { _ = ledger.Close() })
 	return ledger

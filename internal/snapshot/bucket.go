@@ -76,9 +76,11 @@ func (b *bucket) String() string {
 	return fmt.Sprintf("s3://%s at %s", path.Join(b.name, b.prefix), b.core.EndpointURL().Host)
 }
 
+// maxPutBytes is the most that goes in one request. A larger file of a backup goes in parts, each with its own checksum.
+const maxPutBytes = 64 << 20
+
 func (b *bucket) put(ctx context.Context, name string, content *io.SectionReader, digest string) error {
-	// One request takes at most 5 GiB. The client sends a large file of a backup in parts, each with its own checksum.
-	if content.Size() > 64<<20 {
+	if content.Size() > maxPutBytes {
 		_, err := b.core.Client.PutObject(ctx, b.name, b.prefix+name, content, content.Size(), minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true})
 		return explain(err)
 	}
