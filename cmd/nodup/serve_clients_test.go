@@ -80,6 +80,16 @@ func TestServePython(t *testing.T) {
 	})
 }
 
+func TestServeRedlock(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, url, otherURL string) {
+		cmd := clientCommand(t, "node/redlock_client.js")
+		cmd.Args = append(cmd.Args, url, otherURL, testenv.Name(t))
+		if output, err := cmd.CombinedOutput(); err != nil || string(output) != "released\n" {
+			t.Errorf("%v\n%s", err, output)
+		}
+	})
+}
+
 func TestTheRedisProtocolHasNoIdleTimeoutUnlessAsked(t *testing.T) {
 	for want, flags := range map[string][]string{"0": nil, "90": {"--idle-timeout", "90s"}} {
 		s := startGate(t, append(flags, "--state", t.TempDir())...)
