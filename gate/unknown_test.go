@@ -105,7 +105,12 @@ func TestAnOutageLeavesNoKeyHeld(t *testing.T) {
 
 func TestAWaitIsBounded(t *testing.T) {
 	withRig(t, gate.Options{Wait: time.Minute}, func(r *rig) {
-		go r.do(func(context.Context, int64) ([]byte, error) { time.Sleep(90 * time.Second); return nil, nil }, gate.Ran, nil)
+		go func() {
+			_, _ = r.Do(r.Context(), "k", func(context.Context, int64) ([]byte, error) {
+				time.Sleep(90 * time.Second)
+				return nil, nil
+			})
+		}()
 		synctest.Wait()
 		began := time.Now()
 		r.do(r.forbidden, gate.NotDone, gate.ErrPending)

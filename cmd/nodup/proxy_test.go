@@ -85,18 +85,19 @@ func startProxyBy(t *testing.T, upstream *shop, cmd *exec.Cmd, flags ...string) 
 	}
 	t.Cleanup(func() { p.end(syscall.SIGKILL) })
 	lines := bufio.NewReader(pipe)
-	for said := ""; p.url == ""; {
+	said := ""
+	for p.url == "" {
 		line, err := lines.ReadString('\n')
 		if said += line; err != nil {
 			t.Fatalf("the proxy did not start: %s", said)
 		}
 		_, p.url, _ = strings.Cut(strings.TrimSpace(line), "listening on ")
 	}
-	p.stderr = lines
+	p.stderr = io.MultiReader(strings.NewReader(said), lines)
 	return p
 }
 
-// end returns what else the proxy has said.
+// end returns all that the proxy has said.
 func (p *runningProxy) end(signal os.Signal) string {
 	if signal != nil {
 		_ = p.cmd.Process.Signal(signal)
@@ -248,6 +249,29 @@ func TestProxyRecordsALateResponseBeforeItExits(t *testing.T) {
 	})
 }
 
+func TestProxyTakesAnotherHeaderAndMoreStatuses(t *testing.T) {
+	t.Parallel()
+	upstream := newShop(t, func(s *httptest.Server) {
+		inner := s.Config.Handler
+		s.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/fails" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+			inner.ServeHTTP(w, r)
+		})
+		s.Start()
+	})
+	p := startProxy(t, upstream, "--state", t.TempDir(), "--memory", "32MiB", "--key-header", "X-Order", "--retry-status", "500,501", "--retry-status", "404")
+	for i, c := range [][2]string{{"/a", "run 1"}, {"/a", "run 1"}, {"/fails", "run 2"}, {"/fails", "run 3"}} {
+		if _, got := postTo(t, p.url+c[0], "", http.Header{"X-Order": {c[0]}}); !strings.HasPrefix(got, c[1]) {
+			t.Errorf("request %d gave %q, want %q", i, got, c[1])
+		}
+	}
+	if said := p.end(syscall.SIGTERM); !strings.Contains(said, "in API mode, by the header X-Order") {
+		t.Errorf("the proxy said %s", said)
+	}
+}
+
 func TestProxiesShareKeysHoweverTheUpstreamIsSpelt(t *testing.T) {
 	t.Parallel()
 	for mode, want := range map[string]string{"--require-key": `200 run 1 of {"id":1}`, "--webhook=stripe": "200 "} {
@@ -300,7 +324,7 @@ func TestProxyOfWebhooksOverTLS(t *testing.T) {
 		t.Errorf("the duplicate got %q from %s", got, p.url)
 	}
 	p.want("a", `{"type":"ping"}`, "200 run 2")
-	if said := p.end(syscall.SIGTERM); !strings.Contains(said, "has no id") {
+	if said := p.end(syscall.SIGTERM); !strings.Contains(said, "has no id") || !strings.Contains(said, "in webhook mode") {
 		t.Errorf("the proxy said %s", said)
 	}
 	startProxy(t, upstream, append(flags, "--tls-client-ca", path)...).want("a", "without a certificate", "Post ")

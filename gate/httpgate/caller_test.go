@@ -27,7 +27,7 @@ func TestWhatTellsCallersApart(t *testing.T) {
 		always: {
 			"Authorization: ", "Apikey: ", "Host: ", "Private-Token: ", "X-Forwarded-User: ", "Stripe-Account: ", "Stripe-Context: ", "X-Tenant-Id: ", "X_User_Id: ", "X-Shop: ",
 			"Cf-Access-Jwt-Assertion: ", "X-Forwarded-Client-Cert: ", "Ocp-Apim-Subscription-Key: ", "X-On-Behalf-Of: ", "X-Correlation-User-Id: ",
-			"Cookie: _ga=1; sessionid=", "Cookie: s=", "Cookie: connect.sid=", "Cookie: PHPSESSID=1; account=", "Cookie: _gallery_session=",
+			"Cookie: _ga=1; sessionid=", "Cookie: s=", "Cookie: connect.sid=", "Cookie: PHPSESSID=1; account=", "Cookie: _sp_session=", "Cookie: analytics_auth=",
 		},
 		unlessRandom: {"X-Shibboleth: ", "X-Signature: ", "X-Unheard-Of-Hop: ", "Cookie: PHPSESSID=1; last_page="},
 		never: {

@@ -38,7 +38,7 @@ func (m *webhook) identify(x *exchange) (d delivery) {
 	r := x.request
 	body := []byte("{}")
 	if m.inBody {
-		body = x.body
+		body = bytes.TrimPrefix(x.body, []byte("\ufeff"))
 	}
 	record := identity.Record{Envelope: envelope(r.Header)}
 	if err := record.ReadJSON(m.selector, body); err != nil {

@@ -51,6 +51,8 @@ var headerRules = []rule{
 }
 
 var cookieRules = []rule{
+	// These log a user in, whatever else their names have. The first is how Rails names a session.
+	newRule(credential, `^-.+-session$|jwt|auth|(access|\bid)-?token`),
 	// Load balancers and the networks in front of them set these.
 	newRule(irrelevant, `^(awsalb|awselb|gclb$|gcilb$|bigipserver|nsc-|citrix-ns-id|f5avr|ts01[0-9a-f]{6}|x-mapping-|x-oracle-bmc-lbs|aslbsa|tipmix$|x-ms-routing-name$|do-lb$|`+
 		`-*cf(-bm|lb|ruid|uvid|duid|-clearance|waitingroom)|ak-bmsc$|bm-(sv|sz|mi)$|-abck$|akaalb|incap-ses-|visid-incap-|nlbi-|datadome$|aws-waf-token$|-px|`+
@@ -63,7 +65,7 @@ var cookieRules = []rule{
 		`analytics`),
 	// A token against forged requests can tell two browsers apart, but is not what logs a user in.
 	newRule(circumstance, `[cx]srf|antiforgery`),
-	newRule(credential, `sess|\bsid$|jwt|auth|(access|\bid)-?token`),
+	newRule(credential, `sess|\bsid$`),
 	newRule(account, `token|key|secret|user|\buid\b|log(ged-)?in|remember|identity|account|tenant|customer|\borg|workspace|project|impersonat`),
 }
 

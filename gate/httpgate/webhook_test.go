@@ -123,7 +123,7 @@ func TestWebhookIDsInFormsAndArrays(t *testing.T) {
 		"JSON in a form": {"payload.id", formType, []string{`payload={"id":1,"n":1}`, `payload={"id":1,"n":2}`, `{"payload":{"id":1}}`}, "new dup dup"},
 		"multipart":      {"id", "multipart/form-data; boundary=b", []string{fmt.Sprintf(multipart, 1), fmt.Sprintf(multipart, 1), fmt.Sprintf(multipart, 2)}, "new dup new"},
 		"array": {"id", jsonType,
-			[]string{`[{"id":1},{"id":2},{"id":1}]`, ` [{"id":2}, {"id":1}]`, `[{"id":2},{"id":3}]`, `[{"id":3}]`, `{"id":3}`, `[]`, `[]`},
+			[]string{`[{"id":1},{"id":2},{"id":1}]`, ` [{"id":2}, {"id":1}]`, `[{"id":2},{"id":3}]`, "\ufeff" + `[{"id":3}]`, `{"id":3}`, `[]`, `[]`},
 			"new dup new dup dup new new"},
 		"element without an id": {"id", jsonType, []string{`[{"id":1},{}]`, `[{"id":1},{}]`, `[{"id":1},7]`, `[{"id":1}]`}, "new new new dup"},
 		"one element":           {"[0].id", jsonType, []string{`[{"id":1}]`, `[{"id":1},{"id":2}]`}, "new dup"},

@@ -212,7 +212,7 @@ func (o *proxyOptions) run(ctx context.Context, log *slog.Logger) (err error) {
 		return err
 	}
 	defer o.watch(ctx, ledger, m, upstream)()
-	log.Info(fmt.Sprintf("forwarding to %s %s, with keys in %s; %s", upstream, o.mode(), o.ledger, o.guarantee()))
+	log.Info(fmt.Sprintf("forwarding to %s %s, with keys in %s under the namespace %s; %s", upstream, o.mode(), o.ledger, o.Gate.Namespace, o.guarantee()))
 	if key := strings.ToLower(o.key()); strings.Contains(key, "idempotency-key") || key == "@key" {
 		log.Warn("--key turns on webhook mode, in which a retry gets an empty 200 whatever its body; for an API, name the header with --key-header")
 	}
