@@ -94,6 +94,14 @@ groups:
         annotations:
           summary: Work was done without a claim, or its claim was lost.
 
+      - alert: NodupKeysAreHeld
+        expr: |
+          increase(nodup_gate_held_keys_total[15m]) > 0
+          or increase(nodup_gate_refusals_total{code="outcome_unknown"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Requests whose outcome is unknown wait for an operator; see nodup state held.
+
       - alert: NodupOutboxEntriesDie
         expr: increase(nodup_relay_entries_total{outcome="died"}[15m]) > 0
         labels: {severity: critical}

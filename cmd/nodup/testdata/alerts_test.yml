@@ -26,6 +26,7 @@ tests:
       - {series: 'nodup_ledger_errors_total', values: 0x55 1x5}
       - {series: 'nodup_gate_outcomes_total{outcome="ran"}', values: 0+100x60}
       - {series: 'nodup_gate_outcomes_total{outcome="unguarded"}', values: 0x60}
+      - {series: 'nodup_gate_refusals_total{code="in_progress"}', values: 0+1x60}
       - {series: 'nodup_relay_entries_total{outcome="pruned"}', values: 0+100x60}
       - {series: 'nodup_relay_entries_total{outcome="died"}', values: 0x60}
     promql_expr_test:
@@ -53,6 +54,7 @@ tests:
       - {series: 'nodup_shard_events_total{shard="0"}', values: 0+600000x60}
       - {series: 'nodup_ledger_errors_total', values: 0+3x60}
       - {series: 'nodup_gate_outcomes_total{outcome="unguarded"}', values: 0+1x60}
+      - {series: 'nodup_gate_refusals_total{code="outcome_unknown"}', values: 0+1x60}
       - {series: 'nodup_relay_entries_total{outcome="died"}', values: 0+1x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -71,4 +73,5 @@ tests:
           - {labels: '{alertname="NodupShardsAreUneven"}', value: 1}
           - {labels: '{alertname="NodupLedgerFails"}', value: 1}
           - {labels: '{alertname="NodupWorkMayRepeat"}', value: 1}
+          - {labels: '{alertname="NodupKeysAreHeld"}', value: 1}
           - {labels: '{alertname="NodupOutboxEntriesDie"}', value: 1}
