@@ -131,6 +131,8 @@ type ledger struct {
 	// First is the first offset that may hold a key which has not expired, and End is past the last that is committed.
 	First int64 `json:"first"`
 	End   int64 `json:"end"`
+	// Last is the last record that is committed, if that is known.
+	Last landmark `json:"last,omitzero"`
 	// Stretches divide what lies between.
 	Stretches []stretch `json:"stretches,omitempty"`
 }

@@ -26,6 +26,9 @@ func sampleEvents() []nodup.Event {
 
 func TestEventsRoundTrip(t *testing.T) {
 	want := sampleEvents()
+	for i := range want {
+		want[i].KeyMayBeBlank = true // A key that was logged has been accepted.
+	}
 	if now, got, err := decodeEvents(nil, encodeEvents(1000, want)); err != nil || now != 1000 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d, %+v, %v", now, got, err)
 	}

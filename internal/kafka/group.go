@@ -18,6 +18,7 @@ import (
 // A layout is the topics of a group.
 type layout struct {
 	input, repartition, changelog topic
+	bookmarks                     topic // of a group without state
 	outputs                       []topic
 	used                          bool // whether the changelog has anything
 }
@@ -52,6 +53,7 @@ type note struct {
 	End   int64         `json:"end,omitempty"`
 	Now   int64         `json:"now,omitempty"`
 	TTL   time.Duration `json:"ttl,omitempty"`
+	Last  landmark      `json:"last,omitzero"`
 	// Floor is the highest stamp that has expired, under whatever TTL, or zero.
 	Floor  int64               `json:"floor,omitempty"`
 	Stream *eventtime.Frontier `json:"stream,omitempty"`
@@ -86,6 +88,14 @@ func shortIdentity(identity string) string {
 
 const newGroup = "use a new --group and state directory, which remember no keys"
 
+func builtWithAnother(group, was, is string) error {
+	return fmt.Errorf("group %s was built with %s, and this run has %s; use the same, or another --group and state directory", group, was, is)
+}
+
+func readAnotherTopic(group, input string) error {
+	return fmt.Errorf("group %s was reading another topic than %s, or it was deleted and created again; %s", group, input, newGroup)
+}
+
 // checkNote refuses a group that has been running another job.
 func (w *Worker) checkNote(l *layout, n note) error {
 	switch identity := shortIdentity(w.Identity); {
@@ -93,11 +103,11 @@ func (w *Worker) checkNote(l *layout, n note) error {
 	case n.Version != noteVersion:
 		return fmt.Errorf("group %s was last run by a newer nodup", w.Group)
 	case n.Identity != "" && n.Identity != identity:
-		return fmt.Errorf("group %s was built with %s, and this run has %s; use the same, or another --group and state directory", w.Group, n.Identity, identity)
+		return builtWithAnother(w.Group, n.Identity, identity)
 	case (n.Repartition != "") != w.routes():
 		return fmt.Errorf("group %s was built with the other choice of --partitioned-by-key; use the same, or another --group and state directory", w.Group)
 	case n.Input != l.input.id:
-		return fmt.Errorf("group %s was reading another topic than %s, or it was deleted and created again; %s", w.Group, l.input.name, newGroup)
+		return readAnotherTopic(w.Group, l.input.name)
 	case l.changelog.id == "": // not yet looked up
 	case n.Changelog != l.changelog.id:
 		return recreated(l.changelog.name, newGroup)
@@ -129,18 +139,20 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 		return nil, err
 	}
 	// First without the internal topics, so that a run which is refused creates none.
-	if _, err := w.checkNotes(ctx, a, l); err != nil {
+	committed, err := w.checkNotes(ctx, a, l)
+	if err != nil {
 		return nil, err
 	}
-	if l.outputs, err = w.outputs.open(ctx, a, w.Input, l.input.partitions); err != nil {
+	if !w.Stateless && len(committed[l.input.name]) == 0 {
+		if err := w.refuseOtherRoutes(ctx, a); err != nil {
+			return nil, err
+		}
+	}
+	if l.outputs, err = w.outputs.open(ctx, a, w.Input, model{l.input, a, w.From}, l.input.partitions, w.Log); err != nil {
 		return nil, err
 	}
 	if w.Stateless {
-		committed, err := a.committed(ctx, w.Group)
-		if l.used = len(committed[l.input.name]) > 0; err != nil || l.used {
-			return l, err
-		}
-		return l, w.commitStart(ctx, a, l, committed, w.From)
+		return l, w.setUpStateless(ctx, a, l)
 	}
 	shards, recordBytes := l.input.partitions, l.input.maxBytes
 	for _, t := range l.outputs {
@@ -149,11 +161,12 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 	if w.Shards != 0 {
 		shards = int32(w.Shards)
 	}
-	if l.changelog, err = a.ensureInternal(ctx, w.Group+"-changelog", shards, recordBytes); err != nil {
+	if l.changelog, err = a.ensureInternal(ctx, logBlueprint(w.Group+changelogSuffix, shards, l.input, recordBytes), w.Log); err != nil {
 		return nil, err
 	}
 	if w.routes() {
-		if l.repartition, err = a.ensureInternal(ctx, w.Group+"-repartition", l.changelog.partitions, recordBytes); err != nil {
+		b := logBlueprint(w.Group+repartitionSuffix, l.changelog.partitions, l.input, recordBytes)
+		if l.repartition, err = a.ensureInternal(ctx, b, w.Log); err != nil {
 			return nil, err
 		}
 	}
@@ -162,8 +175,10 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 	if err != nil {
 		return nil, err
 	}
-	committed, err := w.checkNotes(ctx, a, l)
-	if err != nil {
+	if committed, err = w.checkNotes(ctx, a, l); err != nil {
+		return nil, err
+	}
+	if err := w.checkRepartition(ctx, a, l, committed); err != nil {
 		return nil, err
 	}
 	l.used = slices.Max(ends) > 0
@@ -179,6 +194,26 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 		from = From{} // The group is not new, and "latest" would skip all that came since it stopped.
 	}
 	return l, w.commitStart(ctx, a, l, committed, from)
+}
+
+// checkRepartition refuses a repartition topic that has lost records, before any that we write could hide that.
+func (w *Worker) checkRepartition(ctx context.Context, a admin, l *layout, committed kadm.OffsetResponses) error {
+	if !w.routes() {
+		return nil
+	}
+	ends, err := a.ends(ctx, l.repartition)
+	check := logCheck{topic: l.repartition.name, ends: ends, remedy: w.lostEventsRemedy(l)}
+	for partition := range ends {
+		if err := check.reaches(int32(partition), committed[l.repartition.name][int32(partition)].At); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (w *Worker) lostEventsRemedy(l *layout) string {
+	return fmt.Sprintf("to have its events routed again, stop all workers and use kafka-consumer-groups --group %s --reset-offsets: "+
+		"--to-earliest for %s, and --to-datetime, with a time before the loss, for %s", w.Group, l.repartition.name, l.input.name)
 }
 
 func (w *Worker) checkNotes(ctx context.Context, a admin, l *layout) (kadm.OffsetResponses, error) {

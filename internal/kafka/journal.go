@@ -3,12 +3,16 @@ package kafka
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A Write sets an entry of a processor's state. What its Stamp means is up to the state.
+// Deleted is the stamp of a [Write] that removes its entry.
+const Deleted = math.MinInt64
+
+// A Write sets an entry of a processor's state. The entry expires a TTL after its Stamp.
 type Write struct {
 	Key, Value []byte
 	Stamp      int64
@@ -53,10 +57,10 @@ func (p *Publisher) sendWrites() {
 }
 
 // log leaves any fault with the producer.
-func (p *Publisher) log(value []byte) {
+func (p *Publisher) log(value []byte, headers ...kgo.RecordHeader) {
 	if p.producer.failure.Set(p.begin()) == nil {
 		p.shard.Logged += int64(len(value))
-		p.shard.send(p.producer, value)
+		p.shard.send(p.producer, value, headers...)
 	}
 }
 
@@ -101,6 +105,7 @@ func (p *Publisher) rewrite() error {
 	if err := s.checkpoint(); err != nil {
 		return err
 	}
+	p.trimmable = first
 	p.trim()
 	return nil
 }
@@ -124,8 +129,11 @@ func (p *Publisher) replayWrites(start int64) func([]*kgo.Record) error {
 				s.Checkpoint = append([]byte(nil), c.rest...)
 			case kind == writesRecord:
 				if writes, err = decodeWrites(writes[:0], &c); err == nil {
+					s.deleteExpired(r.Offset, writes)
 					err = p.Entries.Apply(writes)
 				}
+			case kind == eventsRecord:
+				return errOtherRoute(p.Group, splits, cannotSplit)
 			case kind != rewriteRecord:
 				err = errForeign
 			}
@@ -133,8 +141,18 @@ func (p *Publisher) replayWrites(start int64) func([]*kgo.Record) error {
 				return fmt.Errorf("restore from %s, offset %d: %w", r.Topic, r.Offset, err)
 			}
 			s.End, s.Logged = r.Offset+1, s.Logged+int64(len(r.Value))
+			s.Last = landmarkOf(r)
 		}
 		return nil
+	}
+}
+
+// deleteExpired turns the writes that had expired into deletes, as each has replaced whatever its key had before.
+func (s *shard) deleteExpired(offset int64, writes []Write) {
+	for i, w := range writes {
+		if s.expired.covers(offset, w.Stamp) {
+			writes[i] = Write{Key: w.Key, Stamp: Deleted}
+		}
 	}
 }
 

@@ -76,7 +76,7 @@ func (o outage) Unwrap() error { return o.error }
 // IsOutage reports whether a run that failed with err may succeed if it is started again.
 func IsOutage(err error) bool {
 	_, ok := errors.AsType[outage](err)
-	return ok
+	return ok && !errors.Is(err, errTakenOver) // Trying again would take the group back, and so on for ever.
 }
 
 // Persist calls attempt again after each outage, for as long as it reports that it can go on from a commit.
@@ -131,7 +131,7 @@ func fetchError(fetches kgo.Fetches, remedy string) error {
 		switch {
 		case f.Topic == "" && (errors.Is(f.Err, context.DeadlineExceeded) || errors.Is(f.Err, context.Canceled)):
 		case lost || errors.Is(f.Err, kerr.OffsetOutOfRange):
-			return fmt.Errorf("the records of %s, partition %d, that were to be read next are gone (%w), most likely by retention; %s",
+			return fmt.Errorf("the records of %s, partition %d, that were to be read next are gone (%w), by retention or with a broker's disk; %s",
 				f.Topic, f.Partition, f.Err, remedy)
 		case rejoining:
 			if err := failed("stay in the group", f.Err); !IsOutage(err) {

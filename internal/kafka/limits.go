@@ -49,7 +49,9 @@ func (l *Limits) learn(sent int64, took time.Duration, err error) error {
 			l.timeout = min(2*l.transactionTimeout(), longTransactionTimeout)
 		}
 		l.bytes = max(min(bound, sent)/4, 1)
-		return fmt.Errorf("%w; a transaction of %d bytes outlasted its timeout, as it may under a producer quota, so the next are smaller", err, sent)
+		if sent > smallTransactionBytes {
+			return fmt.Errorf("%w; a transaction of %d bytes outlasted its timeout, as it may under a producer quota, so the next are smaller", err, sent)
+		}
 	case err != nil:
 	case took > transactionTimeout/3 && sent > smallTransactionBytes:
 		l.bytes = max(min(bound, sent)/2, 1)

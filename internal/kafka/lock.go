@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -41,12 +42,16 @@ type Lock struct {
 	generation int32
 	release    context.CancelFunc
 	released   chan error
+	testimony  atomic.Pointer[testimony] // that is yet to be committed
 }
 
 const (
 	// lockTimeout is how long a lock outlives its holder. Brokers allow no less by default.
 	lockTimeout  = 6 * time.Second
 	lockInterval = 500 * time.Millisecond
+	// lockWait is how long a run waits for a lock, in case its holder has died.
+	lockWait     = lockTimeout + 3*lockInterval
+	lockProtocol = "nodup"
 )
 
 // Take returns a context that ends with ctx, or if the lock is lost. Call Close, also after an error.
@@ -60,7 +65,7 @@ func (l *Lock) Take(ctx context.Context) (_ context.Context, err error) {
 	if err = l.join(ctx); errors.Is(err, kerr.InconsistentGroupProtocol) {
 		l.Log.Warn(fmt.Sprintf("group %s has a worker already; waiting a few seconds, in case that one has died", l.Group))
 	}
-	for end := time.Now().Add(lockTimeout + 3*lockInterval); errors.Is(err, kerr.InconsistentGroupProtocol); err = l.join(ctx) {
+	for end := time.Now().Add(lockWait); errors.Is(err, kerr.InconsistentGroupProtocol); err = l.join(ctx) {
 		if time.Now().After(end) {
 			return nil, fmt.Errorf("group %s has a worker already, and takes no second: %s; stop that one, or give a separate job its own --group", l.Group, l.Why)
 		} else if !delay.Sleep(ctx, lockInterval/2) {
@@ -118,7 +123,7 @@ func isOutOfGroup(err error) bool {
 func (l *Lock) askToJoin(ctx context.Context) error {
 	join, timeout := kmsg.NewPtrJoinGroupRequest(), int32(lockTimeout.Milliseconds())
 	join.Group, join.InstanceID, join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = l.Group, &l.name, timeout, timeout
-	join.ProtocolType, join.Protocols = "nodup", []kmsg.JoinGroupRequestProtocol{{Name: l.name, Metadata: []byte{}}}
+	join.ProtocolType, join.Protocols = lockProtocol, []kmsg.JoinGroupRequestProtocol{{Name: l.name, Metadata: []byte{}}}
 	joined, err := join.RequestWith(ctx, l.admin.raw)
 	if err != nil {
 		return err
@@ -136,22 +141,37 @@ func (l *Lock) askToJoin(ctx context.Context) error {
 	return kerr.ErrorForCode(synced.ErrorCode)
 }
 
+var errTakenOver = errors.New("another worker has taken over")
+
 // hold outlasts any outage. It fails only if another has the lock.
 func (l *Lock) hold(ctx context.Context) error {
 	for delay.Sleep(ctx, lockInterval) {
-		beat := kmsg.NewPtrHeartbeatRequest()
-		beat.Group, beat.InstanceID, beat.MemberID, beat.Generation = l.Group, &l.name, l.member, l.generation
-		wait, cancel := context.WithTimeout(ctx, lockTimeout/2)
-		answer, err := beat.RequestWith(wait, l.admin.raw)
-		if cancel(); err == nil {
-			err = kerr.ErrorForCode(answer.ErrorCode)
+		if err := l.renew(ctx); err != nil {
+			return err
 		}
-		if isOutOfGroup(err) {
-			err = l.join(ctx)
-		}
-		if errors.Is(err, kerr.InconsistentGroupProtocol) || errors.Is(err, kerr.FencedInstanceID) {
-			return fmt.Errorf("another worker has taken over group %s, which takes no second: %s", l.Group, l.Why)
-		}
+	}
+	// A run that was fenced may learn that from its transaction first, and must not try again.
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	return l.renew(last)
+}
+
+func (l *Lock) renew(ctx context.Context) error {
+	beat := kmsg.NewPtrHeartbeatRequest()
+	beat.Group, beat.InstanceID, beat.MemberID, beat.Generation = l.Group, &l.name, l.member, l.generation
+	wait, cancel := context.WithTimeout(ctx, lockTimeout/2)
+	defer cancel()
+	answer, err := beat.RequestWith(wait, l.admin.raw)
+	if err == nil {
+		err = kerr.ErrorForCode(answer.ErrorCode)
+	}
+	if err == nil {
+		l.commitWitness(wait)
+	} else if isOutOfGroup(err) {
+		err = l.join(ctx)
+	}
+	if errors.Is(err, kerr.InconsistentGroupProtocol) || errors.Is(err, kerr.FencedInstanceID) {
+		return fmt.Errorf("%w group %s, which takes no second: %s", errTakenOver, l.Group, l.Why)
 	}
 	return nil
 }

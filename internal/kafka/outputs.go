@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
 	"strconv"
 	"time"
@@ -20,8 +22,13 @@ type Output struct {
 	Rows, Changelog bool
 	// Report adds headers that say where an event was, and why it is here.
 	Report bool
+	// KeepsTimes says that records have timestamps of their own, rather than the time of their writing.
+	KeepsTimes bool
+	// Compactable says that a record replaces the earlier ones with its key, if those of the input do.
+	Compactable bool
 
 	topic topic
+	guard *retentionGuard
 }
 
 // outputs are a job's.
@@ -32,17 +39,32 @@ type outputs struct {
 }
 
 // open creates those that are missing, and returns them.
-func (o outputs) open(ctx context.Context, a admin, home Cluster, partitions int32) (topics []topic, err error) {
+func (o outputs) open(ctx context.Context, a admin, home Cluster, input model, partitions int32, log *slog.Logger) (topics []topic, err error) {
 	for _, out := range o.all {
 		if err := a.checkSameCluster(ctx, home, out.Cluster); err != nil {
 			return nil, err
 		}
-		if out.topic, err = a.ensure(ctx, out.Address.Topic, partitions, nil); err != nil {
+		if out.topic, err = a.ensureOutput(ctx, out, input, partitions, log); err != nil {
+			return nil, err
+		}
+		if out.guard, err = a.guardRetention(ctx, out, input.topic, log); err != nil {
 			return nil, err
 		}
 		topics = append(topics, out.topic)
 	}
 	return topics, nil
+}
+
+func (a admin) ensureOutput(ctx context.Context, out *Output, input model, partitions int32, log *slog.Logger) (topic, error) {
+	t, err := a.describe(ctx, out.Address.Topic)
+	if !errors.Is(err, errNoTopic) {
+		return t, err
+	}
+	b, err := input.blueprint(ctx, out, partitions, log)
+	if err != nil {
+		return t, err
+	}
+	return a.ensure(ctx, b, log)
 }
 
 // take reports whether any output is for events with a verdict.
@@ -63,6 +85,12 @@ func (o outputs) send(p *producer, e *nodup.Event, source *kgo.Record, lane int3
 		}
 		if r.Key != nil {
 			r.Partition = int32(javaPartitioner.Partition(r, int(out.topic.partitions)))
+		}
+		if out.guard != nil {
+			if err := out.guard.check(r, p.began); err != nil {
+				p.fail(err)
+				return
+			}
 		}
 		switch c := e.Change; {
 		case out.Report:

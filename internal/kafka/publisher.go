@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,6 +29,12 @@ type Publisher struct {
 	// MessageKey, if set, makes an event's key in Kafka. Otherwise all go to the first partition.
 	MessageKey func(e *nodup.Event) []byte
 	Group      string
+	// Lock is the group's, and is taken.
+	Lock *Lock
+	// Input is set if the pipeline reads a topic. Start must come before it is opened.
+	Input *Source
+	// Stateless says that the pipeline remembers only its place in that topic.
+	Stateless bool
 	// Durable keeps a changelog. Without it nothing is remembered, and a rerun starts again.
 	Durable bool
 	Store   Store
@@ -38,7 +43,7 @@ type Publisher struct {
 	Entries Entries
 	// Bursts says that one batch may release any number of events, so a transaction may be long.
 	Bursts bool
-	// Horizon is the one that Store was opened with, unless there are Entries.
+	// Horizon is the one that Store was opened with.
 	Horizon nodup.Horizon
 	// Committed is called after each transaction.
 	Committed func()
@@ -47,20 +52,23 @@ type Publisher struct {
 	Once   bool
 	Log    *slog.Logger
 
-	outputs  outputs
-	admin    admin
-	producer *producer
-	cancel   context.CancelFunc
-	shard    *shard
-	opening  sync.Mutex
-	open     bool   // whether a transaction is
-	writes   []byte // a record for the changelog, not yet sent
-	now      int64  // of the last batch written
-	decided  int64  // counts the batches with events, or the writes, as does
-	saved    int64  // this, up to the last commit
-	pending  int64  // about how many bytes the batches decided since then will send
-	lastSave time.Time
-	lastTrim time.Time
+	outputs   outputs
+	admin     admin
+	producer  *producer
+	cancel    context.CancelFunc
+	shard     *shard
+	changelog topic
+	opening   sync.Mutex
+	open      bool   // whether a transaction is
+	writes    []byte // a record for the changelog, not yet sent
+	now       int64  // of the last batch written
+	decided   int64  // counts the batches with events, or the writes, as does
+	saved     int64  // this, up to the last commit
+	pending   int64  // about how many bytes the batches decided since then will send
+	lastSave  time.Time
+	lastTrim  time.Time
+	// trimmable is the offset below which the last checkpoint lets the changelog go.
+	trimmable int64
 }
 
 // Start connects, fences any earlier run, and brings the store up to what that run committed.
@@ -70,19 +78,13 @@ func (p *Publisher) Start(ctx context.Context) (err error) {
 	if p.admin, err = home.admin(); err != nil {
 		return err
 	}
-	wait, cancel := context.WithTimeout(ctx, requestWait)
+	wait, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
-	topics, err := p.outputs.open(wait, p.admin, home, -1)
+	topics, err := p.openTopics(wait, home)
 	if err != nil {
 		return err
 	}
 	p.admin.checkTransactions(wait, p.Log)
-	var changelog topic
-	if p.Durable {
-		if changelog, err = p.admin.ensureInternal(wait, p.Group+"-changelog", 1, topics[0].maxBytes); err != nil {
-			return err
-		}
-	}
 	if p.Bursts {
 		p.Limits.allowAtLeast(longTransactionTimeout)
 	}
@@ -93,8 +95,8 @@ func (p *Publisher) Start(ctx context.Context) (err error) {
 	}
 	var graceful context.Context
 	graceful, p.cancel = delay.Outlast(ctx, transactionTimeout)
-	p.producer = newProducer(graceful, p.Limits, append(topics, changelog))
-	options, err := p.producer.options(p.Group + "-publisher")
+	p.producer = newProducer(graceful, p.Limits, topics)
+	options, err := p.producer.options(p.Group + publisherSuffix)
 	if err != nil {
 		return err
 	}
@@ -105,41 +107,36 @@ func (p *Publisher) Start(ctx context.Context) (err error) {
 	if err := p.producer.start(client); err != nil || !p.Durable {
 		return err
 	}
-	return p.restore(ctx, home, changelog)
+	return p.restore(ctx, home, p.changelog)
 }
 
-func (p *Publisher) restore(ctx context.Context, home Cluster, changelog topic) (err error) {
-	if p.shard, err = newShard(p.Store, changelog, 0, p.Horizon); err != nil {
-		return err
+// openTopics finds or creates the topics that are written, and returns them.
+func (p *Publisher) openTopics(ctx context.Context, home Cluster) (topics []topic, err error) {
+	var input model
+	if p.Input != nil {
+		input.from = p.Input.From
+		if input.admin, err = p.Input.Input.admin(); err != nil {
+			return nil, err
+		}
+		defer input.admin.Close()
+		if input.topic, err = input.admin.describe(ctx, p.Input.Input.Address.Topic); err != nil {
+			return nil, err
+		}
+		if err := p.takeOver(ctx, home, input.topic); err != nil {
+			return nil, err
+		}
 	}
-	starts, err := p.admin.starts(ctx, changelog)
-	if err != nil {
-		return err
+	topics, err = p.outputs.open(ctx, p.admin, home, input, -1, p.Log)
+	if err != nil || !p.Durable {
+		return topics, err
 	}
-	ends, err := p.admin.ends(ctx, changelog)
-	if err != nil {
-		return err
+	safest := topics[0]
+	if input.replicas > safest.replicas {
+		safest = input.topic
 	}
-	if p.shard.Topic != changelog.id || p.shard.End > ends[0] {
-		return fmt.Errorf("%s is not the changelog that the state was built with, so what was delivered is not known; "+
-			"use that run's --group and cluster, or a new state directory", changelog.name)
-	}
-	// We trim only what has expired or was written again, and never the last checkpoint.
-	if starts[0] > p.shard.End && p.Entries == nil && p.Horizon.TTL == 0 {
-		return p.shard.trimmedTooFar(starts[0])
-	}
-	if p.shard.Group = p.Group; p.shard.End == 0 && ends[0] > 0 {
-		p.Log.Info(fmt.Sprintf("restoring the state from %s; to start again instead, %s", changelog.name, newGroup))
-	}
-	all, replay := map[int32]span{0: {max(p.shard.End, starts[0]), ends[0]}}, p.shard.replay
-	if p.Entries != nil {
-		replay = p.replayWrites(starts[0])
-	}
-	err = home.readSpans(ctx, changelog.name, all, newGroup, func(_ int32, records []*kgo.Record) error { return replay(records) })
-	if err == nil && starts[0] > p.shard.End {
-		return p.shard.trimmedTooFar(starts[0])
-	}
-	return err
+	b := logBlueprint(p.Group+changelogSuffix, 1, safest, max(topics[0].maxBytes, input.maxBytes))
+	p.changelog, err = p.admin.ensureInternal(ctx, b, p.Log)
+	return append(topics, p.changelog), err
 }
 
 // Decide implements [nodup.Store].
@@ -207,21 +204,26 @@ func (p *Publisher) begin() error {
 }
 
 func (p *Publisher) commit(position []byte) error {
-	if p.shard != nil {
+	s := p.shard
+	var declared standing
+	if s != nil {
+		earlier := s.ledger
+		earlier.expire(p.now, s.ttl())
+		declared = standing{First: earlier.First, Now: p.now, TTL: p.Horizon.TTL, Expired: s.expired}
 		p.sendWrites()
-		p.log(append([]byte{checkpointRecord}, position...))
+		p.log(append([]byte{checkpointRecord}, position...), declared.header()...)
 	}
 	if !p.open {
 		return p.producer.failure.Err()
 	}
-	if err := p.producer.ended(p.endTransaction()); err != nil || p.shard == nil {
+	if err := p.producer.ended(p.endTransaction()); err != nil || s == nil {
 		return err
 	}
-	last := p.shard.End
-	l := p.shard.next(p.now)
-	l.First = min(l.First, last) // keeps this checkpoint
-	p.shard.committed(l)
-	if p.shard.Checkpoint = bytes.Clone(position); time.Since(p.lastTrim) >= trimInterval {
+	s.committed(s.next(p.now))
+	p.trimmable = declared.First
+	s.Checkpoint = bytes.Clone(position)
+	p.Lock.witness(p.changelog, s.Last)
+	if time.Since(p.lastTrim) >= trimInterval {
 		p.trim()
 	}
 	return nil
@@ -236,9 +238,10 @@ func (p *Publisher) endTransaction() error {
 }
 
 func (p *Publisher) trim() {
-	if p.lastTrim = time.Now(); p.shard.First > 0 {
+	p.lastTrim = time.Now()
+	if p.trimmable > 0 {
 		below := kadm.Offsets{}
-		below.AddOffset(p.shard.changelog, 0, p.shard.First, -1)
+		below.AddOffset(p.shard.changelog, 0, p.trimmable, -1)
 		p.admin.trim(p.producer.ctx, below, p.Log)
 	}
 }

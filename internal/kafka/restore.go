@@ -1,10 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,15 +19,13 @@ import (
 // restore opens shards, and brings each to its last commit.
 func (s *session) restore(ctx context.Context, tasks []*task) error {
 	s.gauge.set("", nil, nil)
-	starts, err := s.admin.starts(ctx, s.changelog)
+	starts, ends, err := s.admin.extent(ctx, s.changelog)
 	if err != nil {
 		return err
 	}
-	ends, err := s.admin.ends(ctx, s.changelog)
-	if err != nil {
-		return err
-	}
+	check := logCheck{s.Input, s.changelog.name, starts, ends, s.lostKeysRemedy()}
 	spans, byNumber := map[int32]span{}, map[int32]*task{}
+	skipsTrimmed := map[int32]bool{}
 	for _, t := range tasks {
 		if t.last.note.Version == 0 {
 			// An operator has set the offset. All that the changelog holds is committed, and counts.
@@ -40,14 +40,24 @@ func (s *session) restore(ctx context.Context, tasks []*task) error {
 				t.last.note.First = 0
 			}
 		}
+		if err := check.reaches(t.number, t.last.note.End); err != nil {
+			return err
+		}
 		if err := s.openShard(ctx, t, starts[t.number]); err != nil {
 			return err
 		}
+		skipsTrimmed[t.number] = t.last.note.Version == 0 && t.shard.End < starts[t.number]
 		t.shard.floor, t.shard.dirty = t.last.note.Floor, true // dirty until it has caught up
 		spans[t.number], byNumber[t.number] = span{max(t.shard.End, t.last.note.First), t.last.note.End}, t
 	}
+	if err := checkLandmarks(ctx, check, tasks); err != nil {
+		return err
+	}
 	err = s.Input.readSpans(ctx, s.changelog.name, spans, newGroup, func(number int32, records []*kgo.Record) error {
 		t := byNumber[number]
+		if skipsTrimmed[number] && slices.ContainsFunc(records, reliesOnSnapshots) {
+			return s.needsSnapshot(t, starts[number], t.shard.End)
+		}
 		if err := t.shard.replay(records); err != nil || time.Since(t.saver.checkpointed) < 10*time.Second {
 			return err
 		}
@@ -66,6 +76,27 @@ func (s *session) restore(ctx context.Context, tasks []*task) error {
 	return err
 }
 
+// checkLandmarks compares the changelog with what the group knows of it, and with what the stores do.
+func checkLandmarks(ctx context.Context, check logCheck, tasks []*task) error {
+	ofGroup, ofStores := map[int32]landmark{}, map[int32]landmark{}
+	for _, t := range tasks {
+		ofGroup[t.number] = t.last.note.Last
+		if t.shard.Last != t.last.note.Last {
+			ofStores[t.number] = t.shard.Last
+		}
+	}
+	if err := check.holds(ctx, ofGroup); err != nil {
+		return err
+	}
+	return check.holds(ctx, ofStores)
+}
+
+// lostKeysRemedy relies on a reset erasing the offsets' metadata. The shards are then rebuilt from whatever the changelog has.
+func (w *Worker) lostKeysRemedy() string {
+	return fmt.Sprintf("to go on without the keys that were lost, whose copies will pass, stop all workers, remove their state directories and snapshots, "+
+		"and run kafka-consumer-groups --group %s --all-topics --reset-offsets --to-current --execute", w.Group)
+}
+
 func (s *session) shardDir(number int32) string {
 	return filepath.Join(s.Dir, ShardPrefix+strconv.Itoa(int(number)))
 }
@@ -81,6 +112,10 @@ func (s *session) openStore(t *task, ttl time.Duration) error {
 		return errors.Join(err, store.Close())
 	}
 	t.shard.identity = []byte(shortIdentity(s.Identity))
+	t.shard.remedy = s.lostKeysRemedy()
+	if s.Snapshots != nil {
+		t.shard.headers = []kgo.RecordHeader{{Key: snapshotHeader}}
+	}
 	t.saver.checkpointed, t.saver.saved = time.Now(), t.shard.End
 	return nil
 }
@@ -108,10 +143,22 @@ func (s *session) openShard(ctx context.Context, t *task, logStart int64) error 
 		return err
 	}
 	if from := max(t.shard.End, n.First); from < logStart && from < n.End {
-		return fmt.Errorf("%s, partition %d, begins at offset %d, and its keys are needed from %d; give the --snapshot that it was trimmed for, or %s",
-			s.changelog.name, t.number, logStart, from, newGroup)
+		return s.needsSnapshot(t, logStart, from)
 	}
 	return t.shard.checkIdentity()
+}
+
+func (s *session) needsSnapshot(t *task, logStart, from int64) error {
+	return fmt.Errorf("%s, partition %d, begins at offset %d, and its keys are needed from %d; give the --snapshot that it was trimmed for, or %s",
+		s.changelog.name, t.number, logStart, from, newGroup)
+}
+
+// snapshotHeader marks the changelog's records of a worker that takes snapshots. After a
+// reset of the offsets, nothing else tells that what was trimmed may not have expired.
+const snapshotHeader = "nodup-snapshots"
+
+func reliesOnSnapshots(r *kgo.Record) bool {
+	return slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == snapshotHeader })
 }
 
 func (s *session) series(t *task) *snapshot.Series {
@@ -166,6 +213,7 @@ func (s *session) restoreSnapshot(ctx context.Context, t *task, logStart int64) 
 func (s *session) finishRestore(t *task) error {
 	n := t.last.note
 	t.shard.First, t.shard.End, t.shard.dirty = max(t.shard.First, n.First), max(t.shard.End, n.End), false
+	t.shard.Last = cmp.Or(n.Last, t.shard.Last)
 	if n.TTL == s.Horizon.TTL {
 		return nil
 	}

@@ -136,7 +136,7 @@ func (s *session) assignAddedPartitions(ctx context.Context) {
 }
 
 func (s *session) join(ctx context.Context) error {
-	consumed, produced := []string{s.input.name}, append([]topic{s.changelog}, s.layout.outputs...)
+	consumed, produced := []string{s.input.name}, append([]topic{s.changelog, s.bookmarks}, s.layout.outputs...)
 	if s.routes() {
 		consumed, produced = append(consumed, s.repartition.name), append(produced, s.repartition)
 	}
@@ -217,6 +217,11 @@ func (s *session) poll(ctx context.Context, wait time.Duration) (reassigned bool
 	defer cancel()
 	fetches := s.group.PollFetches(waiting)
 	remedy := fmt.Sprintf("to go on without them, move the group with kafka-consumer-groups --group %s --topic TOPIC:PARTITION --reset-offsets --to-earliest --execute", s.Group)
+	for _, f := range fetches.Errors() {
+		if f.Topic != "" && f.Topic == s.repartition.name {
+			remedy = s.lostEventsRemedy(s.layout) // Skipping its records would lose events that the input still has.
+		}
+	}
 	if err := fetchError(fetches, remedy); err != nil {
 		return false, err
 	}
@@ -259,6 +264,9 @@ func (s *session) transact(ctx context.Context) error {
 	err = t.gather(ctx)
 	if err == nil && beat {
 		err = t.beat(ctx)
+	}
+	if err == nil && s.Stateless {
+		t.addBookmarks()
 	}
 	return s.producer.ended(t.finish(err))
 }

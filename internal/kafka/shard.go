@@ -29,11 +29,19 @@ type shard struct {
 
 	floor int64 // a replay leaves out what had expired by it, which a longer TTL would revive
 
+	expired expiry // is a publisher's floor
+	// headers go on each record of events.
+	headers []kgo.RecordHeader
+	// remedy says what to do if the changelog has gone backwards.
+	remedy string
+
 	// Of the open transaction.
 	dirty   bool
 	rewound bool  // whether the watermark has gone back
 	stamp   int64 // the highest logged
-	end     int64 // set by the producer's promises
+	// The producer's promises set these.
+	end  int64
+	last landmark
 
 	events []nodup.Event
 }
@@ -91,7 +99,7 @@ func (s *shard) decide(now int64, events []nodup.Event) (time.Time, error) {
 func (s *shard) log(p *producer, now int64, events []nodup.Event) {
 	var value []byte
 	send := func() {
-		s.send(p, value)
+		s.send(p, value, s.headers...)
 		value = nil
 	}
 	for i := range events {
@@ -124,11 +132,19 @@ func neededUntil(e *nodup.Event, now int64) int64 {
 	return max(e.Time+e.Linger, now+e.Advance)
 }
 
-func (s *shard) send(p *producer, value []byte) {
+func (s *shard) send(p *producer, value []byte, headers ...kgo.RecordHeader) {
 	s.Identity = string(s.identity)
-	p.send(&kgo.Record{Topic: s.changelog, Partition: s.partition, Key: s.identity, Value: value}, func(r *kgo.Record, err error) {
-		if p.note(r, err); err == nil {
+	p.send(&kgo.Record{Topic: s.changelog, Partition: s.partition, Key: s.identity, Value: value, Headers: headers}, func(r *kgo.Record, err error) {
+		switch reached := max(s.End, s.end); {
+		case err != nil:
+			p.note(r, err)
+		case r.Offset < 0:
+			p.fail(failed("write to "+r.Topic, errors.New("the broker did not tell a record's offset")))
+		case r.Offset < reached:
+			p.fail(wentBackwards(s.changelog, s.partition, fmt.Sprintf("it ends at offset %d, and had reached %d", r.Offset, reached), s.remedy))
+		default:
 			s.end = r.Offset + 1
+			s.last = landmarkOf(r)
 		}
 	})
 }
@@ -137,6 +153,9 @@ func (s *shard) send(p *producer, value []byte) {
 func (s *shard) next(now int64) ledger {
 	l := s.ledger
 	l.Stretches = slices.Clone(l.Stretches)
+	if s.end > l.End {
+		l.Last = s.last
+	}
 	l.extend(s.end, s.stamp, s.ttl())
 	if s.rewound {
 		l.rewind(now)
@@ -184,7 +203,7 @@ func (s *shard) replay(records []*kgo.Record) (err error) {
 			for i := range s.events {
 				e := &s.events[i]
 				own := max(e.Time+e.Linger, now+e.Advance)
-				e.Judged = s.floor != 0 && own <= s.floor
+				e.Judged = s.floor != 0 && own <= s.floor || s.expired.covers(r.Offset, own)
 				stamp = max(stamp, neededUntil(e, now))
 				if e.Rewinds {
 					s.rewind(now + e.Advance)
@@ -196,6 +215,7 @@ func (s *shard) replay(records []*kgo.Record) (err error) {
 			}
 		}
 		s.extend(r.Offset+1, stamp, s.ttl())
+		s.Last = landmarkOf(r)
 	}
 	s.events = nil
 	return nil

@@ -55,6 +55,7 @@ type Source struct {
 	tasks   sync.WaitGroup
 
 	next     []int64 // the offsets that have been read
+	done     places  // what workers of the group had read before
 	ends     []int64 // as they were at the start
 	bounds   []int64 // nil unless the input ends
 	ended    bool    // whether a plan has said so
@@ -123,6 +124,7 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 		}
 		p.Arrival = slices.Repeat([]int64{time.Now().UnixMilli()}, len(p.Next))
 	}
+	s.skipDone(p)
 	if s.ends, err = s.admin.ends(ctx, s.topic); err != nil {
 		return err
 	}

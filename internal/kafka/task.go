@@ -80,6 +80,7 @@ func (t *task) prepare(s *session) {
 	if t.shard != nil {
 		t.ledger = t.shard.next(t.sources.watermark)
 		n.First, n.End, n.Now, n.TTL = t.ledger.First, t.ledger.End, t.sources.watermark, s.Horizon.TTL
+		n.Last = t.ledger.Last
 		n.Stream = t.sources.stream.Clone()
 		if !t.shard.rewound {
 			n.Floor = t.last.note.Floor

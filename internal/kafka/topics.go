@@ -23,7 +23,7 @@ type admin struct {
 }
 
 func (c Cluster) admin() (admin, error) {
-	client, err := c.client()
+	client, err := c.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	return admin{kadm.NewClient(client), client}, err
 }
 
@@ -33,9 +33,17 @@ type topic struct {
 	id         string
 	rawID      [16]byte
 	partitions int32
-	maxBytes   int32 // of a batch
-	configs    map[string]string
+	replicas   int16
+	maxBytes   int32             // of a batch
+	configs    map[string]string // empty if we may not read them
 }
+
+// The names of a group's own topics, and its publisher's transactional id, are the group's with these added.
+const (
+	changelogSuffix   = "-changelog"
+	repartitionSuffix = "-repartition"
+	publisherSuffix   = "-publisher"
+)
 
 // defaultMaxBytes is Kafka's limit, for a topic whose configuration we may not read.
 const defaultMaxBytes = 1_048_588
@@ -60,7 +68,23 @@ func (a admin) find(ctx context.Context, name string) (topic, error) {
 		return topic{}, failed("look up topic "+name, err)
 	}
 	found := response.Topics[0]
-	return topic{name: name, id: kadm.TopicID(found.TopicID).String(), rawID: found.TopicID, partitions: int32(len(found.Partitions))}, nil
+	t := topic{name: name, id: kadm.TopicID(found.TopicID).String(), rawID: found.TopicID, partitions: int32(len(found.Partitions))}
+	for i, p := range found.Partitions {
+		// A partition that is being moved has more replicas for a while.
+		if replicas := int16(len(p.Replicas)); i == 0 || replicas < t.replicas {
+			t.replicas = replicas
+		}
+	}
+	return t, nil
+}
+
+// lookUp is find for a topic of ours that need not exist. One that we may not see cannot be ours.
+func (a admin) lookUp(ctx context.Context, name string) (t topic, exists bool, err error) {
+	t, err = a.find(ctx, name)
+	if errors.Is(err, errNoTopic) || errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return t, false, nil
+	}
+	return t, err == nil, err
 }
 
 func (a admin) describe(ctx context.Context, name string) (topic, error) {
@@ -80,51 +104,16 @@ func (a admin) describe(ctx context.Context, name string) (topic, error) {
 		return t, nil
 	}
 	if size, err := strconv.ParseInt(t.configs["max.message.bytes"], 10, 32); err == nil {
-		t.maxBytes = min(int32(size), 64<<20)
+		t.maxBytes = min(int32(size), maxRecordBytes)
 	}
 	return t, failed("read the configuration of "+name, err)
 }
 
-// ensure creates a topic that is missing. With -1 partitions the broker chooses.
-func (a admin) ensure(ctx context.Context, name string, partitions int32, configs map[string]*string) (topic, error) {
-	t, err := a.describe(ctx, name)
-	if !errors.Is(err, errNoTopic) {
-		return t, err
-	}
-	if _, err := a.CreateTopic(ctx, partitions, -1, configs, name); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return t, failed("create topic "+name, err)
-	}
-	for {
-		if t, err = a.describe(ctx, name); !IsOutage(err) || !delay.Sleep(ctx, 20*time.Millisecond) {
-			return t, err
-		}
-	}
-}
+type listFunc func(context.Context, ...string) (kadm.ListedOffsets, error)
 
-// keepAll are the settings under which only we remove an internal topic's records.
-var keepAll = map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-
-// ensureInternal leaves room for what we add to a record of recordBytes.
-func (a admin) ensureInternal(ctx context.Context, name string, partitions, recordBytes int32) (topic, error) {
-	configs := map[string]*string{
-		"max.message.bytes":      new(strconv.Itoa(int(min(2*recordBytes+1<<20, 64<<20)))),
-		"message.timestamp.type": new("CreateTime"),
-		"segment.bytes":          new(strconv.Itoa(128 << 20)), // Trimming frees whole segments.
-	}
-	for key, value := range keepAll {
-		configs[key] = &value
-	}
-	t, err := a.ensure(ctx, name, partitions, configs)
-	for key, want := range keepAll {
-		if got, known := t.configs[key]; known && got != want {
-			return t, fmt.Errorf("topic %s has %s=%s, under which Kafka would remove records that nodup needs; set it to %s with kafka-configs", name, key, got, want)
-		}
-	}
-	return t, err
-}
-
-// offsets returns one for each of a topic's partitions.
-func offsets(t topic, listed kadm.ListedOffsets, err error) ([]int64, error) {
+// listOnce returns an answer for each of a topic's partitions.
+func listOnce(ctx context.Context, t topic, ask listFunc) ([]kadm.ListedOffset, error) {
+	listed, err := ask(ctx, t.name)
 	if err == nil {
 		err = listed.Error()
 	}
@@ -134,23 +123,41 @@ func offsets(t topic, listed kadm.ListedOffsets, err error) ([]int64, error) {
 	if err != nil {
 		return nil, failed("list the offsets of "+t.name, err)
 	}
-	all := make([]int64, len(listed[t.name]))
+	all := make([]kadm.ListedOffset, len(listed[t.name]))
 	for partition := range all {
-		all[partition] = listed[t.name][int32(partition)].Offset
+		all[partition] = listed[t.name][int32(partition)]
 	}
 	return all, nil
 }
 
-// list retries for as long as ctx lasts, since a new topic takes a moment to have leaders.
-func (a admin) list(ctx context.Context, t topic, ask func(context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
+// listed retries for a while, since a new topic takes a moment to have leaders.
+func (a admin) listed(ctx context.Context, t topic, ask listFunc) ([]kadm.ListedOffset, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	for {
-		listed, err := ask(ctx, t.name)
-		if all, err := offsets(t, listed, err); !IsOutage(err) || !delay.Sleep(ctx, 50*time.Millisecond) {
+		all, err := listOnce(ctx, t, ask)
+		if !IsOutage(err) || !delay.Sleep(ctx, 50*time.Millisecond) {
 			return all, err
 		}
 	}
+}
+
+// list is like listed, and returns only the offsets.
+func (a admin) list(ctx context.Context, t topic, ask listFunc) (offsets []int64, err error) {
+	all, err := a.listed(ctx, t, ask)
+	for _, o := range all {
+		offsets = append(offsets, o.Offset)
+	}
+	return offsets, err
+}
+
+// extent returns where a topic's partitions start and end.
+func (a admin) extent(ctx context.Context, t topic) (starts, ends []int64, err error) {
+	if starts, err = a.starts(ctx, t); err != nil {
+		return nil, nil, err
+	}
+	ends, err = a.ends(ctx, t)
+	return starts, ends, err
 }
 
 func (a admin) starts(ctx context.Context, t topic) ([]int64, error) {

@@ -223,6 +223,11 @@ func (t *transaction) send(w *work) error {
 	if w.stopped != nil && t.stopped == nil {
 		t.stopped = w.stopped
 	}
+	if t.PartitionedByKey {
+		if err := t.checkPlacement(b.Events); err != nil {
+			return err
+		}
+	}
 	if w.isShard {
 		w.shard.log(t.producer, b.Watermark.UnixMilli(), b.Events)
 	}

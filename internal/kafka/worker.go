@@ -40,7 +40,7 @@ type Worker struct {
 	Identity string
 	// PartitionedByKey says that copies share an input partition, so they need no routing.
 	PartitionedByKey bool
-	// Stateless says that no row has an identity. The group then has no shards, and no topics of its own.
+	// Stateless says that no row has an identity. The group then has no shards, and keeps only bookmarks.
 	Stateless bool
 	// RouteByMessageKey routes records that have a key by that, where it decides the identity's row.
 	RouteByMessageKey bool
@@ -71,6 +71,9 @@ type Worker struct {
 	gauge    gauge
 	trouble  trouble
 	limits   Limits
+	hasRun   bool // whether the group is known to have had offsets
+
+	placements *placementCheck
 
 	mu     sync.Mutex
 	counts nodup.Counts
@@ -79,6 +82,18 @@ type Worker struct {
 
 // WorkerFormat is the manifest of a worker's directory.
 var WorkerFormat = manifest.Format{Kind: "kafka-worker", Version: 1}
+
+type workerManifest struct {
+	Group string `json:"group"`
+	Name  string `json:"name"`
+}
+
+// WorkerGroup returns the group of a worker's directory. It gives nothing for any other.
+func WorkerGroup(dir string) string {
+	var self workerManifest
+	_ = WorkerFormat.Read(vfs.OS{}, dir, &self) // Opening the directory will tell what is wrong.
+	return self.Group
+}
 
 // ShardPrefix begins the name of each shard's directory in a worker's.
 const ShardPrefix = "shard-"
@@ -149,10 +164,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 }
 
 func (w *Worker) start(ctx context.Context, a admin) (*layout, error) {
-	var self struct {
-		Group string `json:"group"`
-		Name  string `json:"name"`
-	}
+	var self workerManifest
 	err := WorkerFormat.Read(vfs.OS{}, w.Dir, &self)
 	fresh := errors.Is(err, nodup.ErrNoState)
 	if err != nil && !fresh {
@@ -160,10 +172,12 @@ func (w *Worker) start(ctx context.Context, a admin) (*layout, error) {
 	} else if !fresh && self.Group != w.Group {
 		return nil, fmt.Errorf("state %s belongs to group %s, not %s; use that, or another state directory", w.Dir, self.Group, w.Group)
 	}
+	w.hasRun = !fresh
 	l, err := w.setUp(ctx, a)
 	if err != nil {
 		return nil, err
 	}
+	w.hasRun = true
 	if fresh {
 		self.Group, self.Name = w.Group, w.Group+"-"+rand.Text()
 		if err := WorkerFormat.Write(vfs.OS{}, w.Dir, self); err != nil {

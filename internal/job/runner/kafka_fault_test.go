@@ -211,6 +211,39 @@ func TestRepartitionFailsOnce(t *testing.T) {
 	r.finish()
 }
 
+// The broker takes a changelog's record at an offset that was used before, as it would after losing its disk under a running job.
+func TestChangelogGoesBackwardsWhileRunning(t *testing.T) {
+	for _, route := range []string{"shortcut", "file"} {
+		t.Run(route, func(t *testing.T) {
+			r := newRig(t, route)
+			changelog := r.fake.TopicInfo("g-changelog").TopicID
+			r.fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+				response := request.ResponseKind().(*kmsg.ProduceResponse)
+				hasChangelog := false
+				for _, topic := range request.(*kmsg.ProduceRequest).Topics {
+					answer := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+					for _, p := range topic.Partitions {
+						answer.Partitions = append(answer.Partitions, kmsg.ProduceResponseTopicPartition{Partition: p.Partition, BaseOffset: 0})
+					}
+					response.Topics = append(response.Topics, answer)
+					hasChangelog = hasChangelog || topic.TopicID == changelog
+				}
+				return response, nil, hasChangelog
+			})
+			r.refusal(r.job, "g-changelog", "has gone backwards")
+			r.expect("out", ids(0, 100))
+		})
+	}
+}
+
+func TestRepartitionGoesBackwards(t *testing.T) {
+	r := newRig(t, "shortcut")
+	check(t, r.admin.CommitAllOffsets(t.Context(), "g", firstPartitionAt("g-repartition", 50)))
+	r.refusal(r.job, "g-repartition, partition 0, has gone backwards", "--to-earliest for g-repartition")
+	r.resetOffsets("g", "g-repartition", "in")
+	r.finish()
+}
+
 func TestALoneWorkerRoutesNothing(t *testing.T) {
 	r := newRig(t, "shortcut")
 	r.finish()

@@ -33,7 +33,7 @@ type broker struct {
 }
 
 func connect(t *testing.T, addr string) *broker {
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(addr, ",")...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytes(8<<20), kgo.MetadataMinAge(100*time.Millisecond))
 	check(t, err)
 	t.Cleanup(client.Close)
@@ -90,6 +90,10 @@ func (b *broker) expect(topic, want string) {
 }
 
 func (b *broker) run(ctx context.Context, j job.Job) (nodup.Counts, error) {
+	return b.runFor(ctx, 2*time.Minute, j)
+}
+
+func (b *broker) runFor(ctx context.Context, limit time.Duration, j job.Job) (nodup.Counts, error) {
 	if err := j.Complete(); err != nil {
 		return nodup.Counts{}, err
 	}
@@ -97,7 +101,7 @@ func (b *broker) run(ctx context.Context, j job.Job) (nodup.Counts, error) {
 	if err != nil {
 		return nodup.Counts{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if b.shared {
 		left := b.share(ctx, j)

@@ -254,8 +254,15 @@ func TestInternalTopicWithRetention(t *testing.T) {
 }
 
 func TestChangelogOfAFileIsGone(t *testing.T) {
+	for _, ttl := range []time.Duration{0, time.Hour} {
+		t.Run(ttl.String(), func(t *testing.T) { trimAPublishersChangelog(t, ttl) })
+	}
+}
+
+func trimAPublishersChangelog(t *testing.T, ttl time.Duration) {
 	b := realBroker(t)
 	j, _, out := b.newJob(1)
+	j.TTL = ttl
 	j.Inputs, j.UntilEnd = []string{filepath.Join(t.TempDir(), "in.jsonl")}, false
 	add(t, j.Inputs[0], ids(0, 100))
 	b.mustRun(j)
@@ -265,9 +272,7 @@ func TestChangelogOfAFileIsGone(t *testing.T) {
 	add(t, j.Inputs[0], ids(0, 110))
 	wiped := j
 	wiped.State = t.TempDir()
-	if counts, err := b.run(t.Context(), wiped); err == nil {
-		t.Fatalf("ran without the keys, and counted %+v", counts)
-	}
+	b.refusal(wiped, "its keys are needed from 0")
 	b.mustRun(j)
 	b.expect(out, ids(0, 110))
 }

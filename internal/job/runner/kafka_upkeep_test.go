@@ -89,18 +89,24 @@ func restoreFromSnapshot(b *broker, location string) {
 }
 
 func TestSnapshotIsNeededAfterAReset(t *testing.T) {
+	for _, ttl := range []time.Duration{0, time.Hour} {
+		t.Run(ttl.String(), func(t *testing.T) { resetWithoutTheSnapshot(t, ttl) })
+	}
+}
+
+func resetWithoutTheSnapshot(t *testing.T, ttl time.Duration) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
-	j.PartitionedByKey, j.Snapshot = true, t.TempDir()
-	b.produce(in, spread(ids(0, 100), 1)...)
-	b.mustRun(j)
+	j.PartitionedByKey, j.Snapshot, j.TTL = true, t.TempDir(), ttl
+	for _, lines := range []string{ids(0, 50), ids(50, 100)} {
+		b.produce(in, spread(lines, 1)...)
+		b.mustRun(j)
+	}
 	b.resetOffsets(j.Group, in)
 	j.State = ""
 	without := j
 	without.Snapshot = ""
-	if counts, err := b.run(t.Context(), without); err == nil {
-		t.Fatalf("ran without the keys, and counted %+v", counts)
-	}
+	b.refusal(without, "give the --snapshot")
 	b.mustRun(j)
 	b.expect(out, ids(0, 100))
 }

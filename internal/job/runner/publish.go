@@ -42,7 +42,7 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 	p := &kafka.Publisher{
 		Outputs: topicOutputs(j), InputName: a.InputPath, Group: j.Group, Durable: j.State != "",
 		Store: inItsTime(j, a.Store), Horizon: j.Horizon(), Committed: committed, Log: r.Env.Log,
-		Limits: limits, Once: !r.canRepeat(),
+		Input: a.topic, Limits: limits, Once: !r.canRepeat(),
 	}
 	if j.Key != "" && (j.CDC == "" || j.Keep == job.Last) {
 		p.MessageKey = func(e *nodup.Event) []byte { return []byte(nodup.KeyText(conflict.Key(e.Key))) }
@@ -50,6 +50,7 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 	a.Pipeline.Store = p
 	a.WriteTopics(p)
 	lock := &kafka.Lock{Cluster: p.Outputs[0].Cluster, Group: j.Group, Dir: j.State, FS: r.Env.FS, Why: "runs can share only a job between two topics", Log: r.Env.Log}
+	p.Lock = lock
 	if ctx, err = lock.Take(ctx); err == nil {
 		err = p.Start(ctx)
 	}
@@ -73,6 +74,7 @@ func topicOutputs(j *job.Job) (outputs []*kafka.Output) {
 			outputs = append(outputs, &kafka.Output{
 				Cluster: j.Cluster(*o.Path), Verdicts: o.Verdicts, Report: o.Report,
 				Rows: o.Name == "out" && (j.CDC != "" || changelog), Changelog: changelog,
+				KeepsTimes: j.BetweenTopics(), Compactable: o.Name == "out" && !changelog,
 			})
 		}
 	}

@@ -3,11 +3,8 @@ package runsql
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -109,33 +106,6 @@ func lessTopic(q *plan.Query) *plan.Query {
 	return &less
 }
 
-// nameGroup gives a query on Kafka its group, which no other of the script has.
-func (t *Topics) nameGroup(q *query, number int) {
-	j := &q.Job
-	switch {
-	case !q.UsesKafka():
-		return
-	case j.DryRun && q.Sink.IsTopic():
-		j.State = "" // Only the changelog can vouch for it.
-	case t.Group != "" && number > 1:
-		j.Group = fmt.Sprintf("%s-query-%d", t.Group, number)
-	case t.Group != "":
-		j.Group = t.Group
-	case j.State != "" && q.Sink.IsTopic():
-		j.Group = j.SavedGroup()
-	}
-	name, text := "nodup-sql", fmt.Sprintln(number, q.Fingerprint())
-	for _, table := range []*plan.Endpoint{&q.Source.Endpoint, &q.Sink.Endpoint} {
-		if path := table.Options["path"]; path != "" {
-			path, _ = filepath.Abs(path) // If this fails, so will opening it.
-			text += path
-		} else if table.IsTopic() {
-			name += fmt.Sprintf("-%.85s", table.Options["topic"])
-		}
-	}
-	j.Group = cmp.Or(j.Group, fmt.Sprintf("%s-%.6x", name, sha256.Sum256([]byte(text))))
-}
-
 // openTopics keeps other workers out of a query that cannot be split, and then opens its sink if that is a topic.
 func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) (_ context.Context, err error) {
 	j, home := &q.Job, &q.Source.Endpoint
@@ -152,7 +122,7 @@ func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) 
 		return nil, err
 	}
 	if ctx, err = lock.Take(ctx); err == nil && q.Sink.IsTopic() {
-		err = q.writeTopic(ctx, lock.Cluster, store, s.Topics.Group != "", &s.limits)
+		err = q.writeTopic(ctx, lock, store, s.Topics.Group != "", &s.limits)
 	}
 	q.Closers = append(q.Closers, lock)
 	return ctx, err

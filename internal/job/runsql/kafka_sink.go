@@ -29,19 +29,25 @@ func (q *query) topicOutput(c kafka.Cluster) []*kafka.Output {
 		q.Env.Log.Warn("'sink.partitioner' has no effect in nodup: a key picks its partition, and rows without one stay in order")
 	}
 	q.Job.Out = c.Address.String()
-	return []*kafka.Output{{Cluster: c, Verdicts: q.Job.Outputs()[0].Verdicts}}
+	return []*kafka.Output{{
+		Cluster: c, Verdicts: q.Job.Outputs()[0].Verdicts,
+		KeepsTimes:  len(q.Sink.Metadata) > 0, // Only the timestamp can be written.
+		Compactable: q.Sink.Mode == plan.Upsert,
+	}}
 }
 
 // writeTopic has a publisher take over the store, and brings that up to the last commit. named says that the user chose the group.
-func (q *query) writeTopic(ctx context.Context, c kafka.Cluster, store *exact.Store, named bool, limits *kafka.Limits) (err error) {
+func (q *query) writeTopic(ctx context.Context, lock *kafka.Lock, store *exact.Store, named bool, limits *kafka.Limits) (err error) {
 	j := &q.Job
 	p := &kafka.Publisher{
-		Outputs: q.topicOutput(c), InputName: q.InputPath, Group: j.Group, Durable: j.State != "" || named || q.Source.IsTopic(),
+		Outputs: q.topicOutput(lock.Cluster), InputName: q.InputPath, Group: j.Group, Durable: j.State != "" || named || q.Source.IsTopic(),
 		Store: store, Entries: entries{store, state.New(store)}, Limits: limits, Log: q.Env.Log,
+		Lock: lock, Stateless: q.isStateless(), Horizon: nodup.Horizon{TTL: j.TTL},
 		Bursts: slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.Waits() }),
 	}
 	q.publisher, q.Closers = p, append(slices.DeleteFunc(q.Closers, func(c io.Closer) bool { return c == store }), p)
 	q.options.Journal = func(w state.Write) { p.Journal(kafka.Write(w)) }
+	p.Input, _ = q.Pipeline.Source.(*kafka.Source)
 	p.Once = !q.canRepeat()
 	switch {
 	case q.canRepeat():
@@ -114,7 +120,7 @@ func (e entries) Clear() error {
 		size := 0
 		err := e.Scan(func(w kafka.Write) error {
 			if size < roundBytes {
-				deletes, size = append(deletes, kafka.Write{Key: bytes.Clone(w.Key), Stamp: exact.Deleted}), size+len(w.Key)+64
+				deletes, size = append(deletes, kafka.Write{Key: bytes.Clone(w.Key), Stamp: kafka.Deleted}), size+len(w.Key)+64
 			}
 			return nil
 		})

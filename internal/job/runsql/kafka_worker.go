@@ -50,7 +50,7 @@ func (q *query) worker(t *Topics) (*kafka.Worker, error) {
 		return nil, err
 	}
 	w.Input, w.From, w.NewMapper, w.Outputs = in, from, q.newMapper, q.topicOutput(out)
-	w.Identity, w.Shards, w.Stateless = q.Identity(), t.Shards, len(q.Stages) == 1
+	w.Identity, w.Shards, w.Stateless = q.Identity(), t.Shards, q.isStateless()
 	w.PartitionedByKey = t.PartitionedByKey && !w.Stateless
 	return w, nil
 }

@@ -118,7 +118,10 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 		q.options.Sampler = q.Sample(key)
 		defer s.addDifferences(q)
 	}
-	if s.Topics.nameGroup(q, number); q.Unsplittable() == "" && !j.DryRun {
+	if err := s.joinGroup(ctx, q, number); err != nil {
+		return err
+	}
+	if q.Unsplittable() == "" && !j.DryRun {
 		return s.runWorker(ctx, q)
 	}
 	store, err := q.openStore()
