@@ -5,6 +5,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/conflict"
 	"example.com/nodup/internal/latest"
 )
 
@@ -39,12 +40,13 @@ func (s *Sink) undecided(events []nodup.Event) ([]int, error) {
 		}
 	}
 	slices.Sort(unknown)
+	if !s.KeepLast {
+		return unknown, nil
+	}
+	// The table may take an older version than Local has, and Local would then drop those in between.
 	for key := range gone {
-		// The table may take an older version than Local has, and Local would then drop those in between.
-		if s.KeepLast {
-			if err := s.Keys.Put([]byte(key), exact.Entry{Stamp: exact.Deleted}); err != nil {
-				return nil, err
-			}
+		if err := s.Keys.Put([]byte(key), exact.Entry{Stamp: exact.Deleted}); err != nil {
+			return nil, err
 		}
 	}
 	return unknown, nil
@@ -100,7 +102,11 @@ func (s *Sink) lacking(events []nodup.Event) ([]nodup.Event, error) {
 	if len(events) == 0 || s.table == nil {
 		return events, nil
 	}
-	indexes, err := s.table.Lacks(s.ctx, s.tx, events)
+	plain := slices.Clone(events)
+	for i := range plain {
+		plain[i].Key = conflict.Key(plain[i].Key)
+	}
+	indexes, err := s.table.Lacks(s.ctx, s.tx, plain)
 	lacking := make([]nodup.Event, len(indexes))
 	for i, at := range indexes {
 		lacking[i] = events[at]

@@ -33,6 +33,17 @@ func TestDeletedRowComesBackWithItsEvent(t *testing.T) {
 	}
 }
 
+func TestDeletedRowComesBackWhereValuesAreCompared(t *testing.T) {
+	w := newWorld(t, plainTable)
+	w.Compare = "n"
+	w.Conflicts = w.dir + "/conflicts.jsonl"
+	w.add("a.jsonl", ids(0, 10))
+	w.expectRun(10, 0, 0, 0)
+	w.exec("DELETE FROM t WHERE id < 3")
+	w.add("b.jsonl", ids(0, 10))
+	w.expectRun(3, 7, 0, 0)
+}
+
 func TestDeletedRowComesBackWithItsLatestChange(t *testing.T) {
 	w := newWorld(t, plainTable)
 	w.CDC = "debezium"
@@ -69,9 +80,7 @@ func TestKeysAreLookedUpUnlessTheJobIsAlone(t *testing.T) {
 	w.exec("ALTER SYSTEM SET autovacuum = off")
 	w.exec("SELECT pg_reload_conf(); " + plainTable)
 	lookups := w.countStatements("OFFSET 0")
-	r, pipe := io.Pipe()
-	w.stdin = r
-	wait := w.start()
+	pipe, wait := w.startOnPipe()
 	// send waits for a new row at the end of its events, and returns that row's key.
 	next := 0
 	send := func(events string) int {

@@ -126,6 +126,12 @@ func (w *world) start() (wait func(signal bool) outcome) {
 	}
 }
 
+// startOnPipe starts a job that reads what is written to pipe.
+func (w *world) startOnPipe() (pipe *io.PipeWriter, wait func(signal bool) outcome) {
+	w.stdin, pipe = io.Pipe()
+	return pipe, w.start()
+}
+
 func (w *world) run() outcome { return w.start()(false) }
 
 func (w *world) expectRun(unique, local, database, invalid int64) outcome {

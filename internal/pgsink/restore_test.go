@@ -86,9 +86,7 @@ func TestRowsOfAnotherJobDoNotPassForACopy(t *testing.T) {
 
 func TestPipeGoesOnThroughAChangeOfType(t *testing.T) {
 	w := newWorld(t, plainTable)
-	r, pipe := io.Pipe()
-	w.stdin = r
-	wait := w.start()
+	pipe, wait := w.startOnPipe()
 	_, _ = io.WriteString(pipe, ids(0, 5))
 	w.await("SELECT count(*) FROM t", "(5)")
 	w.exec("ALTER TABLE t ALTER n TYPE bigint")

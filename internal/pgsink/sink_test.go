@@ -175,9 +175,7 @@ func TestDatabaseThatChangesUnderARun(t *testing.T) {
 
 func TestPipeStopsIfTheTableIsTruncated(t *testing.T) {
 	w := newWorld(t, plainTable)
-	r, pipe := io.Pipe()
-	w.stdin = r
-	wait := w.start()
+	pipe, wait := w.startOnPipe()
 	_, _ = io.WriteString(pipe, ids(0, 5))
 	w.await("SELECT count(*) FROM t", "(5)")
 	w.exec("TRUNCATE t")
@@ -260,20 +258,21 @@ func TestLostConnectionsAndRepliesAreRetried(t *testing.T) {
 // third session therefore holds nodup up until it is nodup's wait that closes the cycle.
 func TestDeadlockIsRetried(t *testing.T) {
 	w := newWorld(t, plainTable)
-	hold := func(id int) (conn *pgx.Conn, blocksOne string) {
+	hold := func(id int) (conn *pgx.Conn, pid int) {
 		conn = testenv.Connect(t, w.Out)
 		_, err := conn.Exec(t.Context(), fmt.Sprintf("BEGIN; SET LOCAL deadlock_timeout = '1h'; INSERT INTO t VALUES (%d, -1)", id))
 		w.must(err)
-		return conn, fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", conn.PgConn().PID())
+		w.must(conn.QueryRow(t.Context(), "SELECT pg_backend_pid()").Scan(&pid)) // A pooler makes up the one that conn knows.
+		return conn, pid
 	}
-	third, thirdBlocks := hold(2)
-	other, _ := hold(3)
+	third, thirdPID := hold(2)
+	other, otherPID := hold(3)
 	w.add("a.jsonl", ids(1, 4))
 	wait := w.start()
-	w.await(thirdBlocks, "(1)")
+	w.await(fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE %d = ANY (pg_blocking_pids(pid))", thirdPID), "(1)")
 
 	committed := make(chan error, 1)
-	otherWaits := fmt.Sprintf("SELECT cardinality(pg_blocking_pids(%d))", other.PgConn().PID())
+	otherWaits := fmt.Sprintf("SELECT cardinality(pg_blocking_pids(%d))", otherPID)
 	go func() {
 		_, err := other.Exec(t.Context(), "INSERT INTO t VALUES (1, -1); COMMIT")
 		committed <- err
