@@ -64,7 +64,7 @@ func TestLiveEscapesAreThoseOfTheStore(t *testing.T) {
 		for _, id := range rapid.SliceOfN(rapid.ByteMax(3), 1, 40).Draw(rt, "ids") {
 			now += rapid.Int64Range(0, 6).Draw(rt, "step") * 1000
 			fmt.Fprintf(&text, `{"id":%d,"ts":%d}`+"\n", id, now)
-			events := []nodup.Event{{Key: []byte{id}}}
+			events := []nodup.Event{{Key: nodup.AppendKeyPart(nil, []byte{id})}}
 			if err := store.Decide(time.UnixMilli(now), events); err != nil {
 				rt.Fatal(err)
 			}

@@ -230,6 +230,13 @@ func TestConflictsWithATablesRows(t *testing.T) {
 			}
 			run(payments(3, 1)+payments(1, 3)+payments(3, 2), payments(3, 1), 0, 80)
 
+			// A state remembers the conflicts, though the table has no row for them.
+			j.State = t.TempDir()
+			j.Conflicts = filepath.Join(t.TempDir(), "conflicts")
+			run(payments(4, 1)+payments(1, 4), payments(4, 1), 0, 40)
+			run(payments(4, 2)+payments(1, 5)+payments(5, 1), payments(4, 1)+payments(5, 1), 0, 80)
+			j.State = ""
+
 			if c.columns != "" && c.columns != "doc jsonb" {
 				j.Compare = "payee.name"
 				if _, err := runJob(t, j); err == nil || !strings.Contains(err.Error(), "no column for --compare payee.name") {
