@@ -82,8 +82,7 @@ func TestServePython(t *testing.T) {
 
 func TestServeRedlock(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, url, otherURL string) {
-		cmd := clientCommand(t, "node/redlock_client.js")
-		cmd.Args = append(cmd.Args, url, otherURL, testenv.Name(t))
+		cmd := clientCommand(t, "node/redlock_client.js", url, otherURL, testenv.Name(t))
 		if output, err := cmd.CombinedOutput(); err != nil || string(output) != "released\n" {
 			t.Errorf("%v\n%s", err, output)
 		}

@@ -97,7 +97,7 @@ func TestAClusterRefusesOnlyTheCommandThatSpansSlots(t *testing.T) {
 type faultyStore struct {
 	gate.Ledger
 	plain.Store
-	commit func(real func() (bool, error)) (bool, error)
+	commit func(commit func() (bool, error)) (bool, error)
 }
 
 func (s faultyStore) PlainKeys() plain.Store { return s }
@@ -110,14 +110,14 @@ func TestATransactionThatIsRunAgainCountsOnce(t *testing.T) {
 	ledger := openStore(t, testenv.Redis(t))
 	var commits, wins atomic.Int64
 	var down atomic.Bool
-	store := faultyStore{ledger, ledger.(sharedLedger).PlainKeys(), func(real func() (bool, error)) (bool, error) {
+	store := faultyStore{ledger, ledger.(sharedLedger).PlainKeys(), func(commit func() (bool, error)) (bool, error) {
 		if down.Load() {
 			return false, errors.New("a secret")
 		}
 		if commits.Add(1)%3 != 0 {
 			return false, nil
 		}
-		return real()
+		return commit()
 	}}
 	c := dial(t, start(t, store, Options{Answered: func(gate.Op, gate.Status) { wins.Add(1) }}).addr)
 	key := testenv.Name(t)

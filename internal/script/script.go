@@ -51,7 +51,7 @@ func Compile(source []byte) (*Script, error) {
 	}
 	s.code, err = compile(text)
 	if err != nil {
-		return nil, fmt.Errorf("Error compiling script (new function): %s", strings.Join(strings.Fields(err.Error()), " ")) //nolint:staticcheck // These are Redis's words.
+		return nil, fmt.Errorf("Error compiling script (new function): %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return s, nil
 }
