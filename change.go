@@ -16,8 +16,8 @@ type Change struct {
 	// Truncate says that the change removes every row of its table that does not rank after it. It has no Row.
 	Truncate bool
 	// Removed is set by a store that has applied a truncate, if its readers need to
-	// hear of each row. It shows visit a delete for each of them, and can be called once.
-	Removed func(visit func(*Event) error) error
+	// hear of each row. It shows visit their deletes, some at a time, and can be called once.
+	Removed func(visit func(deletes []Event) error) error
 
 	// Types is a Kafka Connect schema, as JSON, that describes a record which was read from Avro.
 	Types []byte
@@ -47,6 +47,8 @@ type Capture struct {
 	Moved bool
 	// Partial says that the row has a placeholder for a large value that did not change.
 	Partial bool
+	// RowKey is the identity of the row, where the event's Key is that of the change.
+	RowKey []byte
 	// FormerKey is the identity that states of format version 1 may have for this change, if it is not the event's Key.
 	FormerKey []byte
 }
@@ -69,4 +71,9 @@ func (c *Change) Operations(yield func(op string, row []byte) bool) {
 func AppendOperation(text []byte, op string, row []byte) []byte {
 	text = append(append(append(text, `{"op":"`...), op...), `","row":`...)
 	return append(append(text, bytes.TrimRight(row, "\r\n")...), '}')
+}
+
+// BeginsWithStructure reports whether the first part of key is from [AppendKeyStructure].
+func BeginsWithStructure(key []byte) bool {
+	return len(key) > 0 && key[0]&(1<<formBits-1) == formStructure
 }

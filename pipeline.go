@@ -36,6 +36,8 @@ type Pipeline struct {
 	CheckKey func(key []byte) error
 	// AllowInvalid hands invalid events to the sinks. Otherwise the first one stops the run.
 	AllowInvalid bool
+	// StateRefuses says that the store or processor may find events Invalid too. Unless those are allowed, it must stop at the first.
+	StateRefuses bool
 	// Workers is how many goroutines share the work. Zero means one for each core.
 	Workers int
 	// Interval is the time between checkpoints. Zero means a quarter of a second. See also [EveryBatch].

@@ -186,12 +186,14 @@ func (r *run) judge(b *Batch) error {
 			b.Events[i].Linger = clock.Behind
 		}
 	}
+	var err error
 	if r.Processor != nil {
 		b.Flush = func() error { return r.flush(b) }
-		return r.Processor.Process(b)
+		err = r.Processor.Process(b)
+	} else {
+		err = r.Store.Decide(now, b.Events)
 	}
-	err := r.Store.Decide(now, b.Events)
-	if r.SerialCommits && !r.AllowInvalid {
+	if (r.SerialCommits || r.StateRefuses) && !r.AllowInvalid {
 		r.stopAtInvalid(b) // A store that writes as it decides may have been refused one, and stopped there.
 	}
 	return err

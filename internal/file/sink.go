@@ -182,7 +182,15 @@ func (s *Sink) Write(b *nodup.Batch) (err error) {
 			return err
 		}
 	}
-	events := b.Events
+	if s.Format.CDC != "" && s.Format.Changes {
+		return s.writeChanges(b.Events)
+	}
+	return s.write(b.Events)
+}
+
+// write delivers what the buffer holds, and then events.
+func (s *Sink) write(events []nodup.Event) (err error) {
+	defer func() { s.buffer = s.buffer[:0] }()
 	for ; len(events) > 0 && s.Replaying(); events = events[1:] {
 		if s.buffer, err = s.replay(s.Lines.Append(s.buffer, events[:1])); err != nil {
 			return err

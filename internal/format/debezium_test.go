@@ -19,11 +19,28 @@ func TestDebezium(t *testing.T) {
 	for _, test := range []struct{ line, last, first string }{
 		{change("c", lsn), `shop+s+orders+2 @9000 put {"id": 2}`, "shop+s+orders+2+70+c @9000"},
 		{change("d", lsn), `shop+s+orders+1 @5000 delete {"id":1,"at":5}`, "shop+s+orders+1+70+d @5000"},
-		{change("u", `"file":"bin.000003","pos":154,"row":2`), `shop++orders+2 @9000 put {"id": 2}`, "shop++orders+2+bin.000003+154+2+u @9000"},
+		{change("u", `"file":"bin.000003","pos":154,"row":2,"server_id":7`), `shop++orders+2 @9000 put {"id": 2}`, "shop++orders+2+bin.000003+154+2+u+7+..."},
+		{change("u", `"file":"bin.000003","pos":154,"gtid":"0-7-12"`), `shop++orders+2 @9000 put {"id": 2}`, "shop++orders+2+0-7-12+u+..."},
+		{change("r", `"snapshot":"incremental","sequence":"[\"60\",\"70\"]"`), `shop++orders+2 @9000 put {"id": 2}`, "shop++orders+2+70+r+..."},
 		{change("r", `"commit_lsn":"2a:1:3","change_lsn":null`), `shop++orders+2 @9000 put {"id": 2}`, "shop++orders+2+2a:1:3+++r @9000"},
-		{change("t", lsn), errTruncate.Error(), "shop+s+orders+70+t @9000"},
+		{change("t", lsn), "shop+s+orders @9000 put ", "shop+s+orders+70+t @9000"},
 		{"null", "judged duplicate", "judged unique"},
-		{change("m", lsn), errMessage.Error(), same},
+		{change("t", `"lsn":null`), errTruncatePosition.Error(), same},
+		{change("m", lsn), "judged duplicate", "shop+s+orders+70+m+..."},
+		{`{"ts_ms":9}`, "judged duplicate", "judged unique"},
+		{`{"status":"END","id":"5:70","event_count":1,"data_collections":[],"ts_ms":9}`, "judged duplicate", "judged unique"},
+		{`{"source":{},"ts_ms":9,"databaseName":"shop","schemaName":null,"ddl":"DROP TABLE a","tableChanges":[]}`, "judged duplicate", "judged unique"},
+		{`{"status":"END","id":5,"amount":1}`, errNoOp.Error(), same},
+		{`{"status":"paid","id":5}`, errNoOp.Error(), same},
+		{`{}`, errNoOp.Error(), same},
+		{`{"id":1,"op":"x","at":5,"__lsn":70,"__table":"t","__deleted":"true"}`, `++t+1 @5000 delete {"id":1,"op":"x","at":5,"__lsn":70,"__table":"t"}`, "++t+1+70+d @5000"},
+		{`{"id":1,"at":5,"__deleted":false}`, `+++1 @5000 put {"id":1,"at":5,"__deleted":false}`, errFlatPosition.Error()},
+		{`{"id":1,"__deleted":"yes"}`, `"__deleted" is "yes", which is neither true nor false`, same},
+		{`{"op":"c","after":"{\"id\": 1}","source":{"collection":"t","ts_ms":9,"ord":2}}`, `++t+1 @9000 put {"id": 1}`, "++t+1+9+2+c+..."},
+		{`{"op":"c","after":"{\"id\": 1}, \"op\": 2","source":{"ts_ms":9,"ord":2}}`, `"after" does not hold a JSON document`, same},
+		{`{"op":"d","source":{"collection":"t","ts_ms":9,"ord":2}}`, errNoDocument.Error(), "++t+9+2+d+..."},
+		{`{"op":"u","before":{"id":1,"b":"x"},"after":{"id":1,"b":"__debezium_unavailable_value"},"source":{"lsn":1,"ts_ms":9}}`, `+++1 @9000 put {"id":1,"b":"x"}`, "+++1+1+u @9000"},
+		{`{"op":"d","before":{"id":1,"b":"__debezium_unavailable_value"},"source":{"lsn":1,"ts_ms":9}}`, `+++1 @9000 delete {"id":1,"b":null}`, "+++1+1+d @9000"},
 		{change("x", lsn), `the op "x" is none...`, same},
 		{`{"id":1}`, errNoOp.Error(), same},
 		{`{"id":1,"payload":null}`, errNoOp.Error(), same},
@@ -43,6 +60,9 @@ func TestDebezium(t *testing.T) {
 			for changes, want := range map[bool]string{true: test.last, false: test.first} {
 				o := Options{Name: JSONL, CDC: Debezium, Changes: changes, Time: "at|source.ts_ms"}
 				e := decodeAll(t, o, "id", line+"\n")[0]
+				if !changes {
+					e.Change = nil // It is only for the store.
+				}
 				got := outcome(t, e)
 				if prefix, cut := strings.CutSuffix(want, "..."); got != want && (!cut || !strings.HasPrefix(got, prefix)) || string(e.Record) != line+"\n" {
 					t.Errorf("%s:\n got %s\nwant %s", line, got, want)
@@ -56,7 +76,7 @@ func TestPositionsAscend(t *testing.T) {
 	for _, positions := range [][]string{
 		{`"lsn":9`, `"lsn":"10"`, `"lsn":9007199254740992`, `"lsn":9007199254740993`},
 		{
-			`"file":"a.b.999999","pos":9,"row":9`, `"file":"a.b.999999","pos":9,"row":10`,
+			`"file":"a.b.999999","pos":9,"row":9`,
 			`"file":"a.b.999999","pos":10,"row":0`, `"file":"a.b.1000000","pos":4,"row":0`,
 		},
 		{

@@ -6,6 +6,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/order"
 )
 
@@ -22,6 +23,11 @@ type extractor struct {
 	changes []*nodup.Change
 	used    int      // of changes
 	message *Message // nil for a record of a file
+
+	capture  capture          // the change that is being read
+	captures []*nodup.Capture // one for each change, in a change stream
+	scanner  *jsonscan.Scanner
+	document []byte // the last change from MongoDB, with its documents opened
 }
 
 func (x *extractor) reset() { x.text, x.used = x.text[:0], 0 }

@@ -97,7 +97,6 @@ func TestOptionsThatCannotWork(t *testing.T) {
 		"so it needs --keep last":    {Name: CSV, OrderBy: "t"},
 		"--emit changelog needs":     {Name: CSV, RowsAsJSON: true},
 		"unknown --cdc":              {Name: JSONL, Key: id, CDC: "maxwell"},
-		"--cdc needs --key":          {Name: JSONL, CDC: Debezium},
 		"--cdc reads JSON":           {Name: CSV, Key: id, CDC: Debezium},
 		"--time: there is no column": {Name: CSV, Key: id, Time: "when?"},
 		"--order-by: there is no":    {Name: CSV, OrderBy: "v", Changes: true},
@@ -180,7 +179,8 @@ func FuzzChanges(f *testing.F) {
 		} {
 			for _, e := range decodeAll(t, o, "id", "id,v\n"+text) {
 				judge := e.Verdict != nodup.Invalid && !e.Judged
-				if judge != (len(e.Key) > 0) || (judge && o.Changes) != (e.Change != nil) || e.Change != nil && !json.Valid(e.Change.Row) {
+				hasRow := judge && o.Changes && !e.Change.Truncate
+				if judge != (len(e.Key) > 0) || hasRow && !json.Valid(e.Change.Row) {
 					t.Fatalf("%q gave %s", e.Record, outcome(t, e))
 				}
 			}

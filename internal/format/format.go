@@ -122,8 +122,6 @@ func (o Options) checkTogether() error {
 	case o.CDC == "":
 	case o.CDC != Debezium:
 		return fmt.Errorf("unknown --cdc %q; use %s", o.CDC, Debezium)
-	case o.Key.Whole():
-		return errors.New("--cdc needs --key to name the columns of the row's primary key")
 	case o.Name == Lines || o.Name.tabular():
 		return fmt.Errorf("--cdc reads JSON, but the format is %s; use --format jsonl", o.Name)
 	}

@@ -85,7 +85,12 @@ type MessageDecoder struct{ extractor }
 func (d *MessageDecoder) Reset(p *MessagePlan) {
 	for _, c := range d.changes[:d.used] {
 		c.Row = nil
+		c.MessageKey = nil
 	}
+	for _, c := range d.captures[:min(d.used, len(d.captures))] {
+		c.Types = nil
+	}
+	d.capture = capture{}
 	d.reset()
 	d.message, d.record.Envelope = nil, nil
 	_ = d.record.ReadJSON(p.selector, null) // It is valid.

@@ -33,9 +33,9 @@ type plan struct {
 
 	fields   []identity.Field // all that one pass captures
 	selector *identity.Selector
-	record   scope     // unless the records are changes
-	debezium *debezium // if they are
-	members  [][]byte  // what precedes each cell of a row as JSON
+	record   scope         // unless the records are changes
+	debezium *debeziumPlan // if they are
+	members  [][]byte      // what precedes each cell of a row as JSON
 }
 
 // A scope holds the places in plan.fields of the user's fields, as they lie in one object.

@@ -102,6 +102,7 @@ func (j *Job) checkRules() error {
 		refuse.If(j.Emit == Final && j.Follow, "--emit final waits for the end of the input, which never comes with --follow; use --emit upsert"),
 		refuse.If(j.Keep == Last && j.Store != Exact, "--keep last needs --store exact, which holds the rows"),
 		refuse.If(j.Store == Bitmap && j.Key == "", "--store bitmap needs a --key whose last part is an integer"),
+		refuse.If(j.CDC != "" && j.Key == "" && !j.ToPostgres(), "--cdc needs --key to name the columns of the row's primary key"),
 		refuse.If(j.Store == Bitmap && j.CDC != "", "--store bitmap cannot hold the keys of --cdc"),
 		refuse.If(j.Store != Bloom && (j.FalseDropRate != 0 || j.Capacity != 0), "--false-drop-rate and --capacity need --store bloom"),
 		refuse.If(j.Store != Exact && j.Shards != 0 && !j.IsWorker(), "--shards needs --store exact"),

@@ -79,18 +79,27 @@ func keyOfValues(values []json.RawMessage) (key []byte, err error) {
 	return key, nil
 }
 
-func (j *Job) keyOfRecord(record string) ([]byte, error) {
+// DecodeRecord returns the event of a JSON record that a user gives, or an error unless it has a key.
+func (j *Job) DecodeRecord(record string) (e nodup.Event, err error) {
 	o := j.FormatOptions()
 	o.Name, o.Delimiter, o.Time, o.TimeFormat, o.OrderBy = format.JSONL, 0, "", "", ""
 	o.Compare = identity.Spec{}
 	line := []byte(strings.NewReplacer("\n", " ", "\r", " ").Replace(record))
 	layout, err := format.Detect(line, false, o)
 	if err != nil {
-		return nil, err
+		return e, err
 	}
-	e := new(format.Decoder).Decode(layout, line, nodup.Origin{}, nil)[0]
+	e = new(format.Decoder).Decode(layout, line, nodup.Origin{}, nil)[0]
 	if !e.NeedsVerdict() {
-		return nil, errors.Join(errors.New("the record has no key"), e.Err)
+		return e, errors.Join(errors.New("the record has no key"), e.Err)
+	}
+	return e, nil
+}
+
+func (j *Job) keyOfRecord(record string) ([]byte, error) {
+	e, err := j.DecodeRecord(record)
+	if err != nil {
+		return nil, err
 	}
 	for i := 0; i < 3 && j.CDC != "" && j.ToPostgres(); i++ {
 		_, e.Key, _ = nodup.CutKeyPart(nil, e.Key) // A table's job keeps its keys without their source.

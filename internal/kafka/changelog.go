@@ -14,7 +14,7 @@ import (
 //
 //	record:  1 | varint now | event...   or   2 | JSON of a publisher's checkpoint   or   3 | write...   or   4
 //	write:   bytes key | bytes value | varint stamp
-//	event:   flags | bytes key | varints: time-now, advance, linger, input, line | [bytes order | bytes row]
+//	event:   flags | bytes key | varints: time-now, advance, linger, input, line | [bytes order | bytes row | [bytes link | bytes message key]]
 //	bytes:   uvarint size | content
 const (
 	eventsRecord = 1 + iota
@@ -29,6 +29,8 @@ const (
 	isDoubted
 	rewinds
 	isConflict
+	truncates
+	isCaptured
 )
 
 // changelogBytes is the size at which a record takes no more events.
@@ -43,6 +45,12 @@ func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 	if e.Change != nil {
 		if flags = hasChange; e.Change.Delete {
 			flags |= isDelete
+		}
+		if e.Change.Truncate {
+			flags |= truncates
+		}
+		if e.Change.Capture != nil {
+			flags |= isCaptured
 		}
 	}
 	if e.Doubted {
@@ -60,6 +68,9 @@ func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 	}
 	if e.Change != nil {
 		b = appendBytes(appendBytes(b, e.Change.Order), e.Change.Row)
+	}
+	if flags&isCaptured != 0 {
+		b = appendBytes(appendBytes(b, e.Change.Capture.Link), e.Change.MessageKey)
 	}
 	return b
 }
@@ -114,7 +125,11 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 			e.Verdict = nodup.Conflict
 		}
 		if flags&hasChange != 0 {
-			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0}
+			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0, Truncate: flags&truncates != 0}
+			if flags&isCaptured != 0 {
+				e.Change.Capture = &nodup.Capture{Link: c.bytes()}
+				e.Change.MessageKey = c.bytes()
+			}
 		}
 		events = append(events, e)
 	}

@@ -29,6 +29,15 @@ func (t *transaction) deliver() error {
 			}
 			continue
 		}
+		if isTruncate(e) {
+			counts, err := t.deliverTruncate(w, e)
+			if err != nil {
+				return err
+			}
+			if !counts {
+				continue
+			}
+		}
 		t.verdicts[e.Verdict]++
 		t.Worker.outputs.send(t.producer, e, w.records[turn.event], w.lane(e))
 		if len(t.Files) > 0 {

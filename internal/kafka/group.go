@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/cdc"
 	"example.com/nodup/internal/delay"
 	"example.com/nodup/internal/eventtime"
 )
@@ -55,8 +56,10 @@ type note struct {
 	TTL   time.Duration `json:"ttl,omitempty"`
 	Last  landmark      `json:"last,omitzero"`
 	// Floor is the highest stamp that has expired, under whatever TTL, or zero.
-	Floor  int64               `json:"floor,omitempty"`
-	Stream *eventtime.Frontier `json:"stream,omitempty"`
+	Floor int64 `json:"floor,omitempty"`
+	// Changes is what the rules of a change stream must remember.
+	Changes *cdc.Memo           `json:"cdc,omitempty"`
+	Stream  *eventtime.Frontier `json:"stream,omitempty"`
 }
 
 const noteVersion = 1

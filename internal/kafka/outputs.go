@@ -96,6 +96,8 @@ func (o outputs) send(p *producer, e *nodup.Event, source *kgo.Record, lane int3
 		case out.Report:
 			r.Headers = o.appendReport(slices.Clip(r.Headers), e)
 		case c == nil || !out.Rows || e.Verdict == nodup.Invalid:
+		case c.Truncate:
+			continue // Its deletes are sent by sendRemoved.
 		case out.Changelog:
 			for op, row := range c.Operations {
 				operation := *r

@@ -275,6 +275,11 @@ func (s publisherSink) Write(b *nodup.Batch) error {
 		s.shard.log(s.producer, s.now, b.Events)
 	}
 	for _, e := range b.Events {
+		if isTruncate(&e) {
+			if err := s.outputs.sendRemoved(s.producer, e.Change, 0, s.MessageKey); err != nil {
+				return err
+			}
+		}
 		// The batch is borrowed, and its lines have endings.
 		r := kgo.Record{Value: bytes.Clone(format.TrimEnding(e.Record))}
 		if e.Change != nil {

@@ -111,6 +111,7 @@ func (s *session) openStore(t *task, ttl time.Duration) error {
 	if t.shard, err = newShard(store, s.changelog, t.number, horizon); err != nil {
 		return errors.Join(err, store.Close())
 	}
+	t.opened = unwrap(store)
 	t.shard.identity = []byte(shortIdentity(s.Identity))
 	t.shard.remedy = s.lostKeysRemedy()
 	if s.Snapshots != nil {

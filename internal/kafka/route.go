@@ -24,10 +24,13 @@ func (t *transaction) route(by *router, e *nodup.Event, r *kgo.Record, watermark
 	if t.NewMapper == nil {
 		key = conflict.Key(key) // A conflict must meet its original. A mapper's identities have no values.
 	}
-	if e.Judged || t.RouteByMessageKey && len(r.Key) > 0 {
+	if e.Judged {
 		key = r.Key
 	}
-	shard := t.shardOf(key)
+	t.routeTo(t.shardOf(key), by, e, r, watermark)
+}
+
+func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Record, watermark int64) {
 	if t.shortcut.open {
 		t.reserveTurn(shard)
 	}

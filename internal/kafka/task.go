@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/cdc"
 	"example.com/nodup/internal/kafka/message"
 )
 
@@ -35,6 +36,9 @@ type task struct {
 	ledger  ledger // as it will be
 	sources sources
 	saver   saver
+	// opened is the store under all that wraps it. tracker is nil until the shard has decided a change stream's events.
+	opened  Store
+	tracker *cdc.Tracker
 }
 
 type position struct {
@@ -45,6 +49,7 @@ type position struct {
 // rewind takes all but the store back to the last commit.
 func (t *task) rewind() {
 	t.next, t.sent = t.last, false
+	t.tracker = nil
 	t.arrival = arrival{now: t.last.note.Arrival, unsure: t.last.note.Unsure, lastRead: t.arrival.lastRead, lastOdd: t.arrival.lastOdd}
 	if t.arrival.now == 0 {
 		t.arrival.now = t.began.UnixMilli()
@@ -82,6 +87,10 @@ func (t *task) prepare(s *session) {
 		n.First, n.End, n.Now, n.TTL = t.ledger.First, t.ledger.End, t.sources.watermark, s.Horizon.TTL
 		n.Last = t.ledger.Last
 		n.Stream = t.sources.stream.Clone()
+		n.Changes = t.last.note.Changes
+		if t.tracker != nil {
+			n.Changes = t.tracker.Memo()
+		}
 		if !t.shard.rewound {
 			n.Floor = t.last.note.Floor
 		}

@@ -110,7 +110,11 @@ func (t *transaction) judge(ctx context.Context, w *work) (err error) {
 	}
 	w.shard.dirty = true
 	w.batch.Rebase()
-	w.batch.Watermark, err = w.shard.decide(w.batch.Watermark.UnixMilli(), w.batch.Events)
+	if t.Changes != nil {
+		w.batch.Watermark, err = t.decideChanges(w)
+	} else {
+		w.batch.Watermark, err = w.shard.decide(w.batch.Watermark.UnixMilli(), w.batch.Events)
+	}
 	return err
 }
 
@@ -130,6 +134,9 @@ func (t *transaction) readInput(ctx context.Context, w *work) error {
 		return err
 	}
 	b := &w.batch
+	if t.Changes != nil {
+		t.screenChanges(b.Events)
+	}
 	if b.CheckKeys(t.CheckKey); !t.AllowInvalid {
 		if w.stopped = b.CutAtInvalid(); w.stopped != nil {
 			w.next.offset, w.records = w.stopped.Line, w.records[:len(b.Events)]
@@ -237,10 +244,16 @@ func (t *transaction) send(w *work) error {
 	var routes router
 	for i := range b.Events {
 		e := &b.Events[i]
-		if !w.isShard && e.Verdict == nodup.Unique && (w.mapper == nil || !e.Judged) {
-			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
-		} else {
+		watermark := b.Watermark.UnixMilli() + e.Advance
+		switch {
+		case w.isShard || e.Verdict != nodup.Unique || w.mapper != nil && e.Judged:
 			t.turns = append(t.turns, turn{w, i})
+		case t.Changes == nil:
+			t.route(&routes, e, w.records[i], watermark)
+		default:
+			if err := t.routeChange(&routes, e, w.records[i], watermark); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/cdc"
 	"example.com/nodup/internal/kafka/message"
 	"example.com/nodup/internal/manifest"
 	"example.com/nodup/internal/snapshot"
@@ -42,8 +43,8 @@ type Worker struct {
 	PartitionedByKey bool
 	// Stateless says that no row has an identity. The group then has no shards, and keeps only bookmarks.
 	Stateless bool
-	// RouteByMessageKey routes records that have a key by that, where it decides the identity's row.
-	RouteByMessageKey bool
+	// Changes is set if the records are a change stream.
+	Changes *cdc.Options
 	// Shards is for a new group. Zero means one for each partition of the input.
 	Shards int
 
@@ -78,6 +79,8 @@ type Worker struct {
 	mu     sync.Mutex
 	counts nodup.Counts
 	rows   RowCounts
+	// refused holds the faults of changes that only a shard could find invalid.
+	refused map[nodup.Origin]error
 }
 
 // WorkerFormat is the manifest of a worker's directory.

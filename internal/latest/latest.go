@@ -31,13 +31,23 @@ type Store struct {
 	LateIsDiverted bool
 	// Redeliveries says that equal order and equal rows mean the same change, rather than a tie.
 	Redeliveries bool
+	// Mirror is for a database's changes, if no table has their rows. The store then applies truncates, and fills in placeholders.
+	Mirror bool
+	// StopAtInvalid has Decide stop at an event that it finds Invalid, as only a Mirror can.
+	StopAtInvalid bool
+	// KeepsMessageKeys stores each row's message key, so that a truncate can write its tombstone.
+	KeepsMessageKeys bool
+
+	truncates map[string]truncate // by table; nil until they are loaded
+	departed  []exact.Entry       // for its memory
 }
 
 // A winner is stored as: flags | uvarint arrival | uvarint len(order) | order | row.
+// If it is keyed, its message key and the length of that come before the row.
 type winner struct {
-	flags      byte
-	arrival    uint64
-	order, row []byte
+	flags                  byte
+	arrival                uint64
+	order, messageKey, row []byte
 }
 
 const (
@@ -47,26 +57,41 @@ const (
 	diverted
 	// A late row may be older than one that was forgotten.
 	late
+	// A keyed row has its message key.
+	keyed
 )
 
 func (w *winner) storeIn(entry *exact.Entry) {
 	head := binary.AppendUvarint(append(make([]byte, 0, 1+2*binary.MaxVarintLen64), w.flags), w.arrival)
-	entry.JoinValue(binary.AppendUvarint(head, uint64(len(w.order))), w.order, w.row)
+	head = binary.AppendUvarint(head, uint64(len(w.order)))
+	if w.flags&keyed == 0 {
+		entry.JoinValue(head, w.order, w.row)
+		return
+	}
+	entry.JoinValue(head, w.order, appendBytes(nil, w.messageKey), w.row)
 }
 
 func decode(value []byte) winner {
 	arrival, n := binary.Uvarint(value[1:])
-	size, m := binary.Uvarint(value[1+n:])
-	rest := value[1+n+m:]
-	return winner{value[0], arrival, rest[:size], rest[size:]}
+	w := winner{flags: value[0], arrival: arrival}
+	w.order, w.row = cutBytes(value[1+n:])
+	if w.flags&keyed != 0 {
+		w.messageKey, w.row = cutBytes(w.row)
+	}
+	return w
 }
 
 // Decide implements [nodup.Store].
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	clock, arrivals := s.AdvanceFor(now, events), uint64(s.Events())
-	err := s.Update(events, func(i int, entry *exact.Entry, found bool) bool {
-		return s.decide(&events[i], entry, found, clock, arrivals+uint64(i))
-	})
+	var err error
+	if s.Redeliveries {
+		events, err = s.decideCaptured(clock, events)
+	} else {
+		err = s.Update(events, func(i int, entry *exact.Entry, found bool) bool {
+			return s.decide(&events[i], entry, found, clock, arrivals+uint64(i))
+		})
+	}
 	if err != nil || !s.KeepInvalid {
 		return err
 	}
@@ -97,14 +122,29 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 	}
 	e.Verdict = nodup.Unique
 	seen, behind := e.Sighting, ttl != 0 && e.Time < watermark
+	var last winner
 	if found {
-		last := decode(entry.Value)
-		if !s.beats(&next, &last) {
-			e.Verdict, e.First = nodup.Duplicate, entry.Sighting
-			refresh := s.Horizon.Refresh && stamp > entry.Stamp
-			entry.Stamp = stamp
-			return refresh
-		}
+		last = s.winnerOf(e.Key, entry)
+	}
+	switch {
+	case found && !s.beats(&next, &last):
+		e.Verdict, e.First = nodup.Duplicate, entry.Sighting
+		refresh := s.Horizon.Refresh && stamp > entry.Stamp
+		entry.Stamp = stamp
+		return refresh
+	case s.precedesTruncate(e):
+		e.Verdict = nodup.Duplicate
+		return false
+	case s.isPartial(change):
+		e.Verdict = nodup.Invalid // Its Err says which value no earlier row has.
+		return false
+	}
+	if s.KeepsMessageKeys && !change.Delete {
+		next.flags |= keyed
+		next.messageKey = change.MessageKey
+	}
+	if found {
+		next.order = order.Merge(next.order, last.order)
 		if s.WantsReplaced && (last.flags&(deleted|diverted) == 0 || s.Final) {
 			change.Replaced = append(change.Replaced, last.row...)
 		}
@@ -130,7 +170,11 @@ func (s *Store) beats(next, last *winner) bool {
 	if c := order.Compare(next.order, last.order); c != 0 {
 		return c > 0
 	}
-	return !s.Redeliveries || next.flags != last.flags&deleted || !bytes.Equal(next.row, last.row)
+	if !s.Redeliveries {
+		return true
+	}
+	isSame := next.flags == last.flags&deleted && bytes.Equal(next.row, last.row)
+	return !isSame && !order.Repeats(next.order, last.order)
 }
 
 // Rows visits every key's winner, in the order of their arrival, unless it is a
@@ -138,8 +182,11 @@ func (s *Store) beats(next, last *winner) bool {
 func (s *Store) Rows(memoryBytes int, visit func(row []byte) error) error {
 	sorter := extsort.Sorter{MemoryBytes: memoryBytes}
 	defer func() { _ = sorter.Close() }() // It holds only copies.
-	err := s.Scan(func(_ []byte, entry *exact.Entry) error {
-		if w := decode(entry.Value); w.flags&deleted == 0 {
+	if err := s.loadTruncates(); err != nil {
+		return err
+	}
+	err := s.Scan(func(key []byte, entry *exact.Entry) error {
+		if w := s.winnerOf(key, entry); w.flags&deleted == 0 {
 			return sorter.Add(w.arrival, w.row)
 		}
 		return nil

@@ -23,7 +23,7 @@ type Change struct {
 	// Digest stands for the change's content, and Before and After for its two rows.
 	Digest, Before, After uint64
 
-	// earlier holds the row's last marks on other tracks, the newest first.
+	// earlier holds the row's last marks on other tracks, and from before its own began afresh, the newest first.
 	earlier []Mark
 	// deleted holds the marks that the row had when it was last deleted, if it is ranked ByValue.
 	deleted []Mark
@@ -231,12 +231,13 @@ func Merge(next, stored []byte) []byte {
 	if !ok || !c.sharesLog(&last) {
 		return next
 	}
+	c.earlier, c.deleted, c.seen = nil, nil, nil
 	marks := append([]Mark{last.Mark}, last.earlier...)
 	if last.Op == formerOp {
 		marks = nil // Nobody knows which track that position was on.
 	}
 	for _, m := range marks {
-		if !m.sharesTrack(&c.Mark) && len(c.earlier) < maxEarlier {
+		if (!m.sharesTrack(&c.Mark) || c.beginsAfresh(&m)) && len(c.earlier) < maxEarlier {
 			c.earlier = append(c.earlier, m)
 		}
 	}
@@ -250,7 +251,7 @@ func Merge(next, stored []byte) []byte {
 		}
 		c.seen = c.seen[max(0, len(c.seen)-maxSeen):]
 	}
-	if len(c.earlier)+len(c.deleted)+len(c.seen) == 0 && !c.ByValue {
+	if len(c.earlier)+len(c.seen) == 0 && !c.ByValue && c.Op != 't' {
 		return next
 	}
 	return AppendChange(nil, &c)

@@ -38,7 +38,7 @@ func (c *Change) compareByValue(last *Change) int {
 		}
 		return c.compareInLog(last)
 	}
-	byLog := c.Log.compare(&c.Mark, &last.Mark, last.earlier)
+	byLog := c.compareMarks(last)
 	switch {
 	case byLog != 0 || byValue != 0:
 		return cmp.Or(byLog, byValue)
@@ -54,7 +54,7 @@ func (c *Change) compareInLog(last *Change) int {
 	if last.Op == formerOp {
 		return c.compareWithFormer(last)
 	}
-	byMark := c.Log.compare(&c.Mark, &last.Mark, last.earlier)
+	byMark := c.compareMarks(last)
 	if byMark != 0 || !c.tiesWith(last) {
 		return byMark
 	}
@@ -69,6 +69,16 @@ func (c *Change) compareInLog(last *Change) int {
 	return 1
 }
 
+// compareMarks gives no benefit of the doubt across a failover if either change is a truncate.
+// That comes in a partition of its own, so its arrival says nothing of which was first.
+func (c *Change) compareMarks(last *Change) int {
+	areApart := !c.Snapshot && !last.Snapshot && c.Server != last.Server
+	if areApart && (c.Op == 't' || last.Op == 't') && last.laterBy(&c.Mark, 0) {
+		return -1
+	}
+	return c.Log.compare(&c.Mark, &last.Mark, last.earlier)
+}
+
 // continues reports whether c begins with the row that last has left.
 func (c *Change) continues(last *Change) bool {
 	return c.Before == AnyRow || c.Before != UnknownRow && c.Before == last.After
@@ -81,6 +91,12 @@ func (m *Mark) sharesTrack(other *Mark) bool {
 	return m.Server == other.Server && m.Domain == other.Domain
 }
 
+// beginsAfresh reports whether m is later than other, although it is behind it on their track.
+func (m *Mark) beginsAfresh(other *Mark) bool {
+	isBehind := m.Sequence < other.Sequence || m.Sequence == 0 && slices.Compare(m.Parts, other.Parts) < 0
+	return m.sharesTrack(other) && len(m.Parts) > 0 && isBehind && m.laterBy(other, 0)
+}
+
 // laterBy reports whether both marks have times, and m's is the later by more than slack.
 func (m *Mark) laterBy(other *Mark, slack int64) bool {
 	return m.Time != 0 && other.Time != 0 && m.Time > other.Time+slack
@@ -89,6 +105,11 @@ func (m *Mark) laterBy(other *Mark, slack int64) bool {
 // compare ranks next against a row's current mark, given the row's last marks on other tracks.
 func (l Log) compare(next, current *Mark, earlier []Mark) int {
 	if next.sharesTrack(current) {
+		for i := range earlier {
+			if current.beginsAfresh(&earlier[i]) && next.Time != 0 && next.Time <= earlier[i].Time {
+				return -1
+			}
+		}
 		return l.compareOnTrack(next, current)
 	}
 	for i := range earlier {

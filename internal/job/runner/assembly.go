@@ -95,6 +95,7 @@ func (r *Runner) fileSinks(stateDir string, inputName func(int64) string) (map[s
 func (a *Assembly) Execute(ctx context.Context) error {
 	unwatch := a.watch()
 	stopSample := a.followSample(a.InputName)
+	a.trackChanges()
 	err := a.Pipeline.Run(ctx)
 	stopSample()
 	unwatch()

@@ -53,6 +53,7 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 			Store: keys, Horizon: horizon, Final: j.Emit == job.Final, KeepInvalid: j.Emit == job.Final && j.PassInvalid,
 			WantsReplaced:  j.Emit == job.Changelog || j.Emit == job.Final && j.Duplicates != "",
 			LateIsDiverted: j.Late != "", Redeliveries: j.CDC != "",
+			Mirror: j.CDC != "" && !j.ToPostgres(), StopAtInvalid: !j.AllowsInvalid(), KeepsMessageKeys: j.CDC != "" && j.IsWorker(),
 		}
 	}
 	return s, err
@@ -70,6 +71,8 @@ func (s neverLate) Decide(now time.Time, events []nodup.Event) error {
 	}
 	return err
 }
+
+func (s neverLate) Unwrap() kafka.Store { return s.Store }
 
 // inItsTime returns what decides the job's events, given the store as it was opened.
 func inItsTime(j *job.Job, s kafka.Store) kafka.Store {

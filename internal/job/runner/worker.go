@@ -31,7 +31,10 @@ func (r *Runner) runWorker(ctx context.Context) error {
 	}
 	w.Input, w.From, w.Outputs, w.CheckKey = j.Cluster(j.Inputs[0]), j.From, topicOutputs(j), checkKey(j)
 	w.Identity, w.Shards = fmt.Sprintf("%s, in the %s store", j.Identity(), j.Store), j.Shards
-	w.PartitionedByKey, w.RouteByMessageKey = j.PartitionedByKey, j.CDC != ""
+	w.PartitionedByKey = j.PartitionedByKey
+	if j.CDC != "" {
+		w.Changes = new(j.TrackerOptions())
+	}
 	describe := sync.OnceValue(func() error {
 		return vfs.WriteFile(r.Env.FS, filepath.Join(w.Dir, job.NoteFile), bytes.NewReader(r.note))
 	})

@@ -140,6 +140,8 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	if err := q.writeFiles(number > 1); err != nil {
 		return err
 	}
+	q.options.StopAtInvalid = !q.Pipeline.AllowInvalid
+	q.Pipeline.StateRefuses = planned.Source.Value.Name == codec.Debezium
 	processor, err := engine.New(q.Query, store, q.options)
 	if err != nil {
 		return err

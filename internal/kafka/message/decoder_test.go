@@ -156,6 +156,9 @@ func TestEvents(t *testing.T) {
 		{opts{CDC: format.Debezium, Changes: true}, "id", record("k", none), "judged duplicate"},
 	} {
 		e := decode(t, Options{Options: test.o}, test.key, test.r)[0]
+		if test.o.CDC != "" && !test.o.Changes {
+			e.Change = nil // It is only for the store.
+		}
 		expect(t, e, test.want)
 		if string(e.Record) != string(test.r.Value) || (e.Record == nil) != (test.r.Value == nil) {
 			t.Errorf("%s: the record became %q", test.want, e.Record)

@@ -26,10 +26,10 @@ func FuzzReadAndWrite(f *testing.F) {
 			columns = all[:3]
 		}
 		w, row, again := NewWriter(format, columns, time.UTC), make([]types.Value, 4), make([]types.Value, 4)
-		_ = NewReader(format, columns).Read(record, row, func(op Op) error {
+		_ = read(NewReader(format, columns), record, row, func(op Op) error {
 			first, _ := w.Append(nil, op, row)
 			var second []byte
-			err := NewReader(format, columns).Read(first, again, func(op Op) (err error) {
+			err := read(NewReader(format, columns), first, again, func(op Op) (err error) {
 				second, err = w.Append(nil, op, again)
 				return err
 			})
@@ -39,6 +39,20 @@ func FuzzReadAndWrite(f *testing.F) {
 			return nil
 		})
 	})
+}
+
+// read takes a change for the insert of its new row.
+func read(r *Reader, record []byte, row []types.Value, emit func(Op) error) error {
+	if r.Name != Debezium {
+		return r.Read(record, row, emit)
+	}
+	if err := r.ScanChange(record); err != nil {
+		return err
+	}
+	if _, err := r.After(row); err != nil {
+		return err
+	}
+	return emit(Insert)
 }
 
 var plainRecords = map[string]bool{

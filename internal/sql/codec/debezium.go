@@ -1,10 +1,10 @@
 package codec
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/format"
 	"example.com/nodup/internal/sql/types"
 )
@@ -27,43 +27,60 @@ func (r *Reader) addChange(base ...string) changeSlots {
 	return changeSlots{r.add(base...), r.add(under("op")...), row("before"), row("after")}
 }
 
-func (r *Reader) readChange(record []byte, row []types.Value, emit func(Op) error) error {
+// ScanChange makes a Debezium change the current one, whose rows Before and After then read.
+func (r *Reader) ScanChange(record []byte) error {
+	r.arena.Reset()
 	if err := r.scanner.Scan(&r.paths, record); err != nil {
 		return format.ExplainJSON(err, record)
 	}
-	raw := func(slot int) []byte {
-		raw, _ := r.scanner.Value(slot)
-		return raw
+	r.change = &r.changes[0]
+	if r.raw(r.change.op) == nil && r.raw(r.changes[1].whole) != nil {
+		r.change = &r.changes[1]
 	}
-	c := &r.changes[0]
-	if raw(c.op) == nil && raw(r.changes[1].whole) != nil {
-		c = &r.changes[1]
+	return nil
+}
+
+func (r *Reader) raw(slot int) []byte {
+	raw, _ := r.scanner.Value(slot)
+	return raw
+}
+
+// HasBefore reports whether the current change has an old row.
+func (r *Reader) HasBefore() bool { return r.has(&r.change.before) }
+
+func (r *Reader) has(row *image) bool {
+	object := r.raw(row.object)
+	return object != nil && object[0] == '{'
+}
+
+// Before fills row with the current change's old row, as After does with the new.
+func (r *Reader) Before(row []types.Value) (unchanged []Column, err error) {
+	return r.readImage(&r.change.before, row)
+}
+
+// After fills row with the current change's new row. It leaves NULL, and returns,
+// the columns that have Debezium's placeholder for a large value that did not change.
+func (r *Reader) After(row []types.Value) (unchanged []Column, err error) {
+	return r.readImage(&r.change.after, row)
+}
+
+func (r *Reader) readImage(from *image, row []types.Value) (unchanged []Column, err error) {
+	if !r.has(from) {
+		return nil, fmt.Errorf("the change has no row in %q; a PostgreSQL table needs REPLICA IDENTITY FULL", from.name)
 	}
-	read := func(from *image, op Op) error {
-		r.object = raw(from.object)
-		if r.object == nil || r.object[0] != '{' {
-			return fmt.Errorf("the change has no row in %q; a PostgreSQL table needs REPLICA IDENTITY FULL", from.name)
+	r.object = r.raw(from.object)
+	all := r.columns
+	defer func() { r.columns = all }()
+	for i, c := range all {
+		if c.At < 0 || !debezium.IsPlaceholder(r.raw(from.columns[i])) {
+			continue
 		}
-		return r.emitScanned(from.columns, row, op, emit)
-	}
-	switch op := raw(c.op); string(op) {
-	case `"c"`, `"r"`:
-		return read(&c.after, Insert)
-	case `"d"`:
-		return read(&c.before, Delete)
-	case `"u"`:
-		if !r.Upserts {
-			if err := read(&c.before, UpdateBefore); err != nil {
-				return err
-			}
+		if unchanged == nil {
+			r.columns = slices.Clone(all)
 		}
-		return read(&c.after, UpdateAfter)
-	case "":
-		if raw(c.whole)[0] == 'n' {
-			return nil // A tombstone only repeats the delete before it.
-		}
-		return errors.New(`the record has no "op", so it is no Debezium change`)
-	default:
-		return fmt.Errorf("the op %.20q is none of c, r, u and d", op)
+		unchanged = append(unchanged, c)
+		row[c.At] = types.Value{}
+		r.columns[i].At = -1
 	}
+	return unchanged, r.emitScanned(from.columns, row, Insert, func(Op) error { return nil })
 }

@@ -14,13 +14,12 @@ import (
 // A Reader takes records apart, for one goroutine.
 type Reader struct {
 	Format
-	// Upserts says that an update's old row is not needed.
-	Upserts bool
 
 	columns []Column
 	paths   jsonscan.Paths
 	plain   []int // the columns' slots in JSON
 	changes [2]changeSlots
+	change  *changeSlots // the form of the current one
 
 	scanner jsonscan.Scanner
 	cells   format.Cells
@@ -45,14 +44,13 @@ func NewReader(f Format, columns []Column) *Reader {
 
 // Read fills row with each of a record's rows in turn, and calls emit. A row's
 // values borrow from the record, and are valid until the next Read.
+// A Debezium change is read by [Reader.ScanChange] instead.
 func (r *Reader) Read(record []byte, row []types.Value, emit func(Op) error) error {
 	r.arena.Reset()
 	var err error
 	switch r.Name {
 	case JSON:
 		return r.readJSON(format.TrimEnding(record), row, emit)
-	case Debezium:
-		return r.readChange(format.TrimEnding(record), row, emit)
 	case CSV:
 		if r.Comments && bytes.HasPrefix(bytes.TrimLeft(record, " \t"), []byte("#")) {
 			return nil

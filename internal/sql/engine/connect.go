@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/expr"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/types"
@@ -52,7 +53,7 @@ func (p *Processor) connectHead(pack packer, out *output) {
 			c.row = f.packRow(l.columns)
 			return f.env.Err
 		}
-	} else if len(p.query.Stages) == 1 {
+	} else if len(p.query.Stages) == 1 && p.query.Source.Value.Name != codec.Debezium {
 		out.borrows = true
 	}
 	p.newHead = func() *feeder {

@@ -36,6 +36,8 @@ type Options struct {
 	Live bool
 	// Replaying is set if a sink recovers by comparing what it holds with a replay. It reports whether that is under way.
 	Replaying func() bool
+	// StopAtInvalid has Process stop at a record that only the state shows to be invalid. The pipeline must have StateRefuses.
+	StopAtInvalid bool
 	// Journal is shown every write to the state, as [state.State] describes.
 	Journal func(state.Write)
 	// Sampler may be set for a query that [SampledKey] accepts. It is shown what the first deduplication decides.
@@ -80,6 +82,7 @@ type Processor struct {
 	state *state.State
 
 	newHead func() *feeder // for the decode stage
+	mirror  *mirror        // before the first operator, if the source is Debezium's
 	first   operator
 	links   []*link
 	writer  *codec.Writer // of the sink's records
@@ -123,7 +126,8 @@ func New(q *plan.Query, store *exact.Store, o Options) (*Processor, error) {
 	p := &Processor{query: q, Options: o, store: store, state: state.New(store)}
 	p.state.Journal = o.Journal
 	p.times = times{Watermark: math.MinInt64, Reached: math.MinInt64, Inputs: map[int64]int64{}}
-	if saved, found := p.state.Get([]byte{timesTag}); found {
+	saved, hasRun := p.state.Get([]byte{timesTag})
+	if hasRun {
 		p.err = json.Unmarshal(saved, &p.times)
 	}
 	if last, _ := nodup.ParseCheckpoint(store.Position()); last != nil && p.times.Clock == 0 {
@@ -131,6 +135,9 @@ func New(q *plan.Query, store *exact.Store, o Options) (*Processor, error) {
 	}
 	p.steady = o.Replaying != nil && slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.ReadsClock() })
 	p.connect()
+	if q.Source.Value.Name == codec.Debezium {
+		p.mirror = newMirror(p, !hasRun)
+	}
 	return p, cmp.Or(p.err, p.state.Flush())
 }
 
@@ -172,6 +179,8 @@ func (p *Processor) Process(b *nodup.Batch) error {
 	switch c, _ := b.Decoded.(*chunk); {
 	case b.End:
 		p.first.process([]change{{kind: end}})
+	case len(b.Events) > 0 && p.mirror != nil:
+		p.mirror.process(c.captures.records, b.Events)
 	case len(b.Events) > 0:
 		changes := c.take(len(b.Events), &p.tally)
 		p.first.process(changes)

@@ -54,6 +54,7 @@ type chunk struct {
 	describe   func(nodup.Chunk, int, *nodup.Event, *Message)
 	value, key *codec.Reader
 	arena      types.Arena
+	captures   *capturer // if the records are Debezium's
 
 	message Message
 	origin  nodup.Origin
@@ -68,7 +69,11 @@ type tally struct{ changes, read, invalid, filtered int64 }
 func newChunk(p *Processor) *chunk {
 	t := &p.query.Source
 	c := &chunk{feeder: p.newHead(), table: t, describe: p.Describe, value: codec.NewReader(t.Value.Format, t.Value.Columns)}
-	if c.value.Upserts = t.Upserts; t.Key.Columns != nil {
+	if t.Value.Name == codec.Debezium {
+		c.captures = newCapturer(p.query)
+		c.text = []byte{} // A row without columns must not be nil.
+	}
+	if t.Key.Columns != nil {
 		c.key = codec.NewReader(t.Key.Format, t.Key.Columns)
 	}
 	if c.filtered = &c.sum.filtered; p.writer.Echoes(c.value) {
@@ -88,6 +93,10 @@ func (c *chunk) Decode(b *nodup.Batch) {
 	c.Chunk.Decode(b)
 	c.reset()
 	b.Decoded, c.sum, c.sums = c, tally{}, c.sums[:0]
+	if c.captures != nil {
+		c.decodeCaptured(b)
+		return
+	}
 	for i := range b.Events {
 		e, before := &b.Events[i], c.sum
 		c.failure = e.Err
@@ -118,26 +127,30 @@ func (c *chunk) take(n int, counts *Counts) []change {
 
 var errNoKey = errors.New("the record has no key")
 
-func (c *chunk) read(i int, e *nodup.Event) error {
+// open returns the message of an event, and puts its metadata in the row.
+func (c *chunk) open(i int, e *nodup.Event) *Message {
 	m := &c.message
-	if m.Value, c.origin = e.Record, e.Origin; c.describe != nil {
+	m.Value = e.Record
+	c.origin = e.Origin
+	if c.describe != nil {
 		c.describe(c.Chunk, i, e, m)
 		c.addMetadata()
 	}
+	return m
+}
+
+func (c *chunk) read(i int, e *nodup.Event) error {
+	m := c.open(i, e)
 	if c.table.Connector == plan.Filesystem {
 		if e.Line == 1 && c.value.IsHeader(m.Value) {
 			return codec.ErrHeader
 		}
 		return c.value.Read(m.Value, c.row, c.emit)
 	}
-	c.clear(c.table.Value.Columns)
-	c.clear(c.table.Key.Columns)
-	upserts := c.table.Connector == plan.UpsertKafka
-	if c.key != nil && m.Key != nil {
-		if err := c.key.Read(m.Key, c.row, func(codec.Op) error { return nil }); err != nil {
-			return err
-		}
+	if err := c.readKey(m); err != nil {
+		return err
 	}
+	upserts := c.table.Connector == plan.UpsertKafka
 	switch {
 	case upserts && m.Key == nil:
 		return errNoKey
@@ -147,6 +160,16 @@ func (c *chunk) read(i int, e *nodup.Event) error {
 		return nil
 	}
 	return c.value.Read(m.Value, c.row, c.emit)
+}
+
+// readKey empties the row's columns, and fills those that the message's key has.
+func (c *chunk) readKey(m *Message) error {
+	c.clear(c.table.Value.Columns)
+	c.clear(c.table.Key.Columns)
+	if c.key == nil || m.Key == nil {
+		return nil
+	}
+	return c.key.Read(m.Key, c.row, func(codec.Op) error { return nil })
 }
 
 func (c *chunk) clear(columns []codec.Column) {

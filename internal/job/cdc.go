@@ -1,0 +1,8 @@
+package job
+
+import "example.com/nodup/internal/cdc"
+
+// TrackerOptions say how the job follows its change stream.
+func (j *Job) TrackerOptions() cdc.Options {
+	return cdc.Options{KeepFirst: j.Keep == First, Shared: j.Store == Redis}
+}

@@ -1,0 +1,144 @@
+package runner_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/cdc/cdctest"
+	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/job/runner"
+	"example.com/nodup/internal/testenv"
+)
+
+// messagesOf places each record by its key, as a connector does.
+func messagesOf(records []cdctest.Record, partitions uint32) (messages []*kgo.Record) {
+	for _, r := range records {
+		m := &kgo.Record{Partition: int32(crc32.ChecksumIEEE([]byte(r.Key)) % partitions)}
+		if r.Key != "" {
+			m.Key = []byte(r.Key)
+		}
+		if r.Value != "null" {
+			m.Value = []byte(r.Value)
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+// compacted returns each key's last value, unless that is a tombstone.
+func (b *broker) compacted(topic string) map[string]string {
+	rows := map[string]string{}
+	for _, r := range b.read(topic) {
+		rows[string(r.Key)] = string(r.Value)
+		if r.Value == nil {
+			delete(rows, string(r.Key))
+		}
+	}
+	return rows
+}
+
+// cutInPairs divides records in three, each time just after a delete whose tombstone or create is still to come.
+func cutInPairs(records []cdctest.Record) (pieces [][]cdctest.Record) {
+	start := 0
+	for i := 1; i+1 < len(records) && len(pieces) < 2; i++ {
+		beforeTombstone := len(pieces) == 0 && records[i].Value == "null" && isCopy(records, i-1)
+		beforeCreate := len(pieces) == 1 && records[i-1].Value == "null" && strings.Contains(records[i].Value, "unavailable") &&
+			strings.HasSuffix(records[i].Value, `"c"}`) && !isCopy(records, i)
+		if beforeTombstone || beforeCreate {
+			pieces = append(pieces, records[start:i])
+			start = i
+		}
+	}
+	return append(pieces, records[start:])
+}
+
+func isCopy(records []cdctest.Record, i int) bool {
+	return strings.Contains(cdctest.Lines(records[:i]), records[i].Value)
+}
+
+// runLosingTheDisk runs a worker on each piece of its input, always with a new state directory.
+func (b *broker) runLosingTheDisk(j job.Job, in string, partitions uint32, pieces [][]cdctest.Record) {
+	for _, piece := range pieces {
+		b.produce(in, messagesOf(piece, partitions)...)
+		j.State = b.TempDir()
+		counts, err := b.run(b.Context(), j)
+		check(b, err)
+		if counts.Read != int64(len(piece)) {
+			b.Errorf("%d records are counted as %+v", len(piece), counts)
+		}
+	}
+}
+
+func TestWorkerMirrorsItsSource(t *testing.T) {
+	for kind, partitions := range map[cdctest.Kind]uint32{cdctest.PostgreSQL: 1, cdctest.CompressedMySQL: 3} {
+		t.Run(fmt.Sprint("kind ", kind), func(t *testing.T) {
+			b := realBroker(t)
+			s := cdctest.NewStream(kind, 2, 200)
+			j, in, out := b.newJob(int(partitions))
+			j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+			b.runLosingTheDisk(j, in, partitions, cutInPairs(s.Records))
+			expectRows(t, b.compacted(out), s)
+		})
+	}
+}
+
+func TestWorkerDropsReplayedTombstones(t *testing.T) {
+	b := realBroker(t)
+	s := cdctest.NewStream(cdctest.PostgreSQL, 2, 200)
+	pieces := cutInPairs(s.Records)
+	if len(pieces) != 3 {
+		t.Fatal("the stream lacks a replayed delete, or a change of key")
+	}
+	j, in, out := b.newJob(3)
+	j.CDC = "debezium"
+	b.runLosingTheDisk(j, in, 3, pieces)
+
+	got, want := map[string]string{}, map[string]string{}
+	for _, r := range b.read(out) {
+		got[string(r.Key)] += cmp.Or(string(r.Value), "null") + "\n"
+	}
+	for _, r := range s.Originals {
+		want[r.Key] += r.Value + "\n"
+	}
+	for key := range want {
+		if d := difference(got[key], want[key]); d != "" && key != "" {
+			t.Errorf("key %s: %s", key, d)
+		}
+	}
+}
+
+func TestPublisherMirrorsItsSource(t *testing.T) {
+	b := realBroker(t)
+	s := cdctest.NewStream(cdctest.PostgreSQL, 2, 200)
+	w := newWorld(t)
+	out := testenv.Name(t)
+	j := job.Job{CDC: "debezium", Key: "id", Keep: job.Last, Out: b.url(out), Group: testenv.Name(t)}
+	for n, piece := range cutInPairs(s.Records) {
+		j.Inputs, j.State = []string{w.input(fmt.Sprint(n, ".jsonl"), cdctest.Lines(piece))}, t.TempDir()
+		_, err := b.run(t.Context(), j)
+		check(t, err)
+	}
+	expectRows(t, b.compacted(out), s)
+}
+
+func TestWorkerStopsAtAPlaceholderThatNothingFills(t *testing.T) {
+	b := realBroker(t)
+	j, in, out := b.newJob(1)
+	j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+	for id, bio := range []string{"a", "b", "__debezium_unavailable_value", "c"} {
+		value := fmt.Sprintf(`{"after":{"id":%d,"bio":%q},"source":{"lsn":%d},"op":"u"}`, id, bio, id)
+		b.produce(in, &kgo.Record{Key: fmt.Append(nil, id), Value: []byte(value)})
+	}
+	counts, err := b.run(t.Context(), j)
+	if _, invalid := errors.AsType[*runner.InvalidError](err); !invalid || counts != (nodup.Counts{Read: 3, Unique: 2, Invalid: 1}) {
+		t.Errorf("got %+v, %v", counts, err)
+	}
+	b.expect(out, `{"id":0,"bio":"a"}`+"\n"+`{"id":1,"bio":"b"}`+"\n")
+}

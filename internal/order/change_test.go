@@ -1,0 +1,48 @@
+package order
+
+import (
+	"bytes"
+	"testing"
+)
+
+func TestBarePositionsStillRank(t *testing.T) {
+	const row = `{"id":1}`
+	wal, binlog := AppendPosition(nil, PostgreSQL, []uint64{100}), AppendPosition(nil, MySQL, []uint64{812, 900, 3})
+	for name, test := range map[string]struct {
+		next   Change
+		stored []byte
+		want   int
+	}{
+		"later":                    {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{101}}}, wal, 1},
+		"replayed":                 {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{99}, Time: 4000, LastCommit: 98}}, wal, -1},
+		"committed later":          {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{99}, LastCommit: 101}}, wal, 1},
+		"in the same event":        {Change{Log: MySQL, Mark: Mark{Parts: []uint64{812, 900}}}, binlog, 0},
+		"from an earlier binlog":   {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}, Time: 4000}}, binlog, -1},
+		"made after it was stored": {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}, Time: 6000}}, binlog, 1},
+		"begins with the row":      {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}}, Before: Digest([]byte(row))}, binlog, 1},
+	} {
+		test.next.Op = 'u'
+		stored := Complete(test.stored, Row{Text: []byte(row), StoredBy: 5000})
+		if got := Compare(AppendChange(nil, &test.next), stored); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+func FuzzReadChange(f *testing.F) {
+	first := AppendChange(nil, &Change{Log: MySQL, Op: 'd', ByValue: true, Mark: Mark{Parts: []uint64{1, 2}, Server: 1, Sequence: 1}})
+	second := AppendChange(nil, &Change{Log: MySQL, Op: 'c', ByValue: true, Value: []byte{tagZero}, Mark: Mark{Parts: []uint64{1, 2}, Snapshot: true}})
+	f.Add(second, first)
+	f.Add(first, Merge(second, first))
+	f.Fuzz(func(t *testing.T, next, stored []byte) {
+		Compare(next, stored)
+		if _, ok := ReadChange(next); !ok {
+			return
+		}
+		c, ok := ReadChange(Merge(next, stored))
+		again, _ := ReadChange(AppendChange(nil, &c))
+		if !ok || !bytes.Equal(AppendChange(nil, &again), AppendChange(nil, &c)) {
+			t.Errorf("%x and %x merge into no order", next, stored)
+		}
+	})
+}

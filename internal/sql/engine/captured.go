@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"fmt"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/cdc"
+	"example.com/nodup/internal/debezium"
+	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/sql/codec"
+	"example.com/nodup/internal/sql/expr"
+	"example.com/nodup/internal/sql/plan"
+	"example.com/nodup/internal/sql/syntax"
+	"example.com/nodup/internal/sql/types"
+)
+
+// A captured is one of Debezium's records, as the decode stage leaves it for the [mirror].
+type captured struct {
+	// The Change is nil if the record changes no row, or if err is set.
+	format.Captured
+	err           error
+	before, after image
+	// table, key and oldKey are for the state.
+	table, key, oldKey []byte
+	// byKey says that the change replaces whatever row its key has, rather than the old row that it shows.
+	byKey bool
+}
+
+// An image is a row of the source, with only the columns that the query needs.
+type image struct {
+	// packed has the values of the row's own columns, which take size bytes, and then those of its metadata.
+	packed []byte
+	size   int
+	// unchanged lists the columns that have a placeholder in place of their value.
+	unchanged []codec.Column
+	// err says why the record does not have this row.
+	err error
+}
+
+func (i *image) values() []byte { return i.packed[:i.size] }
+
+// A shape lists the slots that an image holds.
+type shape struct{ columns, metadata []*expr.Expr }
+
+func shapeOf(q *plan.Query) (s shape) {
+	for _, columns := range [][]codec.Column{q.Source.Value.Columns, q.Source.Key.Columns} {
+		for _, c := range columns {
+			switch {
+			case c.At < 0:
+			case c.Source == nil:
+				s.columns = append(s.columns, q.Slots[c.At])
+			default:
+				s.metadata = append(s.metadata, q.Slots[c.At])
+			}
+		}
+	}
+	for _, m := range q.Source.Metadata {
+		s.metadata = append(s.metadata, q.Slots[m.Slot])
+	}
+	return s
+}
+
+// pack returns the feeder's row.
+func (s *shape) pack(f *feeder) image {
+	start := len(f.text)
+	size := len(f.packRow(s.columns))
+	f.packRow(s.metadata)
+	return image{packed: f.since(start), size: size}
+}
+
+// unpack returns the size of the row's own columns.
+func (s *shape) unpack(packed []byte, row []types.Value) (size int) {
+	rest := packed
+	for _, x := range s.columns {
+		rest = x.Type.UnpackTo(&row[x.Inputs[0]], rest)
+	}
+	size = len(packed) - len(rest)
+	for _, x := range s.metadata {
+		rest = x.Type.UnpackTo(&row[x.Inputs[0]], rest)
+	}
+	return size
+}
+
+// A capturer reads the records of one chunk.
+type capturer struct {
+	shape
+	changes *format.ChangeReader
+	records []captured // one for each event
+}
+
+func newCapturer(q *plan.Query) *capturer {
+	return &capturer{shape: shapeOf(q), changes: format.NewChangeReader(q.Source.PrimaryKey)}
+}
+
+// decodeCaptured only reads the records, since what each one does depends on the state.
+func (c *chunk) decodeCaptured(b *nodup.Batch) {
+	c.captures.changes.Reset()
+	records := c.captures.records[:0]
+	for i := range b.Events {
+		e := &b.Events[i]
+		records = append(records, captured{err: e.Err})
+		r := &records[i]
+		if e.Err != nil {
+			continue
+		}
+		if r.err = c.readCaptured(i, e, r); r.err == nil {
+			continue
+		}
+		r.Change = nil
+		if !c.table.Value.IgnoreErrors {
+			e.Verdict = nodup.Invalid
+			e.Err = r.err
+		}
+	}
+	c.captures.records = records
+}
+
+func (c *chunk) readCaptured(i int, e *nodup.Event, r *captured) (err error) {
+	m := c.open(i, e)
+	if err := c.readKey(m); err != nil || m.Value == nil {
+		return err
+	}
+	record := format.TrimEnding(m.Value)
+	if r.Captured, err = c.captures.changes.Read(record, m.Key); err != nil {
+		// The codec has the better words for a record that is no JSON.
+		if fault := c.value.ScanChange(record); fault != nil {
+			return fault
+		}
+		return err
+	}
+	if r.Change == nil {
+		return nil
+	}
+	r.byKey = r.HasKey && (c.table.Upserts || r.Rewritten || len(r.Order) > 0)
+	if err := c.readImages(r); err != nil {
+		return err
+	}
+	c.addKeys(r)
+	return nil
+}
+
+// readImages fails only for a row that the change cannot do without.
+func (c *chunk) readImages(r *captured) error {
+	if r.Truncate {
+		return nil
+	}
+	if err := c.value.ScanChange(r.Envelope); err != nil {
+		return err
+	}
+	op := r.Capture.Op
+	if r.Rewritten && !r.HasKey && op != 'c' && op != 'r' {
+		return errNeedsKey
+	}
+	r.before.err = errNoOldRow
+	if op == 'd' || op == 'u' && (!r.byKey || c.value.HasBefore()) {
+		r.before = c.readImage(c.value.Before)
+		if r.before.err == nil && r.before.unchanged != nil {
+			r.before.err = errPlaceholder(r.before.unchanged[0])
+		}
+		if r.before.err != nil && !r.byKey {
+			return r.before.err
+		}
+	}
+	if op != 'd' {
+		r.after = c.readImage(c.value.After)
+	}
+	return r.after.err
+}
+
+func (c *chunk) readImage(read func([]types.Value) ([]codec.Column, error)) image {
+	unchanged, err := read(c.row)
+	if err != nil {
+		return image{err: err}
+	}
+	row := c.captures.pack(c.feeder)
+	row.unchanged = unchanged
+	return row
+}
+
+func errPlaceholder(c codec.Column) error {
+	return fmt.Errorf("column %s %w", syntax.Quote(c.Name), debezium.ErrNoEarlierValue)
+}
+
+func (c *chunk) addKeys(r *captured) {
+	stateKey := func(parts []byte) []byte {
+		start := len(c.text)
+		c.text = append(c.text, rowsTag...)
+		c.text = nodup.AppendKeyPart(c.text, r.Capture.Server)
+		c.text = append(c.text, parts...)
+		return c.since(start)
+	}
+	r.table = stateKey(cdc.TableOf(r.Key))
+	if !r.byKey || r.Truncate {
+		return
+	}
+	r.key = stateKey(r.Key)
+	if r.OldKey != nil {
+		r.oldKey = stateKey(r.OldKey)
+	}
+}

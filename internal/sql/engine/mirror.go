@@ -1,0 +1,375 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"example.com/nodup"
+	"example.com/nodup/exact"
+	"example.com/nodup/internal/extsort"
+	"example.com/nodup/internal/order"
+	"example.com/nodup/internal/sql/codec"
+	"example.com/nodup/internal/sql/types"
+)
+
+// The mirror's keys begin with the tag of the times, and go on:
+//
+//	r  table  key           a row by its primary key, or its delete
+//	r  table  6  values     a row by its values, and how often the table has it
+//	t  rest of a table's r  the order of the table's last truncate
+//	d  slot                 a ring of the rows that were deleted last, by their links
+//	w                       present if the mirror has followed the source from the query's first row
+const (
+	rowsTag     = string(rune(timesTag)) + "r"
+	truncateTag = string(rune(timesTag)) + "t"
+	departedTag = string(rune(timesTag)) + "d"
+	wholeTag    = string(rune(timesTag)) + "w"
+	// byValues is no form of a key's part.
+	byValues = 6
+
+	departedSlots = 1 << 16
+	removedBytes  = 4 << 20
+)
+
+var (
+	errNoOldRow = errors.New(`the change has no row in "before"`)
+	errNeedsKey = errors.New("a change that is flattened, or from MongoDB, does not have the old row; declare the table's PRIMARY KEY")
+	errNotWhole = errors.New("the truncate cannot be applied, since the state does not have the rows that an earlier version of nodup read; " +
+		"run the query again with a new state")
+)
+
+// A mirror stands between a source of debezium-json and its query. It remembers
+// the source's rows, in order to apply a truncate, to fill in a placeholder, and
+// to drop a change that is older than its row.
+type mirror struct {
+	*Processor
+	shape
+	head    *feeder
+	earlier []types.Value
+	// writes are made once the whole record has proved valid.
+	writes []write
+}
+
+type write struct {
+	key []byte
+	row mirrored
+}
+
+// A mirrored row is stored as: count | len(order) | order | image. A count of zero stands for a delete.
+type mirrored struct {
+	count         int64
+	order, packed []byte
+}
+
+func newMirror(p *Processor, isNew bool) *mirror {
+	if isNew {
+		p.state.Keep([]byte(wholeTag))
+	}
+	m := &mirror{Processor: p, shape: shapeOf(p.query), head: p.newHead(), earlier: make([]types.Value, len(p.query.Slots))}
+	m.head.text = []byte{} // A row without columns must not be nil.
+	m.head.filtered = &p.tally.Filtered
+	return m
+}
+
+func readMirrored(value []byte) (row mirrored) {
+	row.count, value = types.UnpackInt(value)
+	row.order, row.packed = cutWinner(value)
+	return row
+}
+
+// get returns a copy, which is zero if the state has nothing.
+func (m *mirror) get(key []byte) mirrored {
+	value, found := m.state.Get(key)
+	if !found {
+		return mirrored{}
+	}
+	start := len(m.head.text)
+	m.head.text = append(m.head.text, value...)
+	return readMirrored(m.head.since(start))
+}
+
+func (m *mirror) put(key []byte, row mirrored) {
+	if row.count == 0 && len(row.order) == 0 {
+		m.state.Delete(key)
+		return
+	}
+	m.state.Keep(key, types.PackInt(nil, row.count), sizeOf(row.order, new([16]byte)), row.order, row.packed)
+}
+
+// process applies the records of events, and finds those Invalid that it cannot.
+func (m *mirror) process(records []captured, events []nodup.Event) {
+	for i := range events {
+		if i%loadKeys == 0 {
+			m.state.Load(min(loadKeys, len(events)-i), func(j int) []byte { return records[i+j].key })
+		}
+		e, r := &events[i], &records[i]
+		err := r.err
+		if r.Change != nil {
+			err = m.take(r, e.Origin)
+		}
+		if err != nil && !m.refuse(e, err) || !m.pause() {
+			break
+		}
+	}
+	m.flush()
+}
+
+// take applies a record whole, or not at all.
+func (m *mirror) take(r *captured, at nodup.Origin) error {
+	changes, tally := len(m.head.out), m.tally
+	m.writes = m.writes[:0]
+	m.tally.Read++
+	if err := m.apply(r, at); err != nil {
+		m.head.out = m.head.out[:changes]
+		m.head.newest = change{}
+		m.tally = tally
+		return err
+	}
+	for _, w := range m.writes {
+		m.put(w.key, w.row)
+	}
+	return nil
+}
+
+// A stepError is a fault in computing with a row, which ignore-parse-errors does not excuse.
+type stepError struct{ error }
+
+func (e stepError) Unwrap() error { return e.error }
+
+// refuse counts an invalid record, and reports whether the run goes on.
+func (m *mirror) refuse(e *nodup.Event, err error) bool {
+	_, inStep := errors.AsType[stepError](err)
+	if e.Verdict == nodup.Invalid || inStep || !m.query.Source.Value.IgnoreErrors {
+		e.Verdict = nodup.Invalid
+		e.Err = err
+		if m.StopAtInvalid {
+			return false
+		}
+		m.head.out = append(m.head.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: err})
+	}
+	m.tally.Read++
+	m.tally.Invalid++
+	return true
+}
+
+// pause bounds memory, and reports whether the run goes on.
+func (m *mirror) pause() bool {
+	if len(m.head.out) >= maxChanges || len(m.head.text) >= maxTextBytes {
+		m.flush()
+	}
+	if m.state.Full() {
+		_ = m.state.Flush() // The state keeps its fault.
+	}
+	return m.failure() == nil
+}
+
+func (m *mirror) flush() {
+	if len(m.head.out) > 0 && m.failure() == nil {
+		m.first.process(m.head.out)
+	}
+	m.head.reset()
+}
+
+func (m *mirror) feed(op codec.Op, packed []byte, at nodup.Origin) error {
+	m.unpack(packed, m.head.row)
+	if err := m.head.feed(op, at); err != nil {
+		return stepError{err}
+	}
+	return nil
+}
+
+func (m *mirror) apply(r *captured, at nodup.Origin) error {
+	truncateKey := slices.Concat([]byte(truncateTag), r.table)
+	truncate := m.get(truncateKey).order
+	switch {
+	case order.Compare(r.Order, truncate) < 0, r.Truncate && order.Repeats(r.Order, truncate):
+		m.tally.Duplicate++
+		return nil
+	case r.Truncate:
+		m.writes = append(m.writes, write{truncateKey, mirrored{order: bytes.Clone(order.Merge(r.Order, truncate))}})
+		return m.truncate(r, at)
+	case r.byKey:
+		return m.applyByKey(r, at)
+	}
+	return m.applyAsShown(r, at)
+}
+
+// applyByKey takes back the row that the query has had, whatever the change shows of it.
+func (m *mirror) applyByKey(r *captured, at nodup.Origin) error {
+	last := m.get(r.key)
+	if order.Compare(r.Order, last.order) < 0 || order.Repeats(r.Order, last.order) {
+		m.tally.Duplicate++
+		return nil
+	}
+	next := mirrored{order: order.Merge(r.Order, last.order)}
+	if r.oldKey != nil && !m.query.Source.Upserts {
+		last = m.get(r.oldKey)
+		m.writes = append(m.writes, write{r.oldKey, mirrored{order: order.Merge(r.Order, last.order)}})
+	}
+	old := m.oldRow(r, last)
+	if !r.Delete {
+		after, err := m.fill(r, old)
+		if err != nil {
+			return err
+		}
+		next.count = 1
+		next.packed = after.packed
+	}
+	m.writes = append(m.writes, write{r.key, next})
+	return m.replace(r, old, next.packed, at)
+}
+
+// oldRow returns nil if the query has no row for the key.
+func (m *mirror) oldRow(r *captured, last mirrored) []byte {
+	shown := r.before.err == nil
+	if last.count > 0 {
+		size := m.unpack(last.packed, m.earlier)
+		if shown && bytes.Equal(r.before.values(), last.packed[:size]) {
+			return r.before.packed // Its metadata is this record's, as Flink has it.
+		}
+		return last.packed
+	}
+	// Readers may have a row that the mirror has never met, if the stream was not read from its start.
+	if shown && len(last.order) == 0 {
+		return r.before.packed
+	}
+	return nil
+}
+
+// applyAsShown is for a change without a key or a position. It takes back the old row that the change shows.
+func (m *mirror) applyAsShown(r *captured, at nodup.Origin) error {
+	var old, next []byte
+	if r.before.err == nil {
+		old = r.before.packed
+		m.count(r, &r.before, -1)
+	}
+	if !r.Delete {
+		after, err := m.fill(r, old)
+		if err != nil {
+			return err
+		}
+		next = after.packed
+		m.count(r, &after, 1)
+	}
+	return m.replace(r, old, next, at)
+}
+
+// count notes that the table has a row once more, or once less.
+func (m *mirror) count(r *captured, row *image, step int64) {
+	key := slices.Concat(r.table, []byte{byValues}, row.values())
+	last := m.get(key)
+	if n := len(m.writes); n > 0 && bytes.Equal(m.writes[n-1].key, key) {
+		last = m.writes[n-1].row
+	}
+	next := mirrored{count: max(0, last.count+step), order: last.order, packed: row.packed}
+	switch {
+	case next.count == 0:
+		next = mirrored{}
+	case step > 0:
+		next.order = r.Order
+	}
+	m.writes = append(m.writes, write{key, next})
+}
+
+// replace feeds the query what turns old into next. Either is nil if there is no such row.
+func (m *mirror) replace(r *captured, old, next []byte, at nodup.Origin) error {
+	switch {
+	case r.Delete && old == nil:
+		return nil
+	case r.Delete:
+		if link := r.Capture.Link; len(link) > 0 {
+			m.writes = append(m.writes, write{departedKey(link), mirrored{order: link, packed: old}})
+		}
+		return m.feed(codec.Delete, old, at)
+	case old == nil:
+		return m.feed(codec.Insert, next, at)
+	case !m.query.Source.Upserts:
+		if err := m.feed(codec.UpdateBefore, old, at); err != nil {
+			return err
+		}
+	}
+	return m.feed(codec.UpdateAfter, next, at)
+}
+
+func departedKey(link []byte) []byte {
+	return binary.AppendUvarint([]byte(departedTag), xxh3.Hash(link)%departedSlots)
+}
+
+// fill returns the new row with its placeholders replaced by the values of old or, if the primary key has changed, of the row that was deleted.
+func (m *mirror) fill(r *captured, old []byte) (image, error) {
+	if r.after.unchanged == nil {
+		return r.after, nil
+	}
+	if link := r.Capture.Link; len(link) > 0 {
+		if departed := m.get(departedKey(link)); bytes.Equal(departed.order, link) {
+			old = departed.packed
+		}
+	}
+	if old == nil {
+		return image{}, errPlaceholder(r.after.unchanged[0])
+	}
+	m.unpack(old, m.earlier)
+	m.unpack(r.after.packed, m.head.row)
+	for _, c := range r.after.unchanged {
+		// A large value is never NULL or empty. An old row that was not logged in full has that in its place.
+		if v := &m.earlier[c.At]; !v.Valid || len(v.S) == 0 {
+			return image{}, errPlaceholder(c)
+		}
+		m.head.row[c.At] = m.earlier[c.At]
+	}
+	return m.pack(m.head), nil
+}
+
+// truncate takes back every row of the table that does not rank after r.
+func (m *mirror) truncate(r *captured, at nodup.Origin) error {
+	if _, isWhole := m.state.Get([]byte(wholeTag)); !isWhole {
+		return errNotWhole
+	}
+	keys := extsort.Sorter{MemoryBytes: removedBytes}
+	defer func() { _ = keys.Close() }() // It holds only copies.
+	err := m.state.Flush()
+	if err == nil {
+		err = m.store.Scan(func(key []byte, entry *exact.Entry) error {
+			if !bytes.HasPrefix(key, r.table) {
+				return nil
+			}
+			if row := readMirrored(entry.Value); row.count == 0 || order.Compare(r.Order, row.order) < 0 {
+				return nil
+			}
+			return keys.Add(0, key)
+		})
+	}
+	if err == nil {
+		err = keys.Each(func(key []byte) error { return m.remove(r, key, at) })
+	}
+	m.fail(at, err) // Some rows may be gone, so the record cannot be set aside.
+	return nil
+}
+
+// remove applies a truncate to one row. If that has a key, its history stays, since only that can tell every replay.
+func (m *mirror) remove(r *captured, key []byte, at nodup.Origin) error {
+	row := m.get(key)
+	packed := bytes.Clone(row.packed) // A pause lets go of what get has returned.
+	var removed mirrored
+	if key[len(r.table)] != byValues {
+		removed.order = order.Merge(r.Order, row.order)
+	}
+	m.put(key, removed)
+	filtered := m.head.filtered
+	m.head.filtered = new(int64) // These rows were not read.
+	defer func() { m.head.filtered = filtered }()
+	for range row.count {
+		if err := m.feed(codec.Delete, packed, at); err != nil {
+			return err
+		}
+		if !m.pause() {
+			break
+		}
+	}
+	m.pause()
+	return m.failure()
+}
