@@ -139,6 +139,14 @@ func (c *chunk) readCaptured(i int, e *nodup.Event, r *captured) (err error) {
 	return nil
 }
 
+// readNewRow leaves in the chunk's row what a change has made, and reports whether it has made one.
+func (c *chunk) readNewRow(e *nodup.Event) bool {
+	c.reset()
+	c.captures.changes.Reset()
+	var r captured
+	return c.readCaptured(0, e, &r) == nil && r.Change != nil && !r.Delete && !r.Truncate
+}
+
 // readImages fails only for a row that the change cannot do without.
 func (c *chunk) readImages(r *captured) error {
 	if r.Truncate {

@@ -154,7 +154,13 @@ func (k *KeyCheck) Rows() int { return k.rows }
 // See looks at one record.
 func (k *KeyCheck) See(m Message) {
 	k.chunk.message = m
-	_ = k.chunk.read(0, &nodup.Event{Record: m.Value}) // The query itself deals with an invalid record.
+	// The query itself deals with an invalid record.
+	e := &nodup.Event{Record: m.Value}
+	if k.chunk.captures == nil {
+		_ = k.chunk.read(0, e)
+	} else if k.chunk.readNewRow(e) {
+		_ = k.seeRow(codec.Insert)
+	}
 }
 
 func (k *KeyCheck) seeRow(op codec.Op) error {
