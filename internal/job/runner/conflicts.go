@@ -2,7 +2,6 @@ package runner
 
 import (
 	"io"
-	"time"
 
 	"example.com/nodup"
 	"example.com/nodup/internal/conflict"
@@ -30,19 +29,6 @@ func beforeTable(j *job.Job, s kafka.Store) nodup.Store {
 	if j.Compare == "" {
 		return s
 	}
-	return tableDecides{withConflicts(j, s)}
-}
-
-// tableDecides leaves conflicts for the table to find, as the first event that a
-// cache has seen need not be the row that the table has. They keep their originals' places.
-type tableDecides struct{ nodup.Store }
-
-func (s tableDecides) Decide(now time.Time, events []nodup.Event) error {
-	err := s.Store.Decide(now, events)
-	for i := range events {
-		if events[i].Verdict == nodup.Conflict {
-			events[i].Verdict = nodup.Unique
-		}
-	}
-	return err
+	// Conflicts are for the table to find, as the first event that a cache has seen need not be the table's row.
+	return without{withConflicts(j, s), nodup.Conflict}
 }

@@ -165,7 +165,7 @@ func (r *Runner) watchWorker(w *kafka.Worker, identity string, opaque bool) {
 	observe := w.Watch
 	w.Watch = func(shard int32, store kafka.Store) kafka.Store {
 		var keys nodup.Store = store
-		if wrapped, ok := store.(neverLate); ok {
+		if wrapped, ok := store.(without); ok {
 			keys = wrapped.Store
 		}
 		if wrapped, ok := keys.(comparing); ok {

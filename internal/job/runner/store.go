@@ -59,26 +59,29 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 	return s, err
 }
 
-// neverLate is a store whose event time is really processing time.
-type neverLate struct{ kafka.Store }
+// without is a store that finds events Unique in place of one verdict.
+type without struct {
+	kafka.Store
+	verdict nodup.Verdict
+}
 
-func (s neverLate) Decide(now time.Time, events []nodup.Event) error {
+func (s without) Decide(now time.Time, events []nodup.Event) error {
 	err := s.Store.Decide(now, events)
 	for i := range events {
-		if events[i].Verdict == nodup.Late {
+		if events[i].Verdict == s.verdict {
 			events[i].Verdict = nodup.Unique
 		}
 	}
 	return err
 }
 
-func (s neverLate) Unwrap() kafka.Store { return s.Store }
+func (s without) Unwrap() kafka.Store { return s.Store }
 
 // inItsTime returns what decides the job's events, given the store as it was opened.
 func inItsTime(j *job.Job, s kafka.Store) kafka.Store {
 	s = withConflicts(j, s)
 	if j.FromKafka() && j.Time == "" {
-		return neverLate{s}
+		return without{s, nodup.Late} // Its event time is really processing time.
 	}
 	return s
 }
