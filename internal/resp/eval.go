@@ -51,7 +51,7 @@ func (s *session) evalSHA(c *command, args [][]byte) {
 
 // compile returns a script, which it also puts in the cache. If it cannot, it replies.
 func (s *session) compile(source []byte, loaded bool) *script.Script {
-	if s.scriptTime >= script.MaxTime {
+	if s.scriptTime >= s.server.options.maxScriptTime {
 		s.refuseScript(script.ErrTime)
 		return nil
 	}
@@ -83,7 +83,7 @@ func (s *session) runScript(c *command, compiled *script.Script, args [][]byte) 
 	machine := s.server.machines.Get().(*script.Machine)
 	defer s.server.machines.Put(machine)
 	// The scripts of one EXEC share the time, as others wait for them all.
-	deadline := began.Add(script.MaxTime - s.scriptTime)
+	deadline := began.Add(s.server.options.maxScriptTime - s.scriptTime)
 	reply, err := machine.Run(script.Invocation{Script: compiled, Keys: keys, Args: others, Deadline: deadline, Call: inner.call})
 	if err != nil {
 		s.refuseScript(err)

@@ -2,6 +2,7 @@ package resp
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -81,6 +82,7 @@ func start(t testing.TB, ledger gate.Ledger, o Options) *testServer {
 	if ledger == nil {
 		ledger = openLedger(t, embedded.Options{})
 	}
+	o.maxScriptTime = cmp.Or(o.maxScriptTime, time.Minute) // A busy machine must not stop a script.
 	switch ledger.(type) {
 	case localLedger, sharedLedger:
 	default:

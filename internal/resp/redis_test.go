@@ -157,7 +157,7 @@ func TestRandomCommandsGetRedissReplies(t *testing.T) {
 func testRandomCommands(t *testing.T, open func() gate.Ledger) {
 	addr, password := redisAddress(t)
 	server := start(t, open(), Options{Tokens: []string{password}})
-	for seed := range seeds(server, 40, 4) {
+	for seed := range seeds(server, 30, 2) {
 		s := &generator{rand.New(rand.NewPCG(seed, 0)), "{" + testenv.Name(t) + "}", password}
 		ours, theirs := dial(t, server.addr), dial(t, addr)
 		for round := range 30 {

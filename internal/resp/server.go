@@ -37,6 +37,8 @@ type Options struct {
 	Log *slog.Logger
 	// Answered is told of each step, with the zero status if the ledger failed. SET NX counts as a claim.
 	Answered func(gate.Op, gate.Status)
+
+	maxScriptTime time.Duration // for tests
 }
 
 // Counts may be read while the server runs.
@@ -73,6 +75,7 @@ type Server struct {
 func NewServer(ledger gate.Ledger, o Options) *Server {
 	o.Lease = cmp.Or(o.Lease, gate.DefaultLease)
 	o.TTL = cmp.Or(o.TTL, gate.DefaultTTL)
+	o.maxScriptTime = cmp.Or(o.maxScriptTime, script.MaxTime)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{options: o, ledger: ledger, commands: commandTable(), scripts: newScriptCache(), began: time.Now()}
 	s.machines.New = func() any { return script.NewMachine() }

@@ -61,10 +61,11 @@ func testSharing(t *testing.T, open func() gate.Ledger) {
 	dial(t, servers[0].addr).want(fmt.Sprintf("MGET %scount %[1]sfrom", key), fmt.Sprintf("*2 $3 %d $4 -%[1]d", clients*rounds))
 }
 
+// The names are too long for an index, and the values too large for one read.
 func TestLargeKeysAndValues(t *testing.T) {
-	onEveryLedger(t, func(t *testing.T, open func() gate.Ledger) {
-		c := dial(t, start(t, open(), Options{}).addr)
-		key := "{" + testenv.Name(t) + "}" + repeat(3000, "%x")
+	for _, address := range []string{testenv.Postgres(t), testenv.Redis(t)} {
+		c := dial(t, start(t, openStore(t, address), Options{}).addr)
+		key := testenv.Name(t) + repeat(3000, "%x")
 		keys := []string{"EXISTS"}
 		for i := range plain.MaxReadBytes/maxArgBytes + 2 {
 			keys = append(keys, fmt.Sprint(key, i))
@@ -78,7 +79,7 @@ func TestLargeKeysAndValues(t *testing.T) {
 		if got := c.do(keys...); got != want {
 			t.Errorf("%s were deleted, want %s", got, want)
 		}
-	})
+	}
 }
 
 func TestAClusterRefusesOnlyTheCommandThatSpansSlots(t *testing.T) {
