@@ -154,6 +154,9 @@ func (f *Frontier) restartAt(t, events int64, r *Rules) {
 	f.Stretch.Support = events
 }
 
+// IsLeaping reports whether most of the latest events lie beyond the frontier.
+func (f *Frontier) IsLeaping() bool { return f.Leap.Votes > 0 }
+
 // Doubts reports whether t is over a day beyond any time that the stream has borne out.
 func (f *Frontier) Doubts(t int64, r *Rules) bool {
 	if f.Newest == None || t-f.Newest <= day {

@@ -10,14 +10,17 @@ import (
 
 // begin opens an input's text at its place.
 func (s *Source) begin(in *input) (err error) {
-	c, _ := codecFor(in.name)
+	c, _ := codecFor(in.path)
 	if in.lastRead = time.Now(); in.place == nil {
 		in.pipe = newPipeClock(s.clock.began)
-		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in, c) }, in.pipe.readUpTo)
+		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in, c) }, in.pipe.readUpTo, func() {})
 		in.text = in.pump
 		return nil
 	}
 	if in.file, err = os.Open(in.path); err != nil {
+		return err
+	}
+	if in.opened, err = in.file.Stat(); err != nil {
 		return err
 	}
 	p, err := s.recheck(in, c)
@@ -37,7 +40,13 @@ func (s *Source) begin(in *input) (err error) {
 	s.readBytes.Add(seek)
 	var raw io.Reader = io.NewSectionReader(in.file, seek, math.MaxInt64-seek)
 	if s.Follow {
-		in.follow = newFollower(s.ctx, in.file, seek)
+		in.follow = s.follow(in.file, in.opened, seek)
+		in.file = nil
+		in.follow.isFinal = c != nil
+		in.follow.onGone = func() {
+			s.Log.Warn(in.name + " was removed while it was closed, as more files are followed than can be kept open; " +
+				"any lines that it got just before were not read")
+		}
 		in.follow.rotated.Store(in.rotated)
 		raw = in.follow
 	}
@@ -51,7 +60,7 @@ func (s *Source) begin(in *input) (err error) {
 		return text, err
 	}
 	if s.Follow {
-		in.pump = s.startPump(open, in.follow.readUpTo)
+		in.pump = s.startPump(open, in.follow.readUpTo, in.follow.handle.close)
 		in.text = in.pump
 		return nil
 	}
@@ -64,15 +73,11 @@ func (s *Source) recheck(in *input, c *codec) (place, error) {
 	s.mu.Lock()
 	p := *in.place
 	s.mu.Unlock()
-	info, err := in.file.Stat()
-	if err != nil {
-		return p, err
-	}
-	if in.planned == nil || !os.SameFile(info, in.planned) || *endOf(info) != *endOf(in.planned) {
+	if in.planned == nil || !os.SameFile(in.opened, in.planned) || *endOf(in.opened) != *endOf(in.planned) {
 		if kin, err := p.kinship(in.file, c, s.Format); err != nil {
 			return p, err
 		} else if kin != continued {
-			p = place{Input: p.Input}
+			p = place{ID: p.ID, Input: p.Input}
 		}
 		if err := p.identify(in.file, s.Format); err != nil {
 			return p, err
@@ -81,7 +86,8 @@ func (s *Source) recheck(in *input, c *codec) (place, error) {
 	p.Following = s.Follow
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*in.place = p
+	p.Turn = in.place.Turn
+	s.history.set(in.place, p)
 	return p, nil
 }
 

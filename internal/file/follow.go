@@ -7,12 +7,12 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	pollInterval = 20 * time.Millisecond
 	// retireAfter is how long a rotated file must be quiet before we let it go:
 	// its writers carry on in it until they reopen the name.
 	retireAfter = time.Minute
@@ -20,20 +20,33 @@ const (
 	recentBytes = 16 << 10
 )
 
+// pollInterval is the time between looks at each of so many followed files.
+func pollInterval(files int) time.Duration {
+	return max(20*time.Millisecond, time.Duration(files)*100*time.Microsecond)
+}
+
 var errTruncated = errors.New("truncated")
 
 // A follower reads a file that grows. At the end it waits, and so returns
 // io.EOF only when the file was rotated and left alone.
 type follower struct {
-	ctx           context.Context
-	file          *os.File
-	offset        int64
-	recent, check []byte // the last bytes before offset, and room to read them again
-	awaited       *look  // whose end has not been read
+	ctx      context.Context
+	handle   *handle
+	interval time.Duration
+	// isFinal is for a file that was compressed after its rotation, and so cannot grow.
+	isFinal bool
+	// onGone is called once if the file can no longer be reached.
+	onGone func()
 
+	offset  int64
+	recent  []byte  // the last bytes before offset
+	checked fileEnd // the file when they were last found there
+	awaited *look   // one whose end has not been read
+
+	reached atomic.Pointer[look] // the last one whose end has been read
 	rotated atomic.Bool          // whether the name has passed to another file
-	reached atomic.Pointer[look] // the last look whose end has been read
-	drained atomic.Bool          // whether it was reached since the rotation
+	isGone  atomic.Bool          // whether it can no longer be reached, so that another file may have its inode
+	drained atomic.Bool          // whether the end was reached since the rotation
 }
 
 // A look is how long a file was at some time, or later.
@@ -42,75 +55,99 @@ type look struct {
 	size int64
 }
 
-// look takes a new one once the last one's end has been read, so that time moves on even if we never reach the file's end.
-func (f *follower) look() error {
-	if f.awaited != nil && f.offset < f.awaited.size {
-		return nil
-	}
-	if f.awaited != nil {
-		f.reached.Store(f.awaited)
-	}
-	at := time.Now()
-	info, err := f.file.Stat()
-	if err != nil {
-		return err
-	}
-	f.awaited = &look{at: at, size: info.Size()}
-	return nil
+// follow returns a follower that goes on from offset, and takes over file.
+func (s *Source) follow(file *os.File, info os.FileInfo, offset int64) *follower {
+	f := &follower{ctx: s.ctx, interval: pollInterval(len(s.Paths)), offset: offset, recent: make([]byte, min(offset, recentBytes))}
+	_, _ = file.ReadAt(f.recent, offset-int64(len(f.recent))) // If this fails, the file counts as truncated.
+	f.handle = newHandle(s.handles, file, info)
+	return f
 }
 
 // readUpTo returns a time before which all that was written has been read, or zero.
 func (f *follower) readUpTo() time.Time {
-	if l := f.reached.Load(); l != nil {
+	// A decompressor reads ahead, so how far it has come says nothing of the text.
+	if l := f.reached.Load(); l != nil && !f.isFinal {
 		return l.at
 	}
 	return time.Time{}
 }
 
 func (f *follower) Read(p []byte) (int, error) {
-	for quiet := time.Duration(0); ; quiet += pollInterval {
+	for quiet := time.Duration(0); ; quiet += f.interval {
 		rotated := f.rotated.Load()
-		if err := f.look(); err != nil {
-			return 0, err
+		n, isAtEnd, err := f.poll(p)
+		if n > 0 || err != nil {
+			return n, err
 		}
-		n, err := f.file.ReadAt(p, f.offset)
-		if err != nil && err != io.EOF {
-			return 0, err
+		if f.isFinal && isAtEnd {
+			return 0, io.EOF
 		}
-		// Checked after the read, so that what was read cannot be from other content.
-		if f.truncated() {
-			return 0, errTruncated
-		}
-		if n > 0 {
-			f.offset += int64(n)
-			f.recent = append(f.recent, p[max(0, n-recentBytes):n]...)
-			f.recent = slices.Delete(f.recent, 0, max(0, len(f.recent)-recentBytes))
-			return n, nil
-		}
-		f.reached.Store(f.awaited)
-		f.awaited = nil
-		if f.drained.Store(rotated); !rotated {
+		f.drained.Store(rotated && isAtEnd)
+		if !rotated {
 			quiet = 0
-		} else if quiet >= retireAfter {
+		} else if quiet >= retireAfter && isAtEnd {
 			return 0, io.EOF
 		}
 		select {
 		case <-f.ctx.Done():
 			return 0, f.ctx.Err()
-		case <-time.After(pollInterval):
+		case <-time.After(f.interval):
 		}
 	}
 }
 
-// truncated also sees a file that was truncated and has grown past our offset again.
-func (f *follower) truncated() bool {
-	f.check = slices.Grow(f.check[:0], len(f.recent))[:len(f.recent)]
-	n, _ := f.file.ReadAt(f.check, f.offset-int64(len(f.recent)))
-	return !bytes.Equal(f.check[:n], f.recent)
+// poll reads what the file has, without waiting.
+func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
+	now := look{at: time.Now(), size: f.offset}
+	info, err := f.handle.stat()
+	if errors.Is(err, errGone) {
+		if !f.isGone.Swap(true) {
+			f.onGone()
+		}
+		f.reached.Store(&now)
+		return 0, true, nil
+	} else if err != nil {
+		return 0, false, err
+	}
+	now.size = info.Size()
+	if now.size <= f.offset && *endOf(info) == f.checked {
+		f.reached.Store(&now)
+		f.awaited = nil
+		return 0, true, nil
+	}
+	// Each look is seen through before the next, so that time moves on even if we never reach the file's end.
+	if f.awaited != nil && f.offset >= f.awaited.size {
+		f.reached.Store(f.awaited)
+		f.awaited = nil
+	}
+	if f.awaited == nil {
+		f.awaited = &now
+	}
+	err = f.handle.use(func(file *os.File) (err error) {
+		n, err = f.readChecked(file, p)
+		f.checked = *endOf(info)
+		return err
+	})
+	return n, false, err
 }
 
-func newFollower(ctx context.Context, file *os.File, offset int64) *follower {
-	f := &follower{ctx: ctx, file: file, offset: offset, recent: make([]byte, min(offset, recentBytes))}
-	_, _ = file.ReadAt(f.recent, offset-int64(len(f.recent))) // If this fails, the file counts as truncated.
-	return f
+var checkBuffers = sync.Pool{New: func() any { return new([recentBytes]byte) }}
+
+// readChecked also sees a file that was truncated and has grown past our offset again.
+func (f *follower) readChecked(file *os.File, p []byte) (int, error) {
+	n, err := file.ReadAt(p, f.offset)
+	if err != nil && err != io.EOF {
+		return 0, err
+	}
+	// Checked after the read, so that what was read cannot be from other content.
+	buffer := checkBuffers.Get().(*[recentBytes]byte)
+	defer checkBuffers.Put(buffer)
+	found, _ := file.ReadAt(buffer[:len(f.recent)], f.offset-int64(len(f.recent)))
+	if !bytes.Equal(buffer[:found], f.recent) {
+		return 0, errTruncated
+	}
+	f.offset += int64(n)
+	f.recent = append(f.recent, p[max(0, n-recentBytes):n]...)
+	f.recent = slices.Delete(f.recent, 0, max(0, len(f.recent)-recentBytes))
+	return n, nil
 }

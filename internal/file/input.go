@@ -30,7 +30,8 @@ type input struct {
 	options format.Options
 	place   *place      // nil for a pipe
 	planned os.FileInfo // the file as Open saw it
-	file    *os.File
+	file    *os.File    // unless a follower has it
+	opened  os.FileInfo // the file as begin saw it
 	text    io.Reader
 	pump    *pump      // the text, if reading it may block
 	follow  *follower  // what the pump reads, if the file is followed
@@ -169,21 +170,22 @@ func (c *chunk) Decode(b *nodup.Batch) {
 func (c *chunk) Consume(n int) {
 	c.source.mu.Lock()
 	defer c.source.mu.Unlock()
+	h := c.source.history
 	if c.turn != nil {
-		c.source.positions.Held = c.lagging
-		for _, p := range c.source.positions.Files {
-			p.Turn = p == c.turn
-		}
+		h.giveTurn(c.turn, c.lagging)
 	}
 	if c.place == nil {
 		return
 	}
-	if n < len(c.events) {
-		c.place.progress, c.place.End = c.from.plus(c.data[:cap(c.data)-cap(c.events[n].Record)]), nil
-		return
+	next := *c.place
+	next.progress, next.End = c.to, c.end
+	isWhole := n >= len(c.events)
+	if !isWhole {
+		next.progress = c.from.plus(c.data[:cap(c.data)-cap(c.events[n].Record)])
+		next.End = nil
 	}
-	c.place.progress, c.place.End = c.to, c.end
-	if c.retired {
-		c.source.forget(c.place)
+	h.set(c.place, next)
+	if c.retired && isWhole {
+		h.forget(c.place)
 	}
 }

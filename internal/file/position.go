@@ -12,18 +12,10 @@ import (
 	"example.com/nodup/internal/format"
 )
 
-// positions is a source's position.
-type positions struct {
-	// Names has the path of every input ever read, by its number in an origin.
-	Names []string `json:"names"`
-	// Files has one place for a path, after those of its rotated files that may still grow.
-	Files []*place `json:"files"`
-	// Held has the followed inputs that hold the watermark back, in the turn under way.
-	Held []int64 `json:"held,omitempty"`
-}
-
 // A place is how far a file has been consumed, and what tells that file from another.
 type place struct {
+	// ID is zero until a history has the place.
+	ID    int64 `json:"id"`
 	Input int64 `json:"input"`
 	progress
 	// Head is the checksum of the first HeadBytes of the file as it is on disk.
@@ -37,6 +29,13 @@ type place struct {
 	Turn bool `json:"turn,omitempty"`
 	// End describes the file when its end was reached, and is nil until then.
 	End *fileEnd `json:"end,omitempty"`
+}
+
+func (p place) equals(q place) bool {
+	if p.End != nil && q.End != nil && *p.End == *q.End {
+		q.End = p.End
+	}
+	return p == q
 }
 
 // progress counts in a file's text, which is what is left after decompressing and transcoding.
@@ -91,6 +90,7 @@ type kinship int
 const (
 	other     kinship = iota
 	continued         // the same, at most appended to
+	rewritten         // another with the very same bytes, which may be new events
 	lineGrown         // the same, but what was taken for its last line has grown since
 )
 
@@ -102,16 +102,22 @@ func (p *place) kinship(f *os.File, c *codec, o format.Options) (kinship, error)
 	if err != nil {
 		return other, err
 	}
-	if now := endOf(info); p.End != nil && p.End.Size == now.Size && p.End.Modified != now.Modified {
-		return other, nil // Written afresh: even the same bytes may be new events.
+	kin, err := p.compare(f, info.Size(), c, o)
+	if now := endOf(info); kin == continued && p.End != nil && p.End.Size == now.Size && p.End.Modified != now.Modified {
+		return rewritten, err
 	}
+	return kin, err
+}
+
+// compare goes by the content alone.
+func (p *place) compare(f *os.File, size int64, c *codec, o format.Options) (kinship, error) {
 	if p.Offset == 0 {
 		if sum, n, err := headChecksum(f, p.HeadBytes); err != nil || n != p.HeadBytes || sum != p.Head {
 			return other, err
 		}
 		return continued, nil
 	}
-	text, _, _, err := openText(io.NewSectionReader(f, 0, info.Size()), c, o)
+	text, _, _, err := openText(io.NewSectionReader(f, 0, size), c, o)
 	if err != nil {
 		return other, err
 	}

@@ -25,8 +25,8 @@ type piece struct {
 
 const pumpBuffers = 4
 
-// startPump wakes the source after each piece. Many followed files share the memory of a few.
-func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.Time) *pump {
+// startPump wakes the source after each piece, and calls done after the last. Many followed files share the memory of a few.
+func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.Time, done func()) *pump {
 	ctx, wake, size := s.ctx, s.wake, chunkBytes
 	if s.Follow {
 		size = max(min(size, 8*size/len(s.Paths)), 4<<10)
@@ -36,6 +36,7 @@ func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.
 		p.spent <- make([]byte, size)
 	}
 	go func() {
+		defer done()
 		text, err := open()
 		for {
 			var next piece

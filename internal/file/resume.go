@@ -17,11 +17,11 @@ import (
 // missing or has other columns is refused before anything is written.
 func (s *Source) Open(position json.RawMessage) error {
 	s.init()
-	if position != nil {
-		if err := json.Unmarshal(position, &s.positions); err != nil {
-			return err
-		}
+	var err error
+	if s.history, err = loadHistory(position, s.Catalog); err != nil {
+		return err
 	}
+	s.history.isUnpruned = len(s.history.pages) > 0
 	inputs, err := s.number()
 	if err != nil {
 		return err
@@ -36,31 +36,37 @@ func (s *Source) Open(position json.RawMessage) error {
 			s.inputs = append(s.inputs, in)
 		}
 	}
-	for _, in := range s.inputs {
-		delete(known.byInput, in.number)
-	}
-	s.positions.Files = slices.DeleteFunc(s.positions.Files, func(p *place) bool {
-		if known.byInput[p.Input] == nil {
-			return true // added again below
-		}
-		_, err := os.Stat(s.Path(p.Input))
-		return p.End != nil && !s.ResumeOnly && errors.Is(err, os.ErrNotExist)
-	})
 	// The backlog goes first: the outputs may hold its lines, and its clock is not for other events.
 	backlog := slices.DeleteFunc(slices.Clone(s.inputs), func(in *input) bool { return !in.backlog })
 	s.inputs = append(backlog, slices.DeleteFunc(s.inputs, func(in *input) bool { return in.backlog })...)
+	s.recordQueue(known)
+	return nil
+}
+
+// recordQueue gives the history this run's places, and has it forget any others under their names.
+// Those of files that this run does not name stay, since they may come back.
+func (s *Source) recordQueue(known knownPlaces) {
+	h, queued := s.history, map[*place]bool{}
+	h.firstQueued = h.lastID + 1
 	for _, in := range s.inputs {
-		if in.place != nil {
-			s.positions.Files = append(s.positions.Files, in.place)
+		queued[in.place] = true
+		if in.place != nil && (!in.exhausted || in.older != nil || in.rotated) {
+			h.add(in.place)
 		}
 	}
-	return nil
+	for _, in := range s.inputs {
+		for _, p := range known.byInput[in.number] {
+			if !queued[p] {
+				h.forget(p)
+			}
+		}
+	}
 }
 
 // number gives each path the number that it had before. One that is named twice is two inputs.
 func (s *Source) number() (inputs []*input, err error) {
 	numbers := map[string][]int64{}
-	for number, path := range s.positions.Names {
+	for number, path := range s.history.names {
 		numbers[path] = append(numbers[path], int64(number))
 	}
 	for _, name := range s.Paths {
@@ -71,34 +77,13 @@ func (s *Source) number() (inputs []*input, err error) {
 			}
 		}
 		if len(numbers[path]) == 0 {
-			numbers[path], s.positions.Names = []int64{int64(len(s.positions.Names))}, append(s.positions.Names, path)
+			numbers[path] = []int64{int64(len(s.history.names))}
+			s.history.names = append(s.history.names, path)
 		}
 		in := &input{name: name, path: name, number: numbers[path][0], options: s.Format}
 		numbers[path], s.names[in.number], inputs = numbers[path][1:], name, append(inputs, in)
 	}
 	return inputs, nil
-}
-
-// knownPlaces are those of earlier runs.
-type knownPlaces struct {
-	byInput map[int64][]*place
-	// byHead has those that this run does not find under their old names.
-	byHead map[uint32][]*place
-}
-
-func (s *Source) recall(inputs []*input) knownPlaces {
-	named := map[int64]bool{}
-	for _, in := range inputs {
-		_, err := os.Stat(in.name)
-		named[in.number] = err == nil
-	}
-	known := knownPlaces{map[int64][]*place{}, map[uint32][]*place{}}
-	for _, p := range s.positions.Files {
-		if known.byInput[p.Input] = append(known.byInput[p.Input], p); !named[p.Input] && p.HeadBytes > 0 {
-			known.byHead[p.Head] = append(known.byHead[p.Head], p)
-		}
-	}
-	return known
 }
 
 // plan queues a file, after its rotated forerunners.
@@ -131,17 +116,21 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 	} else if !resumed {
 		in.place = &place{Input: in.number}
 	}
-	if err := in.place.identify(f, s.Format); err != nil {
+	now := *in.place
+	if err := now.identify(f, s.Format); err != nil {
 		return err
 	}
 	s.enqueue(in, resumed)
-	if end := in.place.End; end != nil && end.Size != in.planned.Size() {
-		in.place.End = nil
+	if now.End != nil && now.End.Size == in.planned.Size() {
+		now.End = endOf(in.planned)
+	} else if now.End != nil {
+		now.End = nil
 		// It has grown since a run finished it, and nothing in it came after its last write.
 		if written := in.planned.ModTime(); written.Before(s.clock.began) {
 			in.since = written
 		}
 	}
+	s.history.set(in.place, now)
 	in.exhausted = in.place.End != nil
 	if s.Follow || s.Format.Name != format.CSV && s.Format.Name != format.TSV {
 		return nil
@@ -153,54 +142,12 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 	return s.checkColumns(in.name, start.layout)
 }
 
-// findPlace gives in the place that an earlier run had in f, under this name or another.
-func (s *Source) findPlace(in *input, f *os.File, c *codec, known knownPlaces) error {
-	inode, _, _ := status(f)
-	if places := known.byInput[in.number]; len(places) > 0 {
-		p := places[len(places)-1]
-		switch kin, err := p.kinship(f, c, s.Format); {
-		case err != nil:
-			return err
-		// Logs may begin alike, with a header or a banner, so the very file is preferred to a like one.
-		case kin == continued && (!p.Following || inode == p.Inode ||
-			p.Offset > 0 && !slices.ContainsFunc(siblings(in.name), func(c sibling) bool { return s.isAt(p, c) })):
-			in.place = p
-			return nil
-		case p.Following || s.ResumeOnly:
-		case s.Summed && kin == lineGrown:
-			return fmt.Errorf("line %d was unfinished when it was read, and reading the file again would count its rows twice; "+
-				"use a new state directory to compute the totals again", p.Lines+1)
-		case s.Summed:
-			return errors.New("it has changed since it was read, and any rows that it had before would be counted again; " +
-				"if all its rows are new, give it a new name, or else use a new state directory to compute the totals again")
-		case kin == lineGrown:
-			s.Log.Warn(fmt.Sprintf("line %d of %s was unfinished when it was read, so part of it may be in the output in place of the whole; "+
-				"the file is read again from its start, and --follow would have waited", p.Lines+1, in.name))
-		default:
-			s.Log.Info(in.name + " has changed, so it is read from its start")
-		}
-	}
-	head, _, err := headChecksum(f, headBytes)
-	for i, p := range known.byHead[head] {
-		// Once a file has been read to its end, only that very file may be taken for it: a like one may hold new events.
-		if p.End != nil && (inode == 0 || inode != p.Inode) {
-			continue
-		}
-		if kin, _ := p.kinship(f, c, s.Format); kin == continued {
-			known.byHead[head] = slices.Delete(known.byHead[head], i, i+1)
-			in.place, p.Input = p, in.number
-			break
-		}
-	}
-	return err
-}
-
 func (s *Source) enqueue(in *input, resumed bool) {
 	if in.backlog = resumed && in.place.End == nil; in.backlog {
 		s.backlogs++
 	}
 	if in.backlog && in.place.Turn {
-		s.turn, s.held = in, s.positions.Held
+		s.turn, s.held = in, s.history.held
 	}
 	s.Resumed = s.Resumed || resumed && in.place.Offset > 0
 	s.inputs = append(s.inputs, in)

@@ -33,12 +33,20 @@ func siblings(name string) (found []sibling) {
 			_ = f.Close()
 		}
 	}
+	// While a file is being compressed, both forms are there, and only the plain one is whole.
+	paths := map[string]bool{}
+	for _, s := range found {
+		paths[s.path] = true
+	}
+	found = slices.DeleteFunc(found, func(s sibling) bool { return Uncompressed(s.path) != s.path && paths[Uncompressed(s.path)] })
 	slices.SortStableFunc(found, func(a, b sibling) int { return a.info.ModTime().Compare(b.info.ModTime()) })
 	return found
 }
 
+// isAt reports whether candidate is the file that p is in, or that file compressed.
 func (s *Source) isAt(p *place, candidate sibling) bool {
-	if candidate.inode != p.Inode {
+	c, _ := codecFor(candidate.path)
+	if candidate.inode != p.Inode && (c == nil || p.Offset == 0) {
 		return false
 	}
 	f, err := os.Open(candidate.path)
@@ -46,7 +54,7 @@ func (s *Source) isAt(p *place, candidate sibling) bool {
 		return false
 	}
 	defer func() { _ = f.Close() }()
-	kin, _ := p.kinship(f, nil, s.Format)
+	kin, _ := p.kinship(f, c, s.Format)
 	return kin == continued
 }
 
@@ -54,7 +62,7 @@ var digits = regexp.MustCompile(`[0-9]+`)
 
 // between returns the files that had a name after last did: they are named like it, but for a number, and are newer.
 func between(last sibling, candidates []sibling) []sibling {
-	shape := func(s sibling) string { return digits.ReplaceAllString(filepath.Base(s.path), "0") }
+	shape := func(s sibling) string { return digits.ReplaceAllString(filepath.Base(Uncompressed(s.path)), "0") }
 	return slices.DeleteFunc(slices.Clone(candidates), func(c sibling) bool {
 		return c.inode == last.inode || shape(c) != shape(last) || c.info.ModTime().Before(last.info.ModTime())
 	})

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/filepool"
 	"example.com/nodup/internal/format"
 )
 
@@ -27,6 +28,11 @@ type Source struct {
 	ResumeOnly bool
 	// Summed says that a record which is read again is counted again.
 	Summed bool
+	// Table is the directory or file whose rows the paths hold, if each row is to be read only once.
+	// A file with the same name and content there is then the same, however it got there.
+	Table string
+	// Catalog, if set, keeps the position small however many inputs there have been.
+	Catalog Catalog
 	// ClockStep, if set, is the least that [nodup.Batch.Since] moves by in files. Each move is
 	// then checkpointed first, so that a replay expires the same keys as the run that it repeats.
 	ClockStep time.Duration
@@ -49,8 +55,10 @@ type Source struct {
 	readBytes atomic.Int64
 	clock     sourceClock
 
-	mu        sync.Mutex
-	positions positions
+	handles handles
+
+	mu      sync.Mutex
+	history *history
 }
 
 // quietWait is how long Read waits before it returns an empty chunk.
@@ -60,6 +68,7 @@ func (s *Source) init() {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.wake, s.names = make(chan struct{}, 1), map[int64]string{}
 	s.clock.began = time.Now()
+	s.handles = newHandles(max(filepool.OpenFileLimit()/4, 1))
 }
 
 // Read implements [nodup.Source].
@@ -204,14 +213,18 @@ func (s *Source) take(in *input, c *chunk) (err error) {
 func (s *Source) end(in *input, c *chunk) error {
 	defer in.close()
 	s.endBacklog(in)
-	s.inputs = slices.DeleteFunc(s.inputs, func(other *input) bool { return other == in })
-	if in.file == nil {
-		return nil
+	if in == s.inputs[0] {
+		s.inputs = s.inputs[1:]
+	} else {
+		s.inputs = slices.DeleteFunc(s.inputs, func(other *input) bool { return other == in })
 	}
 	c.retired = in.rotated || in.follow != nil
 	if in.follow != nil && !in.follow.rotated.Load() {
 		_, err := s.succeed(in, in.name)
 		return err
+	}
+	if in.file == nil {
+		return nil
 	}
 	info, err := in.file.Stat()
 	if err == nil {
@@ -220,24 +233,19 @@ func (s *Source) end(in *input, c *chunk) error {
 	return err
 }
 
-// forget needs the lock.
-func (s *Source) forget(p *place) {
-	s.positions.Files = slices.DeleteFunc(s.positions.Files, func(other *place) bool { return other == p })
-}
-
 // Position implements [nodup.Source].
 func (s *Source) Position() (json.RawMessage, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return json.Marshal(s.positions)
+	return s.history.position()
 }
 
 // Path returns the absolute path of an origin's input, from any goroutine once Open has returned.
 func (s *Source) Path(input int64) string {
-	if input < 0 || input >= int64(len(s.positions.Names)) {
+	if input < 0 || input >= int64(len(s.history.names)) {
 		return "" // An imported key may come from an input that this state never read.
 	}
-	return s.positions.Names[input]
+	return s.history.names[input]
 }
 
 // Name is like Path, for one of this run's inputs as its user knows it.

@@ -79,7 +79,7 @@ func (in *input) idle() bool {
 
 // watch begins on any file that has taken the name of a followed one.
 func (s *Source) watch() error {
-	if time.Since(s.watched) < pollInterval {
+	if time.Since(s.watched) < pollInterval(len(s.Paths)) {
 		return nil
 	}
 	s.watched = time.Now()
@@ -91,8 +91,8 @@ func (s *Source) watch() error {
 		if err != nil {
 			continue // between the rename and the new file
 		}
-		ours, err := in.file.Stat()
-		if err != nil || os.SameFile(named, ours) {
+		ours := in.opened
+		if os.SameFile(named, ours) && !in.follow.isGone.Load() {
 			continue
 		}
 		// If we were held up, the name may have passed through other files since.
@@ -114,10 +114,7 @@ func (s *Source) watch() error {
 }
 
 func (s *Source) isFollowing(file os.FileInfo) bool {
-	return slices.ContainsFunc(s.inputs, func(in *input) bool {
-		info, err := in.file.Stat()
-		return err == nil && os.SameFile(info, file)
-	})
+	return slices.ContainsFunc(s.inputs, func(in *input) bool { return os.SameFile(in.opened, file) })
 }
 
 // succeed follows the file at path after old, from its start, and returns the newer of the two that exists.
@@ -133,7 +130,7 @@ func (s *Source) succeed(old *input, path string) (*input, error) {
 	s.inputs = append(s.inputs, in)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.positions.Files = append(s.positions.Files, in.place)
+	s.history.add(in.place)
 	return in, nil
 }
 

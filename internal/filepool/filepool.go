@@ -13,7 +13,7 @@ import (
 
 // Shared returns the pool of all stores. There is one, since the limit on open files is the whole process's.
 // It leaves three quarters of that limit to inputs, outputs and connections.
-var Shared = sync.OnceValue(func() *Pool { return New(min(max(openFileLimit()/4, 8), 1024)) })
+var Shared = sync.OnceValue(func() *Pool { return New(min(max(OpenFileLimit()/4, 8), 1024)) })
 
 // A Pool keeps a limited number of its files open. A pool's lock is taken before a file's.
 type Pool struct {

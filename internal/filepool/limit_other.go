@@ -2,5 +2,5 @@
 
 package filepool
 
-// openFileLimit stands in where the system sets no limit.
-func openFileLimit() int { return 1 << 20 }
+// OpenFileLimit stands in where the system sets no limit.
+func OpenFileLimit() int { return 1 << 20 }

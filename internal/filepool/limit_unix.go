@@ -4,8 +4,8 @@ package filepool
 
 import "syscall"
 
-// openFileLimit is the soft limit, which Go has raised to the hard one at the start.
-func openFileLimit() int {
+// OpenFileLimit is the soft limit, which Go has raised to the hard one at the start.
+func OpenFileLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return 256

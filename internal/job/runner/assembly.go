@@ -25,6 +25,7 @@ type Assembly struct {
 
 	resumed *bool
 	final   *file.Final
+	files   *file.Source  // if those are the input
 	topic   *kafka.Source // if that is the input, under whatever wraps it
 }
 
@@ -46,10 +47,20 @@ func (r *Runner) NewAssembly(identity string, eventTime bool) *Assembly {
 func (a *Assembly) ReadFiles(s *file.Source) {
 	a.Pipeline.Source, a.Closers = s, append(a.Closers, s)
 	a.InputName, a.InputPath, a.resumed = s.Name, s.Path, &s.Resumed
-	if j := &a.Job; j.State != "" && j.TTL != 0 && !a.Pipeline.EventTime {
+	j := &a.Job
+	a.files = s
+	s.Catalog = file.DirCatalog{FS: a.Env.FS, Dir: j.State, ReadOnly: j.State == "" || j.DryRun}
+	if j.State != "" && j.TTL != 0 && !a.Pipeline.EventTime {
 		s.ClockStep = min(max(j.TTL/1000, 50*time.Millisecond), time.Second)
 	}
 	a.locked(func() { a.bytesRead = s.BytesRead })
+}
+
+// KeepInputsIn is for a job whose checkpoints are on a server, where the list of its files must then be too.
+func (a *Assembly) KeepInputsIn(server file.Catalog) {
+	if a.files != nil {
+		a.files.Catalog = file.MirroredCatalog{Server: server, Local: a.files.Catalog}
+	}
 }
 
 // ReadTopic makes a topic the source.

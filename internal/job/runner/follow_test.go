@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -108,6 +109,34 @@ func TestFollow(t *testing.T) {
 	l.expect("last\n")
 	check(t, os.WriteFile(log, []byte("whole\n"), 0o600))
 	l.expect("whole\n")
+	l.stop()
+}
+
+func TestFileThatWasRotatedAndCompressedIsFinished(t *testing.T) {
+	dir := t.TempDir()
+	log := filepath.Join(dir, "app.log")
+	j := job.Job{Inputs: []string{log}, Follow: true, State: filepath.Join(dir, "state")}
+	add(t, log, "read\n")
+	l := start(t, j, nil)
+	l.expect("read\n")
+	l.stop()
+
+	for i, rotated := range [][2]string{{".4.gz", "older\n"}, {".3.gz", "read\nunread\n"}, {".2.gz", "between\n"}, {".1", "later\n"}} {
+		text := rotated[1]
+		if strings.HasSuffix(rotated[0], ".gz") {
+			var compressed strings.Builder
+			w := gzip.NewWriter(&compressed)
+			_, err := io.WriteString(w, text)
+			check(t, errors.Join(err, w.Close()))
+			text = compressed.String()
+		}
+		add(t, log+rotated[0], text)
+		check(t, os.Chtimes(log+rotated[0], time.Time{}, time.Now().Add(time.Duration(i-9)*time.Minute)))
+	}
+	add(t, log+".new", "newest\n")
+	check(t, os.Rename(log+".new", log))
+	l = start(t, j, nil)
+	l.expect("unread\nbetween\nlater\nnewest\n")
 	l.stop()
 }
 

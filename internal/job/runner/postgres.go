@@ -62,6 +62,9 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	}
 	p, source := a.Pipeline, &pgsink.Gatherer{Source: a.Pipeline.Source}
 	p.Source, p.Store, p.SerialCommits, p.Interval, p.IdleInterval, p.Workers = source, sink, true, nodup.EveryBatch, 0, 2
+	if !sink.Temporary {
+		a.KeepInputsIn(sink.Catalog())
+	}
 	if err = sink.Start(ctx); err == nil {
 		err = checkResumption(j, sink, a.topic)
 	}

@@ -65,6 +65,9 @@ func (a *Assembly) WriteTopics(publisher *kafka.Publisher) {
 	p := a.Pipeline
 	p.Sinks["topics"], p.SerialCommits = publisher.Sink(), true
 	p.IsFull = publisher.IsFull
+	if publisher.Durable {
+		a.KeepInputsIn(publisher.Catalog())
+	}
 	p.Interval, p.IdleInterval = cmp.Or(a.Env.Interval, 100*time.Millisecond), max(p.IdleInterval, 10*time.Second)
 }
 

@@ -45,6 +45,13 @@ func (r *Runner) runRedis(ctx context.Context) error {
 	}
 	store, p := a.Store.(*claims.Store), a.Pipeline
 	p.Store, p.CheckKey, p.SerialCommits, p.Interval = withConflicts(j, store), claims.CheckKey, true, nodup.EveryBatch
+	if j.TTL != 0 {
+		recent, err := claims.OpenRecent(store, r.Env.FS, j.State, j.TTL, j.StoreMemoryBytes())
+		if err != nil {
+			return a.Close(err, store, ledger)
+		}
+		p.Store, a.Closers = withConflicts(j, recent), append(a.Closers, recent)
+	}
 	for _, name := range []string{"out", "late", "conflicts"} {
 		// Keys outlive the run even without a state, so their events must be synced, as they are beside one.
 		if sink, ok := p.Sinks[name].(*file.Sink); ok {

@@ -59,10 +59,23 @@ func (r *Runner) repairOther(ctx context.Context) error {
 	return nil
 }
 
+// interruptedJob returns the job that made a checkpoint, with at least the inputs that it did not finish.
+func (r *Runner) interruptedJob(last *nodup.Checkpoint) (job.Job, error) {
+	var note jobNote
+	if err := json.Unmarshal(last.Job, &note); err != nil || note.InputsSum == "" {
+		return note.Job, err
+	}
+	inputs, err := file.ReadInputs(last.Source, file.DirCatalog{FS: r.Env.FS, Dir: r.Job.State})
+	if err == nil {
+		note.Inputs = inputs.Unfinished()
+	}
+	return note.Job, err
+}
+
 // relocate returns the interrupted job as it can run now that its files may have been moved or copied.
 // unread says that an output is gone, so that it must read no further.
 func (r *Runner) relocate(last *nodup.Checkpoint) (old job.Job, unread bool, err error) {
-	if err := json.Unmarshal(last.Job, &old); err != nil {
+	if old, err = r.interruptedJob(last); err != nil {
 		return old, false, err
 	}
 	now, err := r.Job.Absolute()

@@ -4,12 +4,15 @@ package runner
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -88,8 +91,25 @@ func New(j job.Job, env Env) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	note, err := json.Marshal(absolute)
+	note, err := json.Marshal(newNote(absolute))
 	return &Runner{Job: j, Env: env, note: note, counts: noCounts, bytesRead: func() int64 { return 0 }}, err
+}
+
+// A jobNote is what checkpoints say of their job.
+type jobNote struct {
+	job.Job
+	// InputsSum stands for Inputs if those are many, and the note has only the first.
+	InputsSum string `json:"inputs_sum,omitempty"`
+}
+
+func newNote(j job.Job) jobNote {
+	const maxInputs = 256
+	if len(j.Inputs) <= maxInputs {
+		return jobNote{Job: j}
+	}
+	sum := sha256.Sum256([]byte(strings.Join(j.Inputs, "\x00")))
+	j.Inputs = j.Inputs[:1]
+	return jobNote{Job: j, InputsSum: hex.EncodeToString(sum[:])}
 }
 
 func noCounts() nodup.Counts { return nodup.Counts{} }

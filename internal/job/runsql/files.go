@@ -97,6 +97,9 @@ func (q *query) readFiles() (err error) {
 		o.Name = format.JSON // It may be a document. Nothing could be read past a fault in one.
 	}
 	s := &file.Source{Paths: j.Inputs, Stdin: q.Env.Stdin, Format: o, Summed: q.sumsCopies(), Log: q.Env.Log}
+	if s.Summed || q.Stages[0].Dedup == nil {
+		s.Table = q.Source.Options["path"]
+	}
 	q.ReadFiles(s)
 	if q.options.Live = j.Endless(); len(q.Source.Metadata) > 0 {
 		q.options.Describe = func(_ nodup.Chunk, _ int, e *nodup.Event, m *engine.Message) {

@@ -151,7 +151,11 @@ func (c *checkpoint) take(dir string, m manifest.Summary) error {
 		c.open = append(c.open, f)
 		c.files = append(c.files, checkpointFile{listed.Name, io.NewSectionReader(f, 0, listed.Bytes)})
 	}
-	for _, name := range sideFiles {
+	inputs, err := inputsIn(dir, m.Position)
+	if err != nil {
+		return err
+	}
+	for _, name := range append(inputs.Pages(), sideFiles...) {
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		if err == nil {
 			c.keep(name, data)

@@ -115,7 +115,12 @@ func (s *State) Export(ctx context.Context, out io.Writer) (entries int64, err e
 	}
 	err = s.use(true, func(store anyStore) error {
 		keys := store.(*exact.Store)
-		if header.Clock, header.Position = new(keys.Clock()), keys.Position(); !s.IsWorker() {
+		if !s.IsWorker() {
+			position, err := standalone(s.dir, keys.Position())
+			if err != nil {
+				return err
+			}
+			header.Clock, header.Position = new(keys.Clock()), position
 			if err := w.encoder.Encode(header); err != nil {
 				return err
 			}

@@ -15,6 +15,7 @@ import (
 	"example.com/nodup/bitmap"
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/kafka"
 	"example.com/nodup/internal/manifest"
@@ -44,9 +45,11 @@ func Read(dir string) (*State, error) {
 		s.stores = shardsIn(dir)
 		note, err = os.ReadFile(filepath.Join(dir, job.NoteFile))
 	} else if last, _ := nodup.ParseCheckpoint(checkpointIn(position)); last != nil {
-		var source struct{ Names []string }
-		err = json.Unmarshal(last.Source, &source)
-		note, s.names = last.Job, source.Names
+		var inputs file.Inputs
+		if inputs, err = inputsIn(dir, position); err != nil {
+			return nil, fmt.Errorf("read state %s: %w", dir, err)
+		}
+		note, s.names = last.Job, inputs.Paths()
 	} else if position == nil {
 		return nil, fmt.Errorf("read state %s: %w", dir, nodup.ErrNoState)
 	}

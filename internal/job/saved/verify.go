@@ -24,7 +24,13 @@ func Verify(dir string) error {
 }
 
 func verify(dir string) error {
-	switch kind, position := storeIn(dir); {
+	kind, position := storeIn(dir)
+	_, err := inputsIn(dir, position)
+	return errors.Join(err, verifyStore(dir, kind, position))
+}
+
+func verifyStore(dir string, kind job.Store, position []byte) error {
+	switch {
 	case isGates(position):
 		return embedded.Verify(nil, dir)
 	case kind == kafkaWorker:

@@ -21,6 +21,7 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/exact"
 	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/eventtime"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/state"
@@ -112,6 +113,8 @@ type times struct {
 	Watermark int64           `json:"watermark"`
 	Reached   int64           `json:"reached"`
 	Inputs    map[int64]int64 `json:"inputs"`
+	// Frontier is the newest time that most rows bear out.
+	Frontier *eventtime.Frontier `json:"frontier,omitempty"`
 }
 
 // A stored key begins with a tag. Each stage has two: for its keys, and for whatever else it needs.

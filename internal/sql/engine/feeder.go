@@ -34,7 +34,7 @@ type kind uint8
 
 const (
 	row kind = iota
-	// reached says how far an input's event time has come, and quiet that no input has more for now.
+	// reached gives a row's event time, and quiet that no input has more for now.
 	reached
 	quiet
 	watermark
@@ -60,15 +60,14 @@ type feeder struct {
 	text []byte // If it outgrows its array, earlier changes keep the old one.
 
 	filtered *int64
-	timed    bool   // whether any operator waits for event time
-	newest   change // the last that said how far it has come
+	timed    bool // whether any operator waits for event time
 }
 
 func (p *Processor) feeder(steps []plan.Step, pack packer) *feeder {
 	return &feeder{steps: steps, pack: pack, row: make(expr.Row, len(p.query.Slots)), filtered: new(int64)}
 }
 
-func (f *feeder) reset() { f.out, f.text, f.newest = f.out[:0], f.text[:0], change{} }
+func (f *feeder) reset() { f.out, f.text = f.out[:0], f.text[:0] }
 
 // since returns what was appended to the text from start on.
 func (f *feeder) since(start int) []byte { return f.text[start:len(f.text):len(f.text)] }
@@ -88,9 +87,8 @@ func (f *feeder) feed(op codec.Op, at nodup.Origin) error {
 	} else if err == nil && op != codec.UpdateBefore {
 		*f.filtered++
 	}
-	if err == nil && f.timed && time != math.MinInt64 && (f.newest.kind != reached || f.newest.origin.Input != at.Input || time > f.newest.time) {
-		f.newest = change{kind: reached, origin: at, time: time}
-		f.out = append(f.out, f.newest)
+	if err == nil && f.timed && time != math.MinInt64 {
+		f.out = append(f.out, change{kind: reached, origin: at, time: time})
 	}
 	return err
 }

@@ -125,7 +125,6 @@ func (m *mirror) take(r *captured, at nodup.Origin) error {
 	m.tally.Read++
 	if err := m.apply(r, at); err != nil {
 		m.head.out = m.head.out[:changes]
-		m.head.newest = change{}
 		m.tally = tally
 		return err
 	}

@@ -106,7 +106,7 @@ func (c *chunk) Decode(b *nodup.Batch) {
 		}
 		if err != nil {
 			// A record is taken whole or not at all.
-			c.sum, c.out, c.newest = before, c.out[:before.changes], change{}
+			c.sum, c.out = before, c.out[:before.changes]
 			c.sum.read, c.sum.invalid = c.sum.read+1, c.sum.invalid+1
 			if c.failure != nil || !c.table.Value.IgnoreErrors {
 				e.Verdict, e.Err = nodup.Invalid, err

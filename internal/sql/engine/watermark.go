@@ -18,9 +18,13 @@ type watermarks struct {
 }
 
 func (w *watermarks) process(changes []change) {
-	t := &w.times
+	t, rules := &w.times, w.newRules()
 	for i := range changes {
 		c, step := &changes[i], int64(0)
+		if c.kind == reached && !w.see(c.time, rules) {
+			c.kind = nothing
+			continue
+		}
 		if c.kind == reached {
 			t.Reached, step = max(t.Reached, w.slowest(c.origin.Input, c.time)), watermarkStep
 		} else if c.kind != quiet {

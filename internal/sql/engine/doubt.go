@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"example.com/nodup/internal/eventtime"
+)
+
+// maxLead is how far, in milliseconds, one row may move the watermark beyond what the other rows bear out.
+// Within that, the watermark is Flink's.
+const maxLead = int64(time.Hour / time.Millisecond)
+
+// newRules returns how the rows' times are judged just now.
+func (w *watermarks) newRules() *eventtime.Rules {
+	return &eventtime.Rules{Delay: time.Minute.Milliseconds(), Present: w.batch.Now.UnixMilli()}
+}
+
+// see takes in a row's time. It reports whether that may move the watermark, and takes the watermark back if it was misled.
+func (w *watermarks) see(time int64, rules *eventtime.Rules) (isCredible bool) {
+	t := &w.times
+	if t.Frontier == nil {
+		t.Frontier = eventtime.Resume(max(t.Reached, eventtime.None))
+	}
+	f := t.Frontier
+	f.See(time, rules)
+	if f.Newest == eventtime.None {
+		return true
+	}
+	limit := f.Newest + maxLead
+	if t.Reached > limit && !f.IsLeaping() {
+		t.Reached, t.Watermark = f.Newest, math.MinInt64
+		for input, newest := range t.Inputs {
+			t.Inputs[input] = min(newest, f.Newest)
+		}
+	}
+	// Live rows must not wait for a vote after each quiet spell, so there only a time in the future is doubted.
+	return time <= limit || w.Live && time <= rules.Present+maxLead
+}
