@@ -187,7 +187,8 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 	l.used = slices.Max(ends) > 0
 	if l.used && int32(len(committed[l.shardTopic().name])) < l.changelog.partitions {
 		return nil, fmt.Errorf("group %s has keys in %s but no offsets in %s: they have expired, or that topic was deleted and created again; "+
-			"to keep the keys, set them with kafka-consumer-groups --reset-offsets --to-earliest; or %s", w.Group, l.changelog.name, l.shardTopic().name, newGroup)
+			"to keep the keys, set them with kafka-consumer-groups --reset-offsets: --to-earliest, but for the input of a job with a TTL, "+
+			"--to-datetime with the time at which it stopped; or %s", w.Group, l.changelog.name, l.shardTopic().name, newGroup)
 	}
 	if err := w.checkPartitions(l, l.shardTopic()); err != nil || len(committed[l.input.name]) > 0 && len(committed[l.shardTopic().name]) > 0 {
 		return l, err

@@ -18,8 +18,9 @@ import (
 // must hold records for as long as its input does, or old ones vanish as they are written.
 
 const (
-	forever          = math.MaxInt64
-	defaultRetention = 7 * 24 * time.Hour
+	forever           = math.MaxInt64
+	defaultRetention  = 7 * 24 * time.Hour
+	defaultSegmentAge = 7 * 24 * time.Hour
 )
 
 func (t topic) deletes() bool { return strings.Contains(t.configs["cleanup.policy"], "delete") }
@@ -29,6 +30,15 @@ func (t topic) retention() int64 {
 	ms, err := strconv.ParseInt(t.configs["retention.ms"], 10, 64)
 	if err != nil || ms < 0 || !t.deletes() {
 		return forever
+	}
+	return ms
+}
+
+// segmentAge is how many milliseconds after a segment's first record one begins the next.
+func (t topic) segmentAge() int64 {
+	ms, err := strconv.ParseInt(t.configs["segment.ms"], 10, 64)
+	if err != nil {
+		return defaultSegmentAge.Milliseconds()
 	}
 	return ms
 }
@@ -73,8 +83,8 @@ func (m model) blueprint(ctx context.Context, out *Output, partitions int32, log
 	return b, err
 }
 
-// overdueAge is the age of the first records to be read, if they have outlasted the input's retention, and otherwise zero.
-// Kafka keeps a record until the newest of its segment expires, so that is common.
+// overdueAge is the age of the first records to be read, if an output with the input's retention would delete them at once,
+// and otherwise zero. Kafka keeps a record until the newest of its segment expires, so an input often has such records.
 func (m model) overdueAge(ctx context.Context, out *Output) (int64, error) {
 	if !out.KeepsTimes || m.from.Latest || m.retention() == forever {
 		return 0, nil
@@ -84,7 +94,7 @@ func (m model) overdueAge(ctx context.Context, out *Output) (int64, error) {
 	})
 	var oldest int64
 	for _, first := range firsts {
-		if age := time.Now().UnixMilli() - first.Timestamp; first.Timestamp >= 0 && age > m.retention() {
+		if age := time.Now().UnixMilli() - first.Timestamp; first.Timestamp >= 0 && age > max(m.retention(), defaultSegmentAge.Milliseconds()) {
 			oldest = max(oldest, age)
 		}
 	}
@@ -95,7 +105,8 @@ func (m model) overdueAge(ctx context.Context, out *Output) (int64, error) {
 type retentionGuard struct {
 	topic     string
 	retention int64
-	isAssumed bool // as the topic's settings cannot be read
+	maxAge    int64 // of a record that is safe
+	isAssumed bool  // as the topic's settings cannot be read
 	// recent tells the partitions whose last segment has a record that is not due. Kafka deletes whole
 	// segments, so an old record may join those. It is nil if the input would keep a record for longer.
 	recent []bool
@@ -112,10 +123,13 @@ func (a admin) guardRetention(ctx context.Context, out *Output, input topic, log
 	if !out.KeepsTimes || g.retention == forever || t.configs["message.timestamp.type"] == "LogAppendTime" {
 		return nil, nil
 	}
+	g.maxAge = g.retention
 	if g.retention < input.retention() {
 		return g, nil
 	}
 	// Records this old have expired in the input too. One with a wrong clock must not stop a job whose output is safe.
+	// A commit's marker has the present time, and so protects its segment, unless it comes late enough to begin the next.
+	g.maxAge = max(g.retention, t.segmentAge())
 	firstRecent, err := a.listed(ctx, t, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
 		return a.ListOffsetsAfterMilli(ctx, max(time.Now().UnixMilli()-g.retention, 0), topics...)
 	})
@@ -128,7 +142,7 @@ func (a admin) guardRetention(ctx context.Context, out *Output, input topic, log
 func (g *retentionGuard) check(r *kgo.Record, now time.Time) error {
 	stamp := r.Timestamp.UnixMilli()
 	// A record without a timestamp counts from its writing.
-	isDue := stamp >= 0 && stamp < now.UnixMilli()-g.retention
+	isDue := stamp >= 0 && stamp < now.UnixMilli()-g.maxAge
 	if g.recent != nil && (!isDue || g.recent[r.Partition]) {
 		g.recent[r.Partition] = true
 		return nil

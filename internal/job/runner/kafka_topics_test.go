@@ -169,6 +169,17 @@ func TestOneWrongTimestampStopsNothing(t *testing.T) {
 	b.expect(out, ids(0, 11))
 }
 
+// A backlog is older than the short retention of both topics, but shares its segments with newer records and markers.
+func TestBacklogOutlastsAShortRetention(t *testing.T) {
+	b := realBroker(t)
+	hour := map[string]string{"retention.ms": "3600000"}
+	j, in, out := b.jobFrom(hour)
+	b.produce(in, append(aged(2*time.Hour, ids(0, 10)), aged(0, ids(10, 20))...)...)
+	b.mustRun(j)
+	b.expect(out, ids(0, 20))
+	b.expectSettings(out, hour)
+}
+
 func TestRefusedTimestamp(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
