@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,25 +14,6 @@ import (
 
 	"example.com/nodup/internal/testenv"
 )
-
-// TestSQLGroups runs its cases all at once, as TestSQLOnKafka does.
-func TestSQLGroups(t *testing.T) {
-	t.Parallel()
-	var all sync.WaitGroup
-	for name, test := range map[string]func(*testing.T){
-		"OutlastsItsOffsets":       sqlOutlastsItsOffsets,
-		"MovesBetweenRoutes":       sqlMovesBetweenRoutes,
-		"StateDoesNotMove":         sqlStateDoesNotMove,
-		"EditDoesNotStartAgain":    sqlEditDoesNotStartAgain,
-		"LoneWorkerKeepsOrder":     sqlLoneWorkerKeepsOrder,
-		"LongerTTLRevivesNothing":  sqlLongerTTLRevivesNothing,
-		"WritesNothingToBeDeleted": sqlWritesNothingToBeDeleted,
-		"OutputTakesAfterItsInput": sqlOutputTakesAfterItsInput,
-	} {
-		all.Go(func() { t.Run(name, test) })
-	}
-	all.Wait()
-}
 
 // farBound is never reached, and keeps a query from being split.
 const farBound = `, 'scan.bounded.mode' = 'specific-offsets', 'scan.bounded.specific-offsets' = 'partition:0,offset:9999;partition:1,offset:9999'`
@@ -56,7 +36,8 @@ func (r sqlRig) wantValues(want string) {
 	for _, m := range r.read(r.out) {
 		got = append(got, string(m.value))
 	}
-	if slices.Sort(got); strings.Join(got, " ") != want {
+	slices.Sort(got)
+	if strings.Join(got, " ") != want {
 		r.Fatalf("got %s, want %s", got, want)
 	}
 }

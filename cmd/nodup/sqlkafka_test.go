@@ -44,6 +44,14 @@ func TestSQLOnKafka(t *testing.T) {
 		"RunToATopicRefusesASecondRun":            runToATopicRefusesASecondRun,
 		"ChangelogStaysBounded":                   sqlChangelogStaysBounded,
 		"RefusesWhatKafkaTablesCannotDo":          sqlRefusesWhatKafkaTablesCannotDo,
+		"OutlastsItsOffsets":                      sqlOutlastsItsOffsets,
+		"MovesBetweenRoutes":                      sqlMovesBetweenRoutes,
+		"StateDoesNotMove":                        sqlStateDoesNotMove,
+		"EditDoesNotStartAgain":                   sqlEditDoesNotStartAgain,
+		"LoneWorkerKeepsOrder":                    sqlLoneWorkerKeepsOrder,
+		"LongerTTLRevivesNothing":                 sqlLongerTTLRevivesNothing,
+		"WritesNothingToBeDeleted":                sqlWritesNothingToBeDeleted,
+		"OutputTakesAfterItsInput":                sqlOutputTakesAfterItsInput,
 	} {
 		all.Go(func() { t.Run(name, test) })
 	}

@@ -51,7 +51,8 @@ func (c Cluster) lastCheckpoint(ctx context.Context, changelog string, within sp
 	for size := int64(2); last == nil && within.From < within.To; size *= 4 {
 		tail := span{max(within.From, within.To-size), within.To}
 		err := c.readSpans(ctx, changelog, map[int32]span{0: tail}, newGroup, func(_ int32, records []*kgo.Record) error {
-			if records = slices.DeleteFunc(records, isMarker); len(records) > 0 {
+			records = slices.DeleteFunc(records, isMarker)
+			if len(records) > 0 {
 				last = records[len(records)-1]
 			}
 			return nil

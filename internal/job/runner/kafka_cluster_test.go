@@ -233,7 +233,8 @@ func TestChangelogGoesBackwards(t *testing.T) {
 		}
 	}
 	for _, c := range trials {
-		if c.job, c.in, c.out = b.newJob(1); c.isFile {
+		c.job, c.in, c.out = b.newJob(1)
+		if c.isFile {
 			c.job = fromFile(t, c.job, "")
 		}
 		feed(c, ids(0, 10))
