@@ -1,6 +1,11 @@
 package nodup
 
-import "bytes"
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+)
 
 // A Change is what an event does to its key's row.
 type Change struct {
@@ -12,6 +17,9 @@ type Change struct {
 	// Replaced is set by the store to the row that this change displaces, or left
 	// empty. The store appends to it: a source that reuses a Change empties it, and keeps its array.
 	Replaced []byte
+	// RowOnDisk and ReplacedOnDisk stand in for rows that the store has given to a batch which was too large
+	// to hold them. Small changes can bring up large rows. Whoever needs those calls [Event.WithRows].
+	RowOnDisk, ReplacedOnDisk *io.SectionReader
 
 	// Truncate says that the change removes every row of its table that does not rank after it. It has no Row.
 	Truncate bool
@@ -51,6 +59,33 @@ type Capture struct {
 	RowKey []byte
 	// FormerKey is the identity that states of format version 1 may have for this change, if it is not the event's Key.
 	FormerKey []byte
+}
+
+// WithRows returns e or, if its Change has rows on disk, a copy that has them in memory.
+// A Duplicate without a Record stands for the row that was replaced.
+func (e *Event) WithRows() (*Event, error) {
+	if e.Change == nil || e.Change.RowOnDisk == nil && e.Change.ReplacedOnDisk == nil {
+		return e, nil
+	}
+	whole, change := *e, *e.Change
+	whole.Change = &change
+	err := cmp.Or(readRow(&change.Row, change.RowOnDisk), readRow(&change.Replaced, change.ReplacedOnDisk))
+	change.RowOnDisk, change.ReplacedOnDisk = nil, nil
+	if whole.Verdict == Duplicate && whole.Record == nil {
+		whole.Record = change.Replaced
+	}
+	return &whole, err
+}
+
+func readRow(row *[]byte, onDisk *io.SectionReader) error {
+	if onDisk == nil {
+		return nil
+	}
+	*row = make([]byte, onDisk.Size())
+	if _, err := onDisk.ReadAt(*row, 0); err != nil {
+		return fmt.Errorf("read a row back from a temporary file: %w", err)
+	}
+	return nil
 }
 
 // Operations yields what a decided change does to a table: +I for a new row, -U

@@ -63,7 +63,12 @@ func (t *transaction) take() (all []*work) {
 			task.waiting = nil // This lets the fetch's memory go.
 		}
 		task.next.offset = records[count-1].Offset + 1
-		all = append(all, &work{task: task, records: slices.DeleteFunc(records, isMarker)})
+		w := &work{task: task}
+		if last := records[count-1]; isMarker(last) {
+			w.lastMarker = last
+		}
+		w.records = slices.DeleteFunc(records, isMarker)
+		all = append(all, w)
 	}
 	return all
 }

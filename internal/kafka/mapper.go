@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -51,32 +52,79 @@ func (l *layout) shardOf(identity []byte) int32 {
 	return int32(xxh3.Hash(identity) % uint64(l.repartition.partitions))
 }
 
-// mapRecords makes an event of each row. Of a routed record, a shard takes the rows that are its own.
+// mapRecords makes an event of each row. It leaves records for the next turn once their rows have filled the work.
 func (t *transaction) mapRecords(w *work) error {
-	var rows []Row
-	records := make([]*kgo.Record, 0, len(w.records))
-	w.rows, w.events = make([]Row, 0, len(w.records)), w.events[:0]
-	for _, r := range w.records {
-		var err error
-		e, before := nodup.Event{Record: r.Value, Sighting: nodup.Sighting{Origin: originOf(r)}}, len(records)
-		if rows, err = w.mapper(rows[:0], r, !w.isShard && !t.Stateless); err != nil {
-			if stop, ok := errors.AsType[*StopError](err); ok {
-				return stop.Err
-			}
-			rows, e.Verdict, e.Err = append(rows[:0], Row{}), nodup.Invalid, err
+	for i := 0; w.isInput && i < len(w.records); i++ { // A routed record is mapped as its header is read.
+		if err := t.mapRecord(w, w.records[i]); err != nil {
+			return err
 		}
-		for _, row := range rows {
-			if w.isInput || err != nil || row.Identity != nil && t.shardOf(row.Identity) == w.number {
-				e.Key, e.Judged = row.Identity, row.Identity == nil
-				w.events, w.rows, records = append(w.events, e), append(w.rows, row), append(records, r)
-			}
-		}
-		if !w.isInput && len(records) == before {
-			return fmt.Errorf("%s, offset %d, had another key for the worker that routed it; run it to its end with that worker's script", t.InputName(e.Input), e.Line)
+		if w.isFull() {
+			w.putBack(w.records[i+1:])
+			break
 		}
 	}
-	w.records = records
+	w.records = w.mapped
+	w.events = w.events[:len(w.rows)]
 	return nil
+}
+
+// mapRecord adds a record's rows to the work. Of a routed record, a shard takes the rows that are its own.
+func (t *transaction) mapRecord(w *work, r *kgo.Record) (err error) {
+	if w.rows == nil {
+		w.rows = make([]Row, 0, len(w.records))
+		w.mapped = make([]*kgo.Record, 0, len(w.records))
+		w.events = w.events[:0]
+	}
+	e, before := nodup.Event{Record: r.Value, Sighting: nodup.Sighting{Origin: originOf(r)}}, len(w.rows)
+	if w.lastRows, err = w.mapper(w.lastRows[:0], r, !w.isShard && !t.Stateless); err != nil {
+		if stop, ok := errors.AsType[*StopError](err); ok {
+			return stop.Err
+		}
+		w.lastRows = append(w.lastRows[:0], Row{})
+		e.Verdict, e.Err = nodup.Invalid, err
+	}
+	w.excessBytes -= 4*recordBytes(r) + rowOverheadBytes
+	for _, row := range w.lastRows {
+		w.excessBytes += int64(len(row.Identity)+len(row.Key)+len(row.Value)) + rowOverheadBytes
+		if w.isInput || err != nil || row.Identity != nil && t.shardOf(row.Identity) == w.number {
+			e.Key, e.Judged = row.Identity, row.Identity == nil
+			w.events, w.rows, w.mapped = append(w.events, e), append(w.rows, row), append(w.mapped, r)
+		}
+	}
+	if !w.isInput && len(w.rows) == before {
+		return fmt.Errorf("%s, offset %d, had another key for the worker that routed it; run it to its end with that worker's script", t.InputName(e.Input), e.Line)
+	}
+	return nil
+}
+
+// A mapping is what a work has made of its records so far.
+type mapping struct {
+	mapped   []*kgo.Record // one for each row
+	lastRows []Row         // for its memory
+	// excessBytes is how much more the rows take than is usual for their records.
+	excessBytes int64
+	// lastMarker is the marker of a transaction that ended the work's records, if one did.
+	lastMarker *kgo.Record
+}
+
+const (
+	// rowOverheadBytes is about what a row's event, and its other bookkeeping, take.
+	rowOverheadBytes = 400
+	maxExcessBytes   = 1 << 20
+)
+
+func (m *mapping) isFull() bool { return m.excessBytes > maxExcessBytes }
+
+// putBack has the last of the work's records wait again.
+func (w *work) putBack(rest []*kgo.Record) {
+	if len(rest) == 0 {
+		return
+	}
+	w.next.offset = rest[0].Offset
+	if w.lastMarker != nil {
+		rest = append(slices.Clip(rest), w.lastMarker) // The offset must still get past it.
+	}
+	w.waiting = slices.Concat(rest, w.waiting)
 }
 
 // sendRow delivers and counts an event that is decided.

@@ -75,6 +75,11 @@ func (o outputs) take(verdict nodup.Verdict) bool {
 // send delivers an event, whose record is source. One without a key goes to a
 // partition by lane, so that all of one lane stay in order.
 func (o outputs) send(p *producer, e *nodup.Event, source *kgo.Record, lane int32) {
+	e, err := e.WithRows()
+	if err != nil {
+		p.fail(err)
+		return
+	}
 	for _, out := range o.all {
 		if !out.Verdicts[e.Verdict] {
 			continue

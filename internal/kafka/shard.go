@@ -109,6 +109,11 @@ func (s *shard) log(p *producer, now int64, events []nodup.Event) {
 		} else if e.Judged || e.Verdict == nodup.Invalid || e.Verdict == nodup.Duplicate && !s.horizon.Refresh {
 			continue
 		}
+		e, err := e.WithRows()
+		if err != nil {
+			p.fail(err)
+			return
+		}
 		if value == nil {
 			value = make([]byte, 0, min((len(events)-i)*(len(e.Key)+16), changelogBytes)+64)
 			value = binary.AppendVarint(append(value, eventsRecord), now)

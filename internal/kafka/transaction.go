@@ -29,6 +29,7 @@ type work struct {
 	*task
 	records []*kgo.Record // one for each event
 	rows    []Row         // likewise, if there is a mapper
+	mapping
 	batch   nodup.Batch
 	stopped *nodup.InvalidError
 	// isHanded says that its records came by the shortcut, and decoded that they came with their events.
@@ -169,7 +170,11 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 	}
 	began, events, records := w.sources.watermark, make([]routed, 0, len(w.records)), w.records[:0]
 	var h hop
-	for _, r := range w.records {
+	for i, r := range w.records {
+		if w.isFull() {
+			w.putBack(w.records[i:])
+			break
+		}
 		var err error
 		if h, err = cutHop(r, h.progress[:0]); err != nil {
 			return fmt.Errorf("%s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
@@ -186,6 +191,12 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 		r.Topic, r.Partition, r.Offset = t.input.name, int32(h.Input), h.Line
 		records = append(records, r)
 		events = append(events, routed{h.Sighting, w.sources.place(h.Time, h.progress[0]), h.linger})
+		if w.mapper == nil {
+			continue
+		}
+		if err := t.mapRecord(w, r); err != nil {
+			return err
+		}
 	}
 	w.records, w.batch.Watermark = records, time.UnixMilli(began)
 	if err := t.decode(ctx, w); err != nil {

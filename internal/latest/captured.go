@@ -2,7 +2,9 @@ package latest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"io"
 
 	"github.com/zeebo/xxh3"
 
@@ -58,7 +60,7 @@ func (s *Store) isPartial(c *nodup.Change) bool {
 // decideTogether also remembers the rows that deletes remove, as each may be half of a change of primary key.
 func (s *Store) decideTogether(clock int64, events []nodup.Event) error {
 	arrivals := uint64(s.Events())
-	s.departed = append(s.departed[:0], make([]exact.Entry, len(events))...)
+	s.departed = append(s.departed[:0], make([]departure, len(events))...)
 	err := s.Update(events, func(i int, entry *exact.Entry, found bool) bool {
 		e := &events[i]
 		var row []byte
@@ -70,17 +72,35 @@ func (s *Store) decideTogether(clock int64, events []nodup.Event) error {
 			// The entry's order is the link. It is marked deleted, so that it is no row of the result.
 			departed := winner{flags: deleted, order: e.Change.Capture.Link, row: row}
 			s.departed[i].Stamp = entry.Stamp
-			departed.storeIn(&s.departed[i])
+			departed.storeIn(&s.departed[i].Entry)
+			s.departed[i].onDisk = s.overflow.moveOut(&s.departed[i].Value)
 		}
 		return store
 	})
+	err = cmp.Or(err, s.overflow.failure())
 	for i := 0; i < len(events) && err == nil; i++ {
-		if s.departed[i].Value != nil {
-			err = s.Put(departedKey(events[i].Change.Capture.Link), s.departed[i])
+		if d := &s.departed[i]; d.Value != nil || d.onDisk != nil {
+			err = s.putDeparted(events[i].Change.Capture.Link, *d)
 		}
 	}
 	clear(s.departed)
 	return err
+}
+
+// A departure is the entry for a deleted row, which waits for the end of an update. Its value may wait on disk.
+type departure struct {
+	exact.Entry
+	onDisk *io.SectionReader
+}
+
+func (s *Store) putDeparted(link []byte, d departure) error {
+	if d.onDisk != nil {
+		d.Value = make([]byte, d.onDisk.Size())
+		if _, err := d.onDisk.ReadAt(d.Value, 0); err != nil {
+			return err
+		}
+	}
+	return s.Put(departedKey(link), d.Entry)
 }
 
 func departedKey(link []byte) []byte {
@@ -129,6 +149,7 @@ func (s *Store) decidePartial(clock int64, one []nodup.Event) error {
 		e.Err = fill(e.Change, earlier)
 	}
 	err = s.decideTogether(clock, one)
+	e.Change.RowOnDisk = s.overflow.moveOut(&e.Change.Row)
 	if e.Verdict != nodup.Invalid {
 		e.Err = nil
 	}

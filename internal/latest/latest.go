@@ -4,6 +4,7 @@ package latest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -38,8 +39,9 @@ type Store struct {
 	// KeepsMessageKeys stores each row's message key, so that a truncate can write its tombstone.
 	KeepsMessageKeys bool
 
+	overflow  overflow
 	truncates map[string]truncate // by table; nil until they are loaded
-	departed  []exact.Entry       // for its memory
+	departed  []departure         // for its memory
 }
 
 // A winner is stored as: flags | uvarint arrival | uvarint len(order) | order | row.
@@ -84,6 +86,9 @@ func decode(value []byte) winner {
 // Decide implements [nodup.Store].
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	clock, arrivals := s.AdvanceFor(now, events), uint64(s.Events())
+	if s.WantsReplaced || s.Mirror {
+		s.overflow.begin(events)
+	}
 	var err error
 	if s.Redeliveries {
 		events, err = s.decideCaptured(clock, events)
@@ -92,6 +97,7 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 			return s.decide(&events[i], entry, found, clock, arrivals+uint64(i))
 		})
 	}
+	err = cmp.Or(err, s.overflow.failure())
 	if err != nil || !s.KeepInvalid {
 		return err
 	}
@@ -147,6 +153,7 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 		next.order = order.Merge(next.order, last.order)
 		if s.WantsReplaced && (last.flags&(deleted|diverted) == 0 || s.Final) {
 			change.Replaced = append(change.Replaced, last.row...)
+			change.ReplacedOnDisk = s.overflow.moveOut(&change.Replaced)
 		}
 		if s.Final {
 			e.Verdict, e.Record, e.Sighting, e.First = nodup.Duplicate, change.Replaced, entry.Sighting, seen

@@ -108,6 +108,7 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	if planned.Sink.Connector == plan.Result && s.AsTable {
 		planned.Sink.Value.Name = codec.Table
 	}
+	planned.MaxValueBytes = j.MaxRecordBytes
 	r, err := runner.New(j, s.Env)
 	if err != nil {
 		return err

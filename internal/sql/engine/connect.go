@@ -154,5 +154,8 @@ func (r relay) process(changes []change) {
 		} else {
 			r.out.pass(c)
 		}
+		if !r.out.pause() {
+			return
+		}
 	}
 }

@@ -67,6 +67,9 @@ func (o *firsts) process(changes []change) {
 			c.kind = nothing
 		case o.direct == nil && c.kind == row:
 			o.out.emit(codec.Insert, c.row, c.origin)
+			if !o.out.pause() {
+				return
+			}
 		case o.direct == nil:
 			o.out.pass(c)
 		case c.kind == row:

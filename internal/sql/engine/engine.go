@@ -188,6 +188,7 @@ func (p *Processor) Process(b *nodup.Batch) error {
 		changes := c.take(len(b.Events), &p.tally)
 		p.first.process(changes)
 		p.sample(c, changes)
+		p.processRest(c, b.Events)
 	case p.Live:
 		p.first.process([]change{{kind: quiet}})
 	}

@@ -64,7 +64,9 @@ type feeder struct {
 }
 
 func (p *Processor) feeder(steps []plan.Step, pack packer) *feeder {
-	return &feeder{steps: steps, pack: pack, row: make(expr.Row, len(p.query.Slots)), filtered: new(int64)}
+	f := &feeder{steps: steps, pack: pack, row: make(expr.Row, len(p.query.Slots)), filtered: new(int64)}
+	f.env.MaxValueBytes = p.query.MaxValueBytes
+	return f
 }
 
 func (f *feeder) reset() { f.out, f.text = f.out[:0], f.text[:0] }
@@ -140,6 +142,9 @@ func (f *feeder) packKey(tag []byte, keys []*expr.Expr) []byte {
 	f.text = append(f.text, tag...)
 	for _, x := range keys {
 		f.text = x.Type.PackKey(f.text, f.eval(x))
+		if size := len(f.text) - start; size > maxTextBytes && !f.env.FitsRow(int64(size)) {
+			break
+		}
 	}
 	return f.since(start)
 }
@@ -148,6 +153,9 @@ func (f *feeder) packRow(values []*expr.Expr) []byte {
 	start := len(f.text)
 	for _, x := range values {
 		f.text = x.Type.PackFrom(f.text, f.eval(x))
+		if size := len(f.text) - start; size > maxTextBytes && !f.env.FitsRow(int64(size)) {
+			break
+		}
 	}
 	return f.since(start)
 }

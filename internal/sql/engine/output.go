@@ -43,6 +43,9 @@ func (o *output) pack(f *feeder, c *change) (err error) {
 			return inColumn(column.Name, errNull)
 		}
 	}
+	if !f.fitsRow(o.sink.Value.Columns) {
+		return f.env.Err
+	}
 	for _, m := range o.sink.Metadata {
 		c.time = f.row[m.Slot].N
 	}

@@ -62,6 +62,13 @@ type chunk struct {
 	failure error // of the steps, rather than of reading
 	sum     tally
 	sums    []tally // after each event
+
+	// whenFull is called after a row that takes the chunk past its limit.
+	whenFull func() error
+	limit    fill
+	// whole counts the first records, whose changes are all there, and kept measures those changes.
+	whole int
+	kept  fill
 }
 
 type tally struct{ changes, read, invalid, filtered int64 }
@@ -84,6 +91,9 @@ func newChunk(p *Processor) *chunk {
 			c.sum.read++
 		}
 		c.failure = c.feed(op, c.origin)
+		if c.failure == nil && c.whenFull != nil && c.isFull() {
+			c.failure = c.whenFull()
+		}
 		return c.failure
 	}
 	return c
@@ -97,6 +107,7 @@ func (c *chunk) Decode(b *nodup.Batch) {
 		c.decodeCaptured(b)
 		return
 	}
+	c.beginDecoding(b.Events)
 	for i := range b.Events {
 		e, before := &b.Events[i], c.sum
 		c.failure = e.Err
@@ -113,6 +124,7 @@ func (c *chunk) Decode(b *nodup.Batch) {
 				c.out = append(c.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: err})
 			}
 		}
+		c.endRecord()
 		c.sum.changes = int64(len(c.out))
 		c.sums = append(c.sums, c.sum)
 	}

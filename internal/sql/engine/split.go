@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
 	"time"
 
 	"example.com/nodup"
@@ -45,7 +46,26 @@ func NewMapper(q *plan.Query) *Mapper {
 	}
 	p.newHead = func() *feeder { return p.feeder(q.Stages[0].Steps, pack) }
 	m.chunk = newChunk(p)
+	m.chunk.limit = fill{maxMessageRows, maxTextBytes}
+	m.chunk.whenFull = m.checkSize
 	return m
+}
+
+// maxMessageRows bounds the rows of a message, since a worker holds all of them at once.
+const maxMessageRows = 100_000
+
+var errTooManyRows = fmt.Errorf("the message has more than %d rows, which is the most that workers take at once; send them in several", maxMessageRows)
+
+// checkSize holds all of a message's rows together to the limit on one.
+func (m *Mapper) checkSize() error {
+	c := m.chunk
+	if len(c.out) > maxMessageRows {
+		return errTooManyRows
+	}
+	if !c.env.FitsRow(int64(len(c.text))) {
+		return c.env.Err
+	}
+	return nil
 }
 
 // Message is what the next call of Map takes apart. Its caller fills it in.

@@ -30,6 +30,8 @@ type Query struct {
 	// TTL is how long deduplication remembers a key. Zero means for ever.
 	TTL  time.Duration
 	Zone *time.Location
+	// MaxValueBytes is for whoever runs the query to set. It is the limit of [expr.Env].
+	MaxValueBytes int
 }
 
 // A Stage is steps without state, and what they feed: a Dedup, an Aggregate or, if both are nil, the sink.
