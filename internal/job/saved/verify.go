@@ -3,6 +3,8 @@ package saved
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"example.com/nodup"
 	"example.com/nodup/bitmap"
@@ -11,6 +13,7 @@ import (
 	"example.com/nodup/gate/embedded"
 	"example.com/nodup/internal/claims"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/pgsink"
 	"example.com/nodup/vfs"
 )
 
@@ -49,5 +52,20 @@ func verifyStore(dir string, kind job.Store, position []byte) error {
 	case kind == job.Bloom:
 		return bloom.Verify(nil, dir)
 	}
-	return exact.Verify(nil, dir)
+	return errors.Join(exact.Verify(nil, dir), pgsink.VerifySpool(vfs.OS{}, dir), verifyLaterQueries(dir))
+}
+
+// verifyLaterQueries covers the states that a script keeps within that of its first query.
+func verifyLaterQueries(dir string) error {
+	names, _ := vfs.OS{}.List(dir) // The store reports a directory that cannot be read.
+	var faults []error
+	for _, name := range names {
+		if !strings.HasPrefix(name, "query-") {
+			continue
+		}
+		if err := verify(filepath.Join(dir, name)); err != nil && !errors.Is(err, nodup.ErrNoState) {
+			faults = append(faults, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return errors.Join(faults...)
 }
