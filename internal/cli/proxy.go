@@ -20,6 +20,8 @@ import (
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/httpgate"
 	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/format"
 	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/ledgers"
 	"example.com/nodup/redis"
@@ -41,6 +43,7 @@ type proxyOptions struct {
 	webhook, quarantine        string
 	keys, scope                []string
 	quiet                      bool
+	locks                      file.Locks
 }
 
 func proxyCommand() *cobra.Command {
@@ -207,6 +210,7 @@ func (o *proxyOptions) run(ctx context.Context, log *slog.Logger) (err error) {
 		ctx, stop = untilFault(ctx, ledger)
 		defer stop()
 	}
+	defer o.locks.Release()
 	m, err := o.middleware(ledger)
 	if err != nil {
 		return err
@@ -263,9 +267,24 @@ func (o *proxyOptions) guarantee() string {
 	return text
 }
 
+// openQuarantine lets other proxies append to the file too, but no job replace it.
+func (o *proxyOptions) openQuarantine() (func(context.Context, gate.Work, error) error, error) {
+	if err := format.CheckOutputName(o.quarantine, format.Options{Name: format.JSONL}); err != nil {
+		return nil, err
+	}
+	if err := o.locks.Share(o.quarantine); err != nil {
+		return nil, err
+	}
+	quarantine, err := httpgate.QuarantineFile(o.quarantine)
+	if err != nil {
+		return nil, err
+	}
+	return quarantine, o.locks.Share(o.quarantine) // It may have been created just now.
+}
+
 func (o *proxyOptions) middleware(ledger gate.Ledger) (m *httpgate.Middleware, err error) {
 	if o.quarantine != "" {
-		if o.Gate.Quarantine, err = httpgate.QuarantineFile(o.quarantine); err != nil {
+		if o.Gate.Quarantine, err = o.openQuarantine(); err != nil {
 			return nil, fmt.Errorf("--quarantine: %w", err)
 		}
 	}

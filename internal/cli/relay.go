@@ -31,6 +31,7 @@ type relayOptions struct {
 	quiet       bool
 	monitor     monitorOptions
 	log         *slog.Logger
+	locks       file.Locks
 }
 
 func relayCommand() *cobra.Command {
@@ -113,6 +114,14 @@ func (o *relayOptions) run(cmd *cobra.Command, args []string) error {
 	if err := o.complete(cmd, args); err != nil {
 		return err
 	}
+	defer o.locks.Release()
+	outputs := job.Job{}
+	if o.to == file.Standard {
+		outputs.Out = o.to
+	}
+	if err := outputs.LockOutputs(&o.locks, cmd.OutOrStdout(), o.stats); err != nil {
+		return failed(err)
+	}
 	o.log = slog.New(newConsole(cmd.ErrOrStderr(), o.quiet))
 	stopMonitor, err := o.monitor.start(cmd.Context(), "relay", o.log)
 	if err != nil {
@@ -155,7 +164,7 @@ func (o *relayOptions) deliver(cmd *cobra.Command, to relay.Destination) error {
 		o.log.Info(s.line())
 	}
 	if o.stats != "" {
-		err = errors.Join(err, writeStats(o.stats, cmd.OutOrStdout(), s))
+		err = errors.Join(err, writeStats(o.stats, cmd.OutOrStdout(), &o.locks, s))
 	}
 	return failed(err)
 }

@@ -161,6 +161,11 @@ func (o *runOptions) execute(cmd *cobra.Command, guarantee string) error {
 	if err := checkStats(o.stats); err != nil {
 		return err
 	}
+	env.Locks = new(file.Locks)
+	defer env.Locks.Release()
+	if err := o.LockOutputs(env.Locks, env.Stdout, o.stats); err != nil {
+		return failed(err)
+	}
 	stopMonitor, err := o.startMonitor(cmd, &o.Job, &env)
 	if err != nil {
 		return err
@@ -195,7 +200,7 @@ func (o *runOptions) execute(cmd *cobra.Command, guarantee string) error {
 		log.Warn(r.Result.Warning)
 	}
 	if o.stats != "" {
-		err = errors.Join(err, writeStats(o.stats, env.Stdout, s))
+		err = errors.Join(err, writeStats(o.stats, env.Stdout, env.Locks, s))
 	}
 	return failed(err)
 }

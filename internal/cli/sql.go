@@ -117,6 +117,11 @@ func (o *sqlOptions) run(cmd *cobra.Command, path string) error {
 	if err := r.Check(o.stats); err != nil {
 		return failed(err)
 	}
+	r.Env.Locks = new(file.Locks)
+	defer r.Env.Locks.Release()
+	if err := o.LockOutputs(r.Env.Locks, env.Stdout, o.stats); err != nil {
+		return failed(err)
+	}
 	for _, note := range script.Notes {
 		env.Log.Info(note)
 	}
@@ -175,7 +180,7 @@ func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql
 		log.Warn(humanize.Comma(s.Keyless) + " rows were dropped as duplicates of a key that is all NULL; check that its columns are spelled as in the input, where case counts")
 	}
 	if o.stats != "" {
-		err = errors.Join(err, writeStats(o.stats, r.Env.Stdout, s))
+		err = errors.Join(err, writeStats(o.stats, r.Env.Stdout, r.Env.Locks, s))
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/internal/differ"
 	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/format"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 )
@@ -120,16 +121,13 @@ func checkStats(path string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("--stats: %w", err)
 	}
-	return nil
+	return file.CheckOutputName(path, format.Options{Name: format.JSON})
 }
 
-func writeStats(path string, stdout io.Writer, stats any) error {
-	if path == file.Standard {
-		return json.NewEncoder(stdout).Encode(stats)
-	}
+func writeStats(path string, stdout io.Writer, locks *file.Locks, stats any) error {
 	data, err := json.Marshal(stats)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, append(data, '\n'), 0o666)
+	return file.WriteWhole(path, append(data, '\n'), stdout, locks)
 }

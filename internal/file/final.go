@@ -43,6 +43,9 @@ func (f *Final) Open(position json.RawMessage) error {
 	if info, err := os.Stat(f.Sink.Path); err == nil && info.IsDir() {
 		return fmt.Errorf("%s is a directory", f.Sink.Path)
 	}
+	if err := f.Sink.Locks.Hold(f.Sink.Path); err != nil {
+		return err
+	}
 	_, temporary := f.paths()
 	probe, err := f.Sink.FS.OpenFile(temporary, os.O_WRONLY|os.O_CREATE)
 	if err != nil {
@@ -51,13 +54,15 @@ func (f *Final) Open(position json.RawMessage) error {
 	return errors.Join(probe.Close(), f.Sink.FS.Remove(temporary))
 }
 
+const temporaryPrefix = ".nodup-"
+
 // paths follows a link, and keeps the extension, which picks the compression.
 func (f *Final) paths() (target, temporary string) {
 	target = f.Sink.Path
 	if resolved, err := filepath.EvalSymlinks(target); err == nil {
 		target = resolved
 	}
-	return target, filepath.Join(filepath.Dir(target), ".nodup-"+filepath.Base(f.Sink.Path))
+	return target, filepath.Join(filepath.Dir(target), temporaryPrefix+filepath.Base(f.Sink.Path))
 }
 
 // Write implements [nodup.Sink].
@@ -97,6 +102,9 @@ func (f *Final) replace() (err error) {
 		return errors.Join(err, s.Close())
 	}
 	target, temporary := f.paths()
+	if err := s.Locks.Hold(target); err != nil { // It may be another file by now.
+		return err
+	}
 	s.Path, s.StateDir = temporary, ""
 	if err := s.Open(nil); err != nil {
 		return err

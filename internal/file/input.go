@@ -102,9 +102,6 @@ func (in *input) fill(buffer []byte) ([]byte, error) {
 
 // detect sets the layout if data is enough to tell it, and takes off what precedes the records.
 func (in *input) detect(data []byte, quiet bool) (_ []byte, err error) {
-	if bytes.HasPrefix(data, []byte("\x1f\x8b\x08")) || bytes.HasPrefix(data, []byte("\x28\xb5\x2f\xfd")) {
-		return data, errors.New("it is compressed; end its name in .gz or .zst, or decompress it first")
-	}
 	head, more := data, in.err == nil && !quiet && len(data) < detectBytes
 	if in.err != io.EOF {
 		head = data[:bytes.LastIndexByte(data, '\n')+1]

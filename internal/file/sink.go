@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,17 +34,20 @@ type Sink struct {
 	Append bool
 	// TailExpires is when a line like one from before a crash counts as a new event, if ever.
 	TailExpires time.Time
-	FS          vfs.FS
-	Log         *slog.Logger
+	// PlainLines says that nothing has parsed the records, so that only their content can show a name to be wrong.
+	PlainLines bool
+	Locks      *Locks
+	FS         vfs.FS
+	Log        *slog.Logger
 
 	out      io.Writer
 	file     vfs.File // nil for standard output
-	lock     io.Closer
-	durable  bool // whether file is a regular one, and there is state
+	durable  bool     // whether file is a regular one, and there is state
 	codec    *codec
 	compress func([]byte) ([]byte, error)
 	headed   bool // whether the header is written or checked
 	empty    bool
+	stale    bool // whether the file still has the content that is to be replaced
 	tail     atomic.Pointer[tail]
 	buffer   []byte
 	evicted  int64 // Only sync touches it.
@@ -74,18 +78,41 @@ func (s *Sink) Open(position json.RawMessage) (err error) {
 	case IsStream(s.Path) || s.Append && s.StateDir == "":
 		err = s.open(os.O_WRONLY | os.O_APPEND)
 	case s.StateDir == "":
-		err = s.open(os.O_WRONLY | os.O_CREATE | os.O_TRUNC)
+		err = s.replace()
 	default:
 		err = s.resume(position)
 	}
 	return err
 }
 
+// open changes no file, and creates none that another job has claimed.
 func (s *Sink) open(flag int) (err error) {
-	if s.file, err = s.FS.OpenFile(s.Path, flag); err == nil {
-		s.out = s.file
+	if err := s.Locks.Hold(s.Path); err != nil {
+		return err
 	}
+	if s.file, err = s.FS.OpenFile(s.Path, flag); err != nil {
+		return err
+	}
+	s.out = s.file
+	return s.Locks.Hold(s.Path)
+}
+
+// replace leaves the old content until the input has shown that it can be read.
+func (s *Sink) replace() error {
+	if err := s.open(os.O_WRONLY | os.O_CREATE); err != nil {
+		return err
+	}
+	size, err := s.file.Size()
+	s.stale = size > 0
 	return err
+}
+
+func (s *Sink) dropStale() error {
+	if !s.stale {
+		return nil
+	}
+	s.stale = false
+	return s.file.Truncate(0)
 }
 
 func (s *Sink) resume(position json.RawMessage) error {
@@ -115,11 +142,6 @@ func (s *Sink) openToAppend(last mark) (err error) {
 		return err
 	}
 	s.durable, s.headed, s.evicted = true, false, 0
-	if runtime.GOOS != "windows" { // where a lock would bar our own writes
-		if s.lock, err = s.FS.Lock(s.Path); err != nil {
-			return fmt.Errorf("output %s: %w", s.Path, err)
-		}
-	}
 	if err := s.FS.SyncDir(filepath.Dir(s.Path)); err != nil {
 		return err
 	}
@@ -191,15 +213,37 @@ func (s *Sink) Write(b *nodup.Batch) (err error) {
 // write delivers what the buffer holds, and then events.
 func (s *Sink) write(events []nodup.Event) (err error) {
 	defer func() { s.buffer = s.buffer[:0] }()
-	for ; len(events) > 0 && s.Replaying(); events = events[1:] {
-		if s.buffer, err = s.replay(s.Lines.Append(s.buffer, events[:1])); err != nil {
+	// A change may bring up large rows, so those go one by one, as do events that a tail may have.
+	for ; len(events) > 0 && (s.Format.Changes || s.Replaying()); events = events[1:] {
+		if err := s.writeOne(events[:1]); err != nil {
 			return err
 		}
 	}
 	if s.buffer = s.Lines.Append(s.buffer, events); len(s.buffer) == 0 {
-		return nil
+		return s.dropStale()
 	}
 	return s.emit(s.buffer)
+}
+
+// maxBufferBytes is how much of a batch's output may wait to be written.
+const maxBufferBytes = 1 << 20
+
+func (s *Sink) writeOne(one []nodup.Event) error {
+	whole, err := one[0].WithRows()
+	if err != nil {
+		return err
+	}
+	if whole != &one[0] {
+		one = []nodup.Event{*whole}
+	}
+	s.buffer = s.Lines.Append(s.buffer, one)
+	if s.Replaying() {
+		s.buffer, err = s.replay(s.buffer)
+	} else if len(s.buffer) >= maxBufferBytes {
+		err = s.emit(s.buffer)
+		s.buffer = s.buffer[:0]
+	}
+	return err
 }
 
 // head begins an empty output with the header, and refuses a file that has another.
@@ -229,6 +273,15 @@ func (s *Sink) head(header []byte) (err error) {
 }
 
 func (s *Sink) emit(data []byte) (err error) {
+	if s.PlainLines && s.empty {
+		line, _, _ := bytes.Cut(data, []byte("\n"))
+		if err := format.CheckFirstLine(Uncompressed(s.Path), line); err != nil {
+			return fmt.Errorf("cannot write %s: %w", strings.Replace(s.Path, temporaryPrefix, "", 1), err)
+		}
+	}
+	if err := s.dropStale(); err != nil {
+		return err
+	}
 	if s.compress != nil {
 		if data, err = s.compress(data); err != nil {
 			return err
@@ -251,7 +304,12 @@ func (s *Sink) Prepare(phase nodup.Phase) (position json.RawMessage, sync func()
 			return nil, nil, err
 		}
 	}
-	if phase != nodup.Running && s.empty && s.codec != nil {
+	if phase == nodup.Done {
+		if err := s.dropStale(); err != nil {
+			return nil, nil, err
+		}
+	}
+	if phase != nodup.Running && s.empty && s.codec != nil && !s.stale {
 		if err := s.emit(nil); err != nil { // No bytes at all would not be a compressed file.
 			return nil, nil, err
 		}
@@ -303,9 +361,6 @@ func (s *Sink) Close() (err error) {
 	if s.file != nil {
 		err = s.file.Close()
 	}
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
-	}
-	s.file, s.lock = nil, nil
+	s.file = nil
 	return err
 }

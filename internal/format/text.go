@@ -23,6 +23,7 @@ const (
 // Text returns r as UTF-8, or whatever 8-bit text it is, with a record on each
 // line. It drops a byte order mark, transcodes UTF-16 that has one, turns line
 // endings that are lone CRs into LFs, and converts a JSON document to JSON Lines.
+// It refuses a known binary format.
 //
 // It blocks until it knows which of these apply, which is at r's first LF at the
 // latest, blank lines before a JSON document aside. The text does not depend on
@@ -31,6 +32,9 @@ const (
 // If verbatim is set, the text is exactly r's bytes from offset skipped.
 func Text(r io.Reader, o Options) (text io.Reader, skipped int, verbatim bool, err error) {
 	ahead := &lookahead{r: r}
+	if err := refuseBinary(ahead, o.Name); err != nil {
+		return nil, 0, false, err
+	}
 	verbatim = true
 	if ahead.startsWith(utf8BOM) {
 		skipped = len(utf8BOM)

@@ -54,7 +54,7 @@ func (j *Job) Complete() error {
 			return err
 		}
 	}
-	if err := cmp.Or(j.completeCompare(), j.completeKafka(), j.checkPaths(), j.checkPostgres(), j.checkRules(), j.completeRedis()); err != nil {
+	if err := cmp.Or(j.completeCompare(), j.completeKafka(), j.checkPaths(), j.checkPostgres(), j.checkRules(), j.checkNames(), j.completeRedis()); err != nil {
 		return err
 	}
 	if j.FromKafka() {

@@ -96,7 +96,7 @@ func (r *Runner) fileSinks(stateDir string, inputName func(int64) string) (map[s
 		}
 		sinks[o.Name] = &file.Sink{
 			Path: *o.Path, Lines: lines, Format: j.FormatOptions(), StateDir: stateDir,
-			Stdout: r.Env.Stdout, FS: r.Env.FS, Log: r.Env.Log,
+			Stdout: r.Env.Stdout, Locks: r.Env.Locks, FS: r.Env.FS, Log: r.Env.Log,
 		}
 	}
 	return sinks, nil

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/vfs"
@@ -31,7 +32,9 @@ func start(t *testing.T, j job.Job, stdin io.Reader) *live { return startAt(t, j
 func startAt(t *testing.T, j job.Job, stdin io.Reader, now func() time.Time) *live {
 	out, stdout, err := os.Pipe()
 	check(t, errors.Join(err, j.Complete()))
-	r, err := runner.New(j, runner.Env{Stdin: stdin, Stdout: stdout, FS: vfs.OS{}, Now: now, Log: slog.New(slog.DiscardHandler)})
+	locks := new(file.Locks)
+	t.Cleanup(locks.Release)
+	r, err := runner.New(j, runner.Env{Stdin: stdin, Stdout: stdout, Locks: locks, FS: vfs.OS{}, Now: now, Log: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)

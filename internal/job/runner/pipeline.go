@@ -7,6 +7,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/format"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/kafka"
 	"example.com/nodup/internal/kafka/message"
@@ -83,6 +84,7 @@ func (a *Assembly) addSinks() error {
 	last, _ := nodup.ParseCheckpoint(a.Store.Position()) // The pipeline refuses what is none.
 	sinks, err := a.FileSinks(last)
 	for name, sink := range sinks {
+		sink.PlainLines = j.Format == format.Lines && sink.Lines.HasHeader()
 		if name != "out" || j.Emit != job.Final {
 			a.Pipeline.Sinks[name], a.Closers = sink, append(a.Closers, sink)
 		} else if !a.repairing { // Only a run that has read all its input may replace the output.

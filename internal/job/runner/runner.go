@@ -18,6 +18,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/monitor"
 	"example.com/nodup/internal/monitor/requests"
@@ -30,8 +31,10 @@ type Env struct {
 	Stdout io.Writer
 	Log    *slog.Logger
 	// FS holds the state and the outputs.
-	FS  vfs.FS
-	Now func() time.Time
+	FS vfs.FS
+	// Locks keep other jobs from the outputs. They may be nil.
+	Locks *file.Locks
+	Now   func() time.Time
 	// Interval is the time between checkpoints. Zero is the pipeline's default.
 	Interval time.Duration
 	// Monitor and Requests may be nil.

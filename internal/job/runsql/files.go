@@ -84,6 +84,11 @@ func (q *query) readFiles() (err error) {
 	} else if j.Inputs == nil {
 		q.Env.Log.Warn(fmt.Sprintf("%s has no files for %s to read", q.Source.Options["path"], q.Source.Table))
 	}
+	for _, path := range j.Inputs {
+		if err := file.CheckInputName(path); err != nil {
+			return err
+		}
+	}
 	o := format.Options{Name: format.JSONL, MaxRecordBytes: j.MaxRecordBytes, Unparsed: true}
 	switch {
 	case f.Name == codec.CSV && f.Unquoted:

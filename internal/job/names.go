@@ -1,0 +1,31 @@
+package job
+
+import (
+	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/format"
+)
+
+// checkNames refuses an input that is named for a binary format, and an output that is named for another format than it would hold.
+func (j *Job) checkNames() error {
+	for _, path := range j.Inputs {
+		if IsAddress(path) {
+			continue
+		}
+		if err := file.CheckInputName(path); err != nil {
+			return err
+		}
+	}
+	for _, o := range j.Outputs() {
+		if IsAddress(*o.Path) {
+			continue
+		}
+		written := j.FormatOptions()
+		if o.Report || o.Name == "out" && j.Emit == Changelog {
+			written = format.Options{Name: format.JSONL}
+		}
+		if err := file.CheckOutputName(*o.Path, written); err != nil {
+			return err
+		}
+	}
+	return nil
+}
