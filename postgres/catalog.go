@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup/internal/debezium"
+	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/pg"
 )
 
@@ -110,4 +111,29 @@ func (t *Table) checkIndex(ctx context.Context, db DB) error {
 	}
 	return fmt.Errorf("table %s has no unique index on just the key's columns, so it would take duplicates; add one:\n  ALTER TABLE %s ADD UNIQUE (%s);",
 		t.name, t.name.SQL(), t.list(t.keyColumns, "{name}"))
+}
+
+// PrimaryKeyFields returns the fields of a JSON row that fill the columns of a table's primary key, or
+// nothing if it has none. A column that the row does not fill stands for a field of its own name.
+func PrimaryKeyFields(ctx context.Context, db DB, table string, row []byte) ([]string, error) {
+	db = pg.Unprepared(db)
+	name, _, err := pg.Resolve(ctx, db, table)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := db.Query(ctx, `SELECT attname::text FROM pg_index, unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k(number, place), pg_attribute
+		WHERE indrelid = $1::text::regclass AND indisprimary AND attrelid = indrelid AND attnum = number ORDER BY place`, name.SQL())
+	fields, err := pgx.CollectRows(rows, pgx.RowTo[string])
+
+	// A column finds its field by the rule by which a field finds its column.
+	var members mapping
+	for member := range jsonscan.Members(row) {
+		members.columns = append(members.columns, column{Name: member})
+	}
+	for i, field := range fields {
+		if found := members.find(field); found != unplaced {
+			fields[i] = members.columns[found].Name
+		}
+	}
+	return fields, err
 }

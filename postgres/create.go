@@ -52,6 +52,11 @@ func CreateTable(ctx context.Context, db DB, o Options, sample []nodup.Event) (*
 	if err := t.inspect(ctx, db); err != nil {
 		return nil, err
 	}
+	if exists {
+		if err := t.settleTypes(ctx, db, rows); err != nil {
+			return nil, err
+		}
+	}
 	added, widened := t.changedColumns(rows)
 	if err := t.alter(ctx, db, added, widened); err != nil {
 		return nil, err

@@ -51,13 +51,7 @@ func (t *Table) grow(ctx context.Context, tx pgx.Tx, events []nodup.Event) (*Tab
 	t.mu.Lock()
 	o := t.Options
 	o.Learned = maps.Clone(o.Learned)
-	types := t.namedTypes(t.sampleOf(events))
 	t.mu.Unlock()
-	if t.isBlank {
-		if err := t.settleTypes(ctx, tx, types); err != nil {
-			return nil, err
-		}
-	}
 	return CreateTable(ctx, tx, o, events)
 }
 
@@ -80,10 +74,14 @@ func (t *Table) checkBlank(ctx context.Context, db DB) (blank bool, err error) {
 }
 
 // settleTypes gives the columns of a table that is still blank the types that its first record would have created them with.
-func (t *Table) settleTypes(ctx context.Context, tx pgx.Tx, types []string) error {
-	if blank, err := t.checkBlank(ctx, tx); err != nil || !blank {
+func (t *Table) settleTypes(ctx context.Context, db DB, rows []*row) error {
+	if blank, err := t.checkBlank(ctx, db); err != nil || !blank || len(rows) == 0 {
 		return err
 	}
+	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return t.retypeBlank(ctx, tx, t.namedTypes(rows)) })
+}
+
+func (t *Table) retypeBlank(ctx context.Context, tx pgx.Tx, types []string) error {
 	if _, err := tx.Exec(ctx, "LOCK "+t.name.SQL()); err != nil {
 		return err
 	}
@@ -92,7 +90,10 @@ func (t *Table) settleTypes(ctx context.Context, tx pgx.Tx, types []string) erro
 	}
 	var clauses []string
 	for i, n := range t.named {
-		clauses = append(clauses, fmt.Sprintf("ALTER %s TYPE %s USING NULL", pg.Quote(t.columns[n.index].Name), types[i]))
+		if c := &t.columns[n.index]; c.FullType != types[i] {
+			clauses = append(clauses, fmt.Sprintf("ALTER %s TYPE %s USING NULL", pg.Quote(c.Name), types[i]))
+			c.FullType = types[i]
+		}
 	}
 	if clauses == nil {
 		return nil

@@ -100,6 +100,9 @@ type Table struct {
 func OpenTable(ctx context.Context, db DB, o Options) (*Table, error) {
 	db = pg.Unprepared(db)
 	t, err := OpenExistingTable(ctx, db, o)
+	if errors.Is(err, ErrNoTable) {
+		t, err = CreateTable(ctx, db, o, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

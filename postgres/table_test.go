@@ -207,7 +207,7 @@ func TestTablesThatWouldTakeDuplicatesAreRefused(t *testing.T) {
 		b.exec(remedy)
 		b.open(postgres.Options{})
 	}
-	if _, err := postgres.OpenTable(t.Context(), b.conn, b.options(postgres.Options{Table: "u"})); !errors.Is(err, postgres.ErrNoTable) {
+	if _, err := postgres.OpenExistingTable(t.Context(), b.conn, b.options(postgres.Options{Table: "u"})); !errors.Is(err, postgres.ErrNoTable) {
 		t.Errorf("got %v for a missing table", err)
 	}
 }

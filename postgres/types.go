@@ -3,7 +3,6 @@ package postgres
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 type origin struct {
 	dialect Dialect
 	// connector names the database that Debezium has read, if it is known.
-	connector []byte
+	connector debezium.Connector
 	// types is the row's type, if the record has a schema.
 	types *debezium.Type
 }
@@ -68,14 +67,6 @@ func (o *origin) typeOfField(f identity.Field) *debezium.Type {
 		}
 	}
 	return nil
-}
-
-func (o *origin) isFromPostgres() bool {
-	return len(o.connector) == 0 || string(o.connector) == "postgresql"
-}
-
-func (o *origin) isFromMySQL() bool {
-	return string(o.connector) == "mysql" || string(o.connector) == "mariadb"
 }
 
 // typeOf returns the type by which a value is decoded, or nil if it is taken as it is written.
@@ -185,19 +176,21 @@ func (t *Table) typeOfNumber(v *value) (*debezium.Type, error) {
 // defaultUnit is what Debezium counts a column's values in, or zero if the column's type does not show that.
 func (c *column) defaultUnit(o *origin) time.Duration {
 	switch {
-	case c.Scalar == "interval" || c.isClock() && o.isFromMySQL():
+	case c.Scalar == "interval", c.isClock() && o.connector.IsMySQL():
 		return time.Microsecond
-	case c.Modifier < 0 && !o.isFromPostgres():
+	case c.Modifier < 0 && !o.connector.IsPostgres():
 		// A precision that is left out is 6 in PostgreSQL, and other numbers elsewhere.
 		return 0
-	case 0 <= c.Modifier && c.Modifier <= 3:
-		return time.Millisecond
 	}
-	return time.Microsecond
+	digits := c.Modifier
+	if digits < 0 {
+		digits = 6
+	}
+	if c.isClock() {
+		return o.connector.DefaultUnit(debezium.Time, digits)
+	}
+	return o.connector.DefaultUnit(debezium.Timestamp, digits)
 }
-
-// plainDecimal matches what decimal.handling.mode=string or double puts in quotes.
-var plainDecimal = regexp.MustCompile(`^"(-?\d+(\.\d+)?|NaN|-?Infinity)"$`)
 
 // typeOfDecimal tells base64, which is Debezium's default, from the digits of decimal.handling.mode=string.
 // A few texts, such as "1234", are both. They go by the table's other decimals, since the mode is the connector's.
@@ -213,12 +206,11 @@ func (t *Table) typeOfDecimal(v *value) (*debezium.Type, error) {
 	}
 
 	subject := "the decimals of " + t.name.String()
-	_, notBase64 := debezium.DecodeBytes(v.raw)
-	isDigits := plainDecimal.Match(v.raw)
+	isBase64, isDigits := debezium.DecimalForms(v.raw)
 	switch {
-	case notBase64 != nil && !isDigits:
+	case !isBase64 && !isDigits:
 		return nil, nil // PostgreSQL has the last word.
-	case notBase64 != nil:
+	case !isBase64:
 		t.Learned[subject] = digitsFormat
 	case !isDigits:
 		t.Learned[subject] = base64Format

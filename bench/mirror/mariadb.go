@@ -43,7 +43,7 @@ schema.history.internal.file.filename=%s/history
 func mariadbColumns() []column {
 	edges := []string{"'9999-12-31'", "'1970-02-01'", "'1970-01-01'", "'1969-12-31'", "'1600-01-01'"}
 	return []column{
-		{name: "amount", sourceType: "decimal(12,2)", value: orEdges(decimal(9, 2), "0", "19.99", "-0.01", "-26542.16")},
+		{name: "amount", sourceType: "decimal(12,2)", value: orEdges(decimal(9, 2), "0", "19.99", "-0.01", "-26588.24")},
 		{name: "body", sourceType: "text", value: someText},
 		{name: "at0", sourceType: "datetime", mirrorType: "timestamp(0)", value: orEdges(moment(1800, 2300, time.DateTime), edges...)},
 		{name: "at3", sourceType: "datetime(3)", mirrorType: "timestamp(3)", value: orEdges(moment(1800, 2300, milliStamp), edges...)},
@@ -59,7 +59,7 @@ func mariadbColumns() []column {
 		{name: "medium", sourceType: "mediumint", mirrorType: "integer", value: integer(-1<<23, 1<<23-1)},
 		{name: "whole", sourceType: "int unsigned", mirrorType: "bigint", value: integer(0, 1<<32-1)},
 		{name: "large", sourceType: "bigint", value: orEdges(integer(-1<<61, 1<<61), "9223372036854775807")},
-		{name: "total", sourceType: "decimal(10,0)", value: orEdges(integer(-1<<31, 1<<31), "1234", "-2654216")},
+		{name: "total", sourceType: "decimal(10,0)", value: orEdges(integer(-1<<31, 1<<31), "1234", "-2658824")},
 		{name: "wide", sourceType: "decimal(60,20)", value: decimal(39, 20)},
 		{name: "single", sourceType: "float", mirrorType: "real", value: decimal(3, 2)},
 		{name: "twice", sourceType: "double", mirrorType: "double precision", value: formatted("%se%s", decimal(1, 14), integer(-300, 300))},

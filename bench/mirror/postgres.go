@@ -67,7 +67,7 @@ func postgresColumns() []column {
 	var (
 		whole     = integer(-1<<31+1, 1<<31-1)
 		large     = integer(-1<<61, 1<<61)
-		amount    = orEdges(decimal(9, 2), "0", "19.99", "-0.01", "-26542.16")
+		amount    = orEdges(decimal(9, 2), "0", "19.99", "-0.01", "-26588.24")
 		double    = orEdges(formatted("%se%s", decimal(1, 14), integer(-300, 300)), "0", "'NaN'", "'Infinity'", "'-Infinity'")
 		day       = moment(1800, 2300, time.DateOnly)
 		stamp     = moment(1800, 2300, microStamp)
@@ -92,7 +92,7 @@ func postgresColumns() []column {
 		{name: "small", sourceType: "smallint", value: integer(-32768, 32767)},
 		{name: "whole", sourceType: "integer", value: whole},
 		{name: "large", sourceType: "bigint", value: orEdges(large, "9223372036854775807")},
-		{name: "count", sourceType: "numeric(10,0)", value: orEdges(whole, "1234", "-2654216")},
+		{name: "count", sourceType: "numeric(10,0)", value: orEdges(whole, "1234", "-2658824")},
 		{name: "wide", sourceType: "numeric(38,10)", value: decimal(27, 10)},
 		{name: "free", sourceType: "numeric", value: orEdges(decimal(30, 20), "0", "1000", "1e-40")},
 		{name: "price", sourceType: "money", value: decimal(6, 2)},

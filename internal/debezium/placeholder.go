@@ -92,7 +92,7 @@ func FillPlaceholders(dst, row, earlier []byte) ([]byte, error) {
 			values = membersOf(earlier)
 		}
 		value := values[name]
-		if value == nil || IsPlaceholder(value) {
+		if value == nil || value[0] == 'n' || IsPlaceholder(value) {
 			return dst, fmt.Errorf("the field %.80q %w", name, ErrNoEarlierValue)
 		}
 		start := cap(row) - cap(raw) // raw is a piece of row.

@@ -41,7 +41,7 @@ func (t *Type) AppendJSON(dst, raw []byte) ([]byte, error) {
 	switch {
 	case t == nil || raw[0] == 'n':
 		return append(dst, raw...), nil
-	case t.Kind == Decimal:
+	case t.Kind == Decimal || t.Kind == BitsAsNumber && raw[0] == '"':
 		return t.AppendText(dst, raw)
 	case t.Kind.IsTemporal() || t.Kind == Bits:
 		text, err := t.AppendText(nil, raw)

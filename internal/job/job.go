@@ -55,9 +55,11 @@ type Job struct {
 	Conflicts   string `json:"conflicts,omitempty"`
 	PassInvalid bool   `json:"pass_invalid,omitempty"`
 
-	Table   string   `json:"table,omitempty"`
-	Columns []string `json:"columns,omitempty"`
-	Outbox  string   `json:"outbox,omitempty"`
+	Table         string   `json:"table,omitempty"`
+	Columns       []string `json:"columns,omitempty"`
+	Outbox        string   `json:"outbox,omitempty"`
+	TableKeys     []string `json:"table_keys,omitempty"`
+	ColumnFormats []string `json:"column_formats,omitempty"`
 
 	Group            string     `json:"group,omitempty"`
 	From             kafka.From `json:"from,omitzero"`
@@ -190,9 +192,12 @@ func (j *Job) IsTabular() bool { return j.Format == format.CSV || j.Format == fo
 func (j *Job) FormatOptions() format.Options {
 	key, _ := identity.Parse(j.Key) // Complete has parsed both.
 	compare, _ := identity.Parse(j.Compare)
+	if j.TableKeys != nil {
+		key = identity.Spec{} // Each row gets its key once its table is known.
+	}
 	return format.Options{
 		Name: j.Format, Key: key, Compare: compare, Delimiter: j.Delimiter, MaxRecordBytes: j.MaxRecordBytes,
-		Time: j.Time, TimeFormat: j.TimeFormat,
+		Time: j.Time, TimeFormat: j.recordTimeFormat(),
 		Changes: j.Keep == Last || j.ToPostgres(), OrderBy: j.OrderBy, RowsAsJSON: j.Emit == Changelog || j.ToPostgres(), CDC: j.CDC,
 	}
 }

@@ -5,7 +5,9 @@ import (
 
 	"example.com/nodup/internal/format"
 	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/pgsink"
 	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/timestamp"
 	"example.com/nodup/postgres"
 )
 
@@ -14,10 +16,20 @@ func (j *Job) ToPostgres() bool { return pg.IsAddress(j.Out) }
 
 func (j *Job) checkPostgres() error {
 	if !j.ToPostgres() {
-		return refuse.If(j.Table != "" || j.Columns != nil || j.Outbox != "", "--table, --column and --outbox need a postgres:// --out")
+		return cmp.Or(
+			refuse.If(j.Table != "" || j.Columns != nil || j.Outbox != "", "--table, --column and --outbox need a postgres:// --out"),
+			refuse.If(j.TableKeys != nil || j.ColumnFormats != nil, "--table-key and --column-format need a postgres:// --out"),
+		)
 	}
 	if _, err := pg.Config(j.Out); err != nil {
 		return err
+	}
+	if err := j.completeRoutes(); err != nil {
+		return err
+	}
+	options := j.TableOptions()
+	if j.CDC != "" {
+		options.Key = cmp.Or(j.Key, "id") // Any will do for the check, as each table has its own.
 	}
 	return cmp.Or(
 		refuse.If(j.Table == "", "a postgres:// --out needs --table"),
@@ -28,8 +40,39 @@ func (j *Job) checkPostgres() error {
 		refuse.If(j.Late != "", "a table knows its keys for ever, so nothing is late; leave out --late"),
 		refuse.If(j.PassInvalid, "a table cannot take invalid records; set them aside with --invalid FILE"),
 		refuse.If(j.NamesTopicOutput(), "beside a table, --duplicates, --conflicts and --invalid must be files"),
-		j.TableOptions().Check(),
+		options.Check(),
 	)
+}
+
+// completeRoutes has the changes of each source table go to a table of its name, unless --table says otherwise.
+func (j *Job) completeRoutes() error {
+	if j.CDC == "" {
+		return refuse.If(j.TableKeys != nil, "--table-key needs --cdc; one table's key is --key")
+	}
+	j.Table = cmp.Or(j.Table, string(pgsink.SameName))
+	for _, text := range j.TableKeys {
+		if err := pgsink.CheckTableKey(text); err != nil {
+			return err
+		}
+	}
+	return pgsink.Pattern(j.Table).Check()
+}
+
+// recordTimeFormat is --time-format, unless that serves only a table's columns.
+func (j *Job) recordTimeFormat() string {
+	if j.ToPostgres() && j.Time == "" {
+		return ""
+	}
+	return j.TimeFormat
+}
+
+// columnFormats makes a unit in --time-format that of the --time field's column or, if there is none, of every timestamp.
+func (j *Job) columnFormats() []string {
+	f, _ := timestamp.ParseFormat(j.TimeFormat) // The table reports a bad one.
+	if f.Unit() == "" {
+		return j.ColumnFormats
+	}
+	return append([]string{cmp.Or(j.Time, "*") + "=" + f.Unit()}, j.ColumnFormats...)
 }
 
 // TableOptions say how records become the rows of the output.
@@ -49,6 +92,6 @@ func (j *Job) TableOptions() postgres.Options {
 	}
 	return postgres.Options{
 		Table: j.Table, Key: j.Key, Compare: j.Compare, Columns: j.Columns, Outbox: j.Outbox, KeepLast: j.Keep == Last, OrderedBy: orderedBy,
-		Dialect: dialect, TimeFormat: j.TimeFormat, StopAtInvalid: !j.AllowsInvalid(),
+		Dialect: dialect, TimeFormat: j.TimeFormat, Formats: j.columnFormats(), StopAtInvalid: !j.AllowsInvalid(),
 	}
 }

@@ -36,6 +36,10 @@ type position struct {
 	note
 	// rewound says that the job has gone back in its input, and restarted that it has gone back to the start.
 	rewound, restarted bool
+	// restored says that the row has come back from a dump since the job's last run.
+	restored bool
+	// lost names the one of a router's tables that has lost rows, if any has.
+	lost pg.Name
 }
 
 // noteVersion is that of all that nodup keeps in a database for a table.
@@ -48,7 +52,11 @@ type note struct {
 	Filled bool `json:"filled,omitempty"`
 	// Steps is the number of a follower's last step.
 	Steps int64 `json:"steps,omitempty"`
-	// Source is the table whose changes are applied.
+	// Learned is [postgres.Options.Learned].
+	Learned map[string]string `json:"learned,omitempty"`
+	// Tables are a router's, by their names in SQL.
+	Tables map[string]*routed `json:"tables,omitempty"`
+	// Source is the table whose changes are applied, if the table has no note of that.
 	Source *string `json:"source,omitempty"`
 	// Oldest is the oldest transaction that was running when the storage was last checked.
 	Oldest int64 `json:"oldest,omitempty"`
@@ -86,12 +94,12 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	if p.Version != noteVersion {
 		return fmt.Errorf("%s has format %d, and this nodup reads format %d; use a newer one", p.table, p.Version, noteVersion)
 	}
-	restored := p.Home != 0 && p.Home != home
+	p.restored = p.Home != 0 && p.Home != home
 	p.Home = home
 	if err := p.readStorage(ctx, db); err != nil {
 		return err
 	}
-	return p.findFate(ctx, db, restored)
+	return p.findFate(ctx, db, p.restored)
 }
 
 // findFate is told whether the position row has been restored from a dump.

@@ -1,6 +1,7 @@
 package pgsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +26,7 @@ func (s *Sink) rewind() error {
 	}
 	switch {
 	case held == 0:
-		s.Log.Warn(fmt.Sprintf("%s was recreated, truncated or emptied, so the input is read again from its start", p.target))
+		s.Log.Warn(fmt.Sprintf("%s was recreated, truncated or emptied, so the input is read again from its start", cmp.Or(p.lost, p.target)))
 		p.note = note{Version: noteVersion, Home: p.Home}
 		p.restarted = true
 	case held < len(p.Landmarks):

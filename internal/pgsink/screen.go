@@ -2,10 +2,10 @@ package pgsink
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/pg"
+	"example.com/nodup/postgres"
 )
 
 var (
@@ -14,7 +14,7 @@ var (
 )
 
 // screen finds the events Invalid that have no place in the table, and returns those that are to be decided.
-func (s *Sink) screen(events []nodup.Event) []nodup.Event {
+func (s *Sink) screen(events []nodup.Event) ([]nodup.Event, error) {
 	for i := range events {
 		e := &events[i]
 		switch {
@@ -24,37 +24,55 @@ func (s *Sink) screen(events []nodup.Event) []nodup.Event {
 			e.Err = errTombstone
 		case e.Judged:
 			e.Err = errKeylessTombstone
+		case s.router != nil:
+			if err := s.router.route(e); err != nil {
+				return nil, err
+			}
 		case s.CDC:
-			e.Err = s.cutSource(e)
+			e.Err = s.checkSource(e)
 		}
 		if e.Err == nil {
 			continue
 		}
-		if e.Verdict = nodup.Invalid; s.StopAtInvalid {
-			return events[:i]
+		e.Verdict = nodup.Invalid
+		if s.StopAtInvalid {
+			return events[:i], nil
 		}
 	}
-	return events
+	return events, nil
 }
 
-// cutSource takes the source table off a change's key. Rows of two tables would overwrite each other, so the first one met is the only one.
-func (s *Sink) cutSource(e *nodup.Event) error {
-	var names []string
+// isKeyedByFormat reports whether changes come with their rows' keys. Otherwise a router finds each table's.
+func (s *Sink) isKeyedByFormat() bool { return s.Key != "" && s.TableKeys == nil }
+
+// checkSource makes the first source that the table meets its only one, and leaves a change the key of its row.
+// It comes before Local, which would drop a change from another server as an old one.
+func (s *Sink) checkSource(e *nodup.Event) (err error) {
+	source := postgres.SourceOf(e.Change.Capture)
+	if s.source == nil {
+		held := source
+		// A position of format version 1 may have the names of the table's source, but for its server.
+		if path := s.position.Source; path != nil && *path != source.Path() {
+			return postgres.Source{Table: *path}.CheckSame(source, s.position.target.String())
+		}
+		s.source = &held
+	}
+	if source != *s.source {
+		return s.source.CheckSame(source, s.position.target.String())
+	}
+	if !e.Change.Truncate {
+		e.Key, err = cutSource(e.Key)
+	}
+	return err
+}
+
+// cutSource takes off a change's key the parts that name its database, its schema and its table.
+func cutSource(key []byte) (_ []byte, err error) {
+	var name [pg.MaxNameBytes]byte
 	for range 3 {
-		name, rest, err := nodup.CutKeyPart(nil, e.Key)
-		if err != nil {
-			return err
-		}
-		if e.Key = rest; len(name) > 0 {
-			names = append(names, string(name))
+		if _, key, err = nodup.CutKeyPart(name[:0], key); err != nil {
+			return nil, err
 		}
 	}
-	source := strings.ToValidUTF8(strings.Join(names, "."), "?")
-	if s.position.Source == nil {
-		s.position.Source = &source
-	}
-	if source != *s.position.Source {
-		return fmt.Errorf("the change is to %q, and %s holds the rows of %q; give each table its own stream", source, s.position.target, *s.position.Source)
-	}
-	return nil
+	return key, nil
 }

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,8 @@ type Sink struct {
 	Temporary bool
 	// CDC says that keys begin with the three parts that name a table.
 	CDC bool
+	// TableKeys are of the form "table=key", for source tables whose key is not Key. With CDC, Table may be a [Pattern].
+	TableKeys []string
 	// Local gives the first verdicts, and keeps its keys in Keys.
 	Local nodup.Store
 	Keys  *exact.Store
@@ -44,8 +47,10 @@ type Sink struct {
 	CaughtByDatabase, CaughtLocally atomic.Int64
 
 	session
-	table    *postgres.Table // nil until the first rows create it
-	openedIn storage         // the table's when it was opened
+	table    destination      // nil until the first rows create it
+	router   *router          // the table, if there may be several
+	source   *postgres.Source // of the changes in the only table, once it is known
+	openedIn storage          // the table's when it was opened
 	position position
 	base     string // the mark that Keys were saved with
 	lastSave time.Time
@@ -57,6 +62,12 @@ type Sink struct {
 	written         []nodup.Event
 	caught, dropped int64         // by the database, and in all
 	batch           []nodup.Event // for its memory
+}
+
+// A destination is a [postgres.Table], or a router to several.
+type destination interface {
+	Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error
+	Lacks(ctx context.Context, tx pgx.Tx, events []nodup.Event) ([]int, error)
 }
 
 // Start connects, fences any earlier run of the job, and checks the local keys.
@@ -92,7 +103,13 @@ func (s *Sink) Start(ctx context.Context) (err error) {
 // takeOver finds the job's position, and opens the table if that exists.
 func (s *Sink) takeOver(job string) error {
 	p := &s.position
-	if err := p.takeOver(s.ctx, s.conn, s.Table, job, s.Temporary); err != nil {
+	home := s.Table
+	if s.CDC && (Pattern(s.Table).Varies() || !s.isKeyedByFormat()) {
+		s.router = newRouter(s)
+		s.table = s.router
+		home = Pattern(s.Table).home()
+	}
+	if err := p.takeOver(s.ctx, s.conn, home, job, s.Temporary); err != nil {
 		return err
 	}
 	if s.KeepLast {
@@ -100,19 +117,38 @@ func (s *Sink) takeOver(job string) error {
 			return err
 		}
 	}
-	if p.storage != "" {
-		if err := s.openTable(s.conn); err != nil {
-			return err
-		}
+	s.Learned = map[string]string{}
+	if err := s.openTables(); err != nil {
+		return err
 	}
-	return s.rewind()
+	if err := s.rewind(); err != nil {
+		return err
+	}
+	maps.Copy(s.Learned, p.Learned)
+	p.Learned = s.Learned
+	return nil
+}
+
+// openTables leaves a router's tables until their changes come.
+func (s *Sink) openTables() error {
+	switch {
+	case s.router != nil:
+		return s.router.findLoss()
+	case s.position.storage != "":
+		return s.openTable(s.conn)
+	}
+	return nil
 }
 
 func (s *Sink) openTable(db pg.DB) error {
 	table, err := postgres.OpenExistingTable(s.ctx, db, s.Options)
-	if err == nil {
-		s.table = table
-		s.openedIn = s.position.storage
+	if err != nil {
+		return err
+	}
+	s.table = table
+	s.openedIn = s.position.storage
+	if s.CDC && s.source == nil {
+		s.source, err = table.Source(s.ctx, db)
 	}
 	return err
 }
@@ -131,7 +167,10 @@ func (s *Sink) Position() []byte { return s.position.Checkpoint }
 
 // Decide implements [nodup.Store].
 func (s *Sink) Decide(now time.Time, events []nodup.Event) error {
-	events = s.screen(events)
+	events, err := s.screen(events)
+	if err != nil {
+		return err
+	}
 	for i := range events {
 		events[i].Linger = 0 // The table catches whatever the cache forgets, and no key may outlast forgetAll.
 	}
@@ -221,30 +260,6 @@ func (s *Sink) send(events []nodup.Event, some []int) error {
 	return err
 }
 
-// fitTable creates the table, or adds columns to it, in a transaction of its own:
-// two jobs that each held rows while they waited to alter it would deadlock.
-func (s *Sink) fitTable(sample []nodup.Event) error {
-	s.rollback()
-	var table *postgres.Table
-	err := pgx.BeginFunc(s.ctx, s.conn, func(tx pgx.Tx) (err error) {
-		// While this waits for a long reader, all others wait behind it.
-		if _, err = tx.Exec(s.ctx, "SET LOCAL lock_timeout = '2s'"); err == nil {
-			table, err = postgres.CreateTable(s.ctx, tx, s.Options, sample)
-		}
-		return err
-	})
-	if err == nil && s.table == nil {
-		if err = s.position.readStorage(s.ctx, s.conn); err == nil {
-			s.Log.Info("created the table " + s.position.target.String())
-		}
-	}
-	if err == nil {
-		s.table = table
-		s.openedIn = s.position.storage
-	}
-	return err
-}
-
 // errCommitted means that a commit whose reply was lost has taken effect.
 var errCommitted = errors.New("committed already")
 
@@ -264,7 +279,7 @@ func (s *Sink) begin() error {
 		s.doubtedUntil = s.clock
 	}
 	// A table that has been rewritten may have other types.
-	if s.table != nil && s.openedIn != s.position.storage {
+	if s.table != nil && s.router == nil && s.openedIn != s.position.storage {
 		if err := s.openTable(s.tx); err != nil {
 			return err
 		}
@@ -297,6 +312,9 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 			if err := s.begin(); err != nil {
 				return err
 			}
+			if err := s.noteEmptied(); err != nil {
+				return err
+			}
 			write := func() error { return s.position.write(s.ctx, s.tx, s.base) }
 			if err := s.solitude.end(s.ctx, s.tx, &s.position, write); err != nil {
 				return err
@@ -314,6 +332,20 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 		}
 		return s.save(local)
 	}, err
+}
+
+// noteEmptied keeps a table whose own changes have emptied it from passing for one that has lost its rows.
+func (s *Sink) noteEmptied() error {
+	p := &s.position
+	removes := func(e nodup.Event) bool { return e.Change.Delete || e.Change.Truncate }
+	if p.storage == "" || !slices.ContainsFunc(s.written, removes) {
+		return nil
+	}
+	empty, err := p.isEmpty(s.ctx, s.tx)
+	if err == nil {
+		p.Filled = !empty
+	}
+	return err
 }
 
 func isSettled(checkpoint []byte) bool {

@@ -58,6 +58,9 @@ func ParseFormat(text string) (Format, error) {
 	return Format{layout: l}, nil
 }
 
+// Unit returns s, ms, us or ns if f is a unit, and otherwise nothing.
+func (f Format) Unit() string { return f.unit.String() }
+
 // Parse reads a time, rounded down to the nanosecond. Spaces round it do not
 // count. An error begins with the value.
 func (f Format) Parse(text []byte) (t time.Time, err error) {

@@ -51,7 +51,7 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	if err != nil {
 		return a.Close(err)
 	}
-	sink := &pgsink.Sink{URL: j.Out, Options: j.TableOptions(), Job: j.Group, Temporary: j.State == "", CDC: j.CDC != "", Local: beforeTable(j, a.Store)}
+	sink := &pgsink.Sink{URL: j.Out, Options: j.TableOptions(), Job: j.Group, Temporary: j.State == "", CDC: j.CDC != "", TableKeys: j.TableKeys, Local: beforeTable(j, a.Store)}
 	sink.Log = r.Env.Log
 	sink.Tracer = r.Env.Requests.Postgres()
 	sink.Reconnecting = again
