@@ -62,7 +62,7 @@ func largeArrayOf(elementType string, element generator, count int) generator {
 }
 
 // postgresColumns leaves out the values that Debezium itself loses: NaN in a
-// numeric, months in an interval, the zone of a timetz, and arrays of arrays.
+// numeric, months in an interval, the zone of a timetz, dates BC, a NULL among enums, and arrays of arrays.
 func postgresColumns() []column {
 	var (
 		whole     = integer(-1<<31+1, 1<<31-1)
@@ -74,16 +74,16 @@ func postgresColumns() []column {
 		clock     = moment(2000, 2001, microClock)
 		bytes     = orEdges(formatted(`'\x%s'`, hexBytes(7)), `'\x'`)
 		largeText = formatted("'%s'", hexBytes(1300))
-		edges     = []string{"'9999-12-31'", "'1970-02-01'", "'1970-01-01'", "'1969-12-31 23:59:59.999'", "'0001-01-01'", "'infinity'", "'-infinity'"}
+		edges     = []string{"'9999-12-31'", "'1970-02-01'", "'1970-01-01'", "'1969-12-31 23:59:59.999'", "'1600-01-01'", "'infinity'", "'-infinity'"}
 	)
 	return []column{
 		{name: "amount", sourceType: "numeric(12,2)", value: amount},
 		{name: "body", sourceType: "text", value: orLarge(someText, largeText)},
-		{name: "at6", sourceType: "timestamp", value: orEdges(stamp, append(edges, "'0044-03-15 12:00:00 BC'", "'12345-01-01'")...)},
+		{name: "at6", sourceType: "timestamp", value: orEdges(stamp, append(edges, "'0001-01-01'", "'12345-01-01'")...)},
 		{name: "at3", sourceType: "timestamp(3)", value: orEdges(moment(1800, 2300, milliStamp), edges...)},
 		{name: "at0", sourceType: "timestamp(0)", value: moment(1800, 2300, time.DateTime)},
-		{name: "zoned", sourceType: "timestamptz", value: orEdges(stamp, append(edges, "'0044-03-15 12:00:00 BC'", "'12345-01-01'")...)},
-		{name: "day", sourceType: "date", value: orEdges(day, append(edges, "'0044-03-15 BC'")...)},
+		{name: "zoned", sourceType: "timestamptz", value: orEdges(stamp, append(edges, "'12345-01-01'")...)},
+		{name: "day", sourceType: "date", value: orEdges(day, edges...)},
 		{name: "clock6", sourceType: "time", value: orEdges(clock, "'00:00'", "'24:00'")},
 		{name: "clock3", sourceType: "time(3)", value: moment(2000, 2001, "15:04:05.000")},
 		{name: "clock0", sourceType: "time(0)", value: moment(2000, 2001, time.TimeOnly)},
@@ -136,6 +136,6 @@ func postgresArrayColumns() []column {
 		{name: "smalls", sourceType: "smallint[]", value: arrayOf("smallint", integer(-32767, 32767))},
 		{name: "twices", sourceType: "double precision[]", value: arrayOf("double precision", decimal(5, 9))},
 		{name: "yeses", sourceType: "boolean[]", value: arrayOf("boolean", oneOf("true", "false"))},
-		{name: "feelings", sourceType: "mood[]", value: arrayOf("mood", oneOf("'sad'", "'so so'"))},
+		{name: "feelings", sourceType: "mood[]", value: oneOf("'{}'", "'{sad}'", `'{"so so",glad}'`)},
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 // changeSlots are where the parts of a change are found, bare or in its "payload".
 type changeSlots struct {
-	whole, op     int
-	before, after image
+	whole, op, connector int
+	before, after        image
 }
 
 type image struct {
@@ -24,7 +24,7 @@ type image struct {
 func (r *Reader) addChange(base ...string) changeSlots {
 	under := func(name string) []string { return append(slices.Clip(base), name) }
 	row := func(name string) image { return image{name, r.add(under(name)...), r.addColumns(under(name)...)} }
-	return changeSlots{r.add(base...), r.add(under("op")...), row("before"), row("after")}
+	return changeSlots{r.add(base...), r.add(under("op")...), r.add(append(under("source"), "connector")...), row("before"), row("after")}
 }
 
 // ScanChange makes a Debezium change the current one, whose rows Before and After then read.
@@ -69,6 +69,9 @@ func (r *Reader) readImage(from *image, row []types.Value) (unchanged []Column, 
 		return nil, fmt.Errorf("the change has no row in %q; a PostgreSQL table needs REPLICA IDENTITY FULL", from.name)
 	}
 	r.object = r.raw(from.object)
+	if err := r.beginValues(from.columns); err != nil {
+		return nil, err
+	}
 	all := r.columns
 	defer func() { r.columns = all }()
 	for i, c := range all {

@@ -78,6 +78,12 @@ func (r *Reader) emitScanned(slots []int, row []types.Value, op Op, emit func(Op
 			continue
 		}
 		raw, escaped := r.scanner.Value(slots[i])
+		if r.change != nil && r.decoder.mayDecode(c) {
+			if err := r.setCaptured(row, c, raw); err != nil {
+				return err
+			}
+			continue
+		}
 		text, quoted := raw, len(raw) > 1 && raw[0] == '"'
 		if quoted {
 			text = raw[1 : len(raw)-1]

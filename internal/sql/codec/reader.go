@@ -20,6 +20,7 @@ type Reader struct {
 	plain   []int // the columns' slots in JSON
 	changes [2]changeSlots
 	change  *changeSlots // the form of the current one
+	decoder decoder
 
 	scanner jsonscan.Scanner
 	cells   format.Cells
@@ -38,6 +39,7 @@ func NewReader(f Format, columns []Column) *Reader {
 		r.plain = r.addColumns()
 	case Debezium:
 		r.changes = [2]changeSlots{r.addChange(), r.addChange("payload")}
+		r.decoder.schemaSlot = r.add("schema")
 	}
 	return r
 }

@@ -1,0 +1,214 @@
+package codec
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"example.com/nodup/internal/debezium"
+	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/sql/types"
+)
+
+// A decoder rewrites the values of a Debezium change as plain JSON has them. It
+// goes by the change's schema, or else by Debezium's default for the column's type.
+type decoder struct {
+	schemaSlot int
+	schemas    debezium.Cache
+
+	// These are the current change's.
+	row       *debezium.Type
+	connector debezium.Connector
+
+	// The mode of decimals is the connector's, so one that shows it settles those that could be read two ways.
+	sawBase64, sawDigits bool
+}
+
+// beginValues prepares for the values of the current change, whose columns are in slots.
+func (r *Reader) beginValues(slots []int) error {
+	d := &r.decoder
+	var schema []byte
+	if r.change == &r.changes[1] {
+		schema = r.raw(d.schemaSlot)
+	}
+	envelope, err := d.schemas.Parse(schema)
+	if err != nil {
+		return err
+	}
+	d.row = envelope.Row()
+	d.connector = nil
+	if name := r.raw(r.change.connector); name != nil && name[0] == '"' {
+		d.connector = r.unquote(name)
+	}
+
+	for i, c := range r.columns {
+		if c.At >= 0 && c.Type.Kind == types.Decimal && d.row == nil {
+			d.learnDecimal(r.raw(slots[i]))
+		}
+	}
+	return nil
+}
+
+func (d *decoder) learnDecimal(raw []byte) {
+	if raw == nil || raw[0] != '"' {
+		return
+	}
+	isBase64, isDigits := debezium.DecimalForms(raw)
+	if isBase64 != isDigits {
+		d.sawBase64 = isBase64
+		d.sawDigits = isDigits
+	}
+}
+
+// mayDecode is false where plain JSON's faster way gives the same.
+func (d *decoder) mayDecode(c *Column) bool {
+	isPlain := c.Type.Kind == types.String && d.row == nil
+	return c.Source == nil && !isPlain
+}
+
+// setCaptured completes a column of a change.
+func (r *Reader) setCaptured(row []types.Value, c *Column, raw []byte) error {
+	if raw == nil {
+		return r.setJSON(row, c, raw)
+	}
+	plain, err := r.decoder.plain(r.arena.Room(), c.Type, r.decoder.row.Field(c.Name), raw)
+	if err != nil {
+		return r.set(row, c, types.Value{}, err)
+	}
+	if plain != nil {
+		raw = r.arena.Keep(plain).S
+	}
+	return r.setJSON(row, c, raw)
+}
+
+// plain appends a value as t reads it. It returns nil if that is just as it is written. declared may be nil.
+func (d *decoder) plain(dst []byte, t *types.Type, declared *debezium.Type, raw []byte) (_ []byte, err error) {
+	switch {
+	case raw[0] == 'n':
+		return nil, nil
+	case t.Kind == types.Array && raw[0] == '[':
+		return d.plainArray(dst, t, declared, raw)
+	case t.Kind.IsComposite() && raw[0] == '"':
+		return plainDocument(dst, raw), nil
+	case t.Kind == types.Boolean && (string(raw) == "0" || string(raw) == "1"):
+		return strconv.AppendBool(dst, raw[0] == '1'), nil // MySQL's BOOLEAN is a number.
+	case t.Kind.IsNumber() && debezium.SpecialNumber(raw) != "":
+		return strconv.AppendQuote(dst, debezium.SpecialNumber(raw)), nil
+	}
+
+	if declared == nil {
+		if declared, err = d.defaultType(t, raw); declared == nil {
+			return nil, err
+		}
+	}
+	if declared = suit(declared, t, raw); declared == nil {
+		return nil, nil
+	}
+	if dst, err = declared.AppendJSON(dst, raw); err != nil {
+		return nil, err
+	}
+	return dst, nil
+}
+
+func (d *decoder) plainArray(dst []byte, t *types.Type, declared *debezium.Type, raw []byte) ([]byte, error) {
+	if declared != nil {
+		declared = declared.Element
+	}
+	separator := byte('[')
+	for _, item := range new(jsonscan.Scanner).Items(raw) {
+		plain, err := d.plain(nil, t.Member(0), declared, item)
+		if err != nil {
+			return nil, err
+		}
+		if plain == nil {
+			plain = item
+		}
+		dst = append(append(dst, separator), plain...)
+		separator = ','
+	}
+	if separator == '[' {
+		return nil, nil
+	}
+	return append(dst, ']'), nil
+}
+
+// plainDocument takes the JSON out of a string, which is how Debezium writes json and hstore.
+func plainDocument(dst, raw []byte) []byte {
+	text := jsonscan.AppendUnquoted(nil, raw)
+	if !json.Valid(text) {
+		return nil
+	}
+	return append(dst, jsonscan.Compact(text)...)
+}
+
+// suit returns the type by which a column reads a value, or nil. A column that is no date or time keeps one as it is written, as in Flink.
+func suit(declared *debezium.Type, t *types.Type, raw []byte) *debezium.Type {
+	isNumberOrText := t.Kind.IsNumber() || t.Kind == types.String
+	switch kind := declared.Kind; {
+	case kind == debezium.Decimal && isNumberOrText, kind == debezium.Bits && t.Kind == types.String:
+		return declared
+	case kind == debezium.Bits && t.Kind.IsNumber():
+		return &debezium.Type{Kind: debezium.BitsAsNumber}
+	case !kind.IsTemporal() || !t.Kind.HasDate() && t.Kind != types.Time:
+		return nil
+	case t.Kind == types.TimestampLTZ && kind == debezium.Timestamp:
+		return &debezium.Type{Kind: debezium.ZonedTimestamp, Unit: declared.Unit}
+	case t.Kind == types.Time && kind == debezium.ZonedTime && raw[0] == '"':
+		return &debezium.Type{Kind: debezium.Time} // Debezium has moved it to UTC.
+	}
+	return declared
+}
+
+// defaultType returns what Debezium writes by default for a column of type t, or nil if that needs no decoding.
+func (d *decoder) defaultType(t *types.Type, raw []byte) (*debezium.Type, error) {
+	_, isNumber := jsonscan.ParseDecimal(raw)
+	switch {
+	case t.Kind.IsNumber() && raw[0] == '{':
+		return &debezium.Type{Kind: debezium.Decimal}, nil
+	case t.Kind == types.Decimal && raw[0] == '"':
+		return d.defaultDecimal(t, raw)
+	case !isNumber:
+		return nil, nil
+	case t.Kind == types.Date:
+		return &debezium.Type{Kind: debezium.Date}, nil
+	case t.Kind == types.Time:
+		return d.defaultTime(t, raw)
+	case !t.Kind.IsTimestamp():
+		return nil, nil
+	}
+
+	unit := d.connector.DefaultUnit(debezium.Timestamp, t.Precision)
+	const lastMilli = 253402300799999 // of the year 9999
+	if count, _ := strconv.ParseInt(string(raw), 10, 64); unit == time.Millisecond && count > lastMilli {
+		return nil, fmt.Errorf("%s is too large for milliseconds, which %s stands for; declare the source's precision, as in TIMESTAMP(6), or have Debezium send schemas", raw, t)
+	}
+	return &debezium.Type{Kind: debezium.Timestamp, Unit: unit}, nil
+}
+
+// defaultTime allows for a TIME without a precision, which is 0 here and 6 in PostgreSQL.
+func (d *decoder) defaultTime(t *types.Type, raw []byte) (*debezium.Type, error) {
+	unit := d.connector.DefaultUnit(debezium.Time, t.Precision)
+	if t.Precision == 0 && unit == time.Millisecond {
+		count, _ := strconv.ParseInt(string(raw), 10, 64)
+		switch {
+		case count > types.DayMillis:
+			unit = time.Microsecond
+		case count != 0:
+			return nil, fmt.Errorf("%s may count milliseconds or microseconds; declare TIME(3) or TIME(6) to say which, or have Debezium send schemas", raw)
+		}
+	}
+	return &debezium.Type{Kind: debezium.Time, Unit: unit}, nil
+}
+
+func (d *decoder) defaultDecimal(t *types.Type, raw []byte) (*debezium.Type, error) {
+	d.learnDecimal(raw)
+	isBase64, _ := debezium.DecimalForms(raw)
+	switch {
+	case !isBase64 || d.sawDigits:
+		return nil, nil
+	case d.sawBase64:
+		return &debezium.Type{Kind: debezium.Decimal, Scale: t.Scale, HasScale: true}, nil
+	}
+	return nil, fmt.Errorf("%.48s may be digits or base64; have Debezium send schemas or, if it is digits, declare a STRING and CAST it", raw)
+}
