@@ -38,7 +38,7 @@ func TestKeysAreSpeltAsTheirColumnsSpellThem(t *testing.T) {
 			}
 			b.must(keys.Respell(t.Context(), events))
 			if !slices.Equal(events[0].Key, rows[0].Key) || slices.Equal(events[2].Key, rows[0].Key) ||
-				events[0].Err != nil || events[2].Err != nil || (events[1].Verdict == nodup.Invalid) != (c.refused != "") {
+				events[0].Err != nil || events[2].Err != nil || events[1].Verdict != nodup.Invalid {
 				t.Errorf("the row has %q, and the events are %+v", nodup.KeyText(rows[0].Key), events)
 			}
 		})

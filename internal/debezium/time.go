@@ -21,8 +21,8 @@ var infiniteTimestamps = map[int64]string{
 
 // infiniteDates has what is left of them as days in 32 bits, in a stream and in a snapshot. No database has such dates.
 var infiniteDates = map[int64]string{
-	-2147472692: "infinity", -622191234: "infinity", -622191233: "infinity",
-	-2147472691: "-infinity", 622191233: "-infinity", 622191234: "-infinity",
+	-2147472692: "infinity", -622191234: "infinity",
+	-2147472691: "-infinity", -625821272: "-infinity",
 }
 
 // maxYear is far from any overflow, and past every timestamp that a database has.
