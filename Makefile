@@ -12,7 +12,7 @@ export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 RACE := CGO_ENABLED=1 go test -race
 
-.PHONY: build test race tools lint fuzz bench agree release
+.PHONY: build test race tools lint fuzz bench agree mirror release
 
 build:
 	go build -o bin/ ./cmd/nodup
@@ -79,6 +79,11 @@ bench: build
 agree: build
 	go build -o bin/ ./bench/agree
 	bin/agree $(AGREE)
+
+# MIRROR passes options, as in: make mirror MIRROR='-seed 2 -only mariadb'
+mirror: build
+	go build -o bin/ ./bench/mirror
+	bench/mirror/run $(MIRROR)
 
 release:
 	scripts/release dist "$(VERSION)" $(PLATFORMS)

@@ -76,16 +76,7 @@ func (d *Decoder) Decode(ctx context.Context, records []*kgo.Record, events []no
 // since returns what was appended to d.text from start on.
 func (d *Decoder) since(start int) []byte { return d.text[start:len(d.text):len(d.text)] }
 
-func (d *Decoder) extract(e *nodup.Event) error {
-	if err := d.fields.Decode(d.reader.plan, e, &d.message); err != nil {
-		return err
-	}
-	if e.Change != nil && e.Change.Capture != nil {
-		// Debezium gives each half of a change of primary key the other's key.
-		e.Change.Capture.Moved = d.message.MessageHeader("__debezium.newkey") != nil || d.message.MessageHeader("__debezium.oldkey") != nil
-	}
-	return nil
-}
+func (d *Decoder) extract(e *nodup.Event) error { return d.fields.Decode(d.reader.plan, e, &d.message) }
 
 func (d *Decoder) fromTombstone(e *nodup.Event, key []byte) error {
 	err := d.extract(e)
