@@ -90,6 +90,7 @@ func TestMemoryBoundsWhatABatchExpandsTo(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			peak := e.run(workplace{t, t.TempDir()})
 			t.Logf("the peak was %d MiB", peak>>20)
 			if peak > allowedBytes && !isRaceBuild() {

@@ -181,12 +181,12 @@ func (s *State) Get(key []byte) (value []byte, found bool) {
 func (s *State) write(key []byte, stamp int64, parts ...[]byte) *cell {
 	c, _ := s.cell(key)
 	c.unread = false
-	s.bytes -= len(c.Value)
+	before := len(c.Value)
 	c.Value, c.Stamp, c.dirty = c.Value[:0], stamp, true
 	for _, part := range parts {
 		c.Value = append(c.Value, part...)
 	}
-	s.bytes += len(c.Value)
+	s.bytes += max(len(c.Value)-before, 0) // A value that shrinks keeps its memory.
 	return c
 }
 
