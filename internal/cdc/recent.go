@@ -70,11 +70,8 @@ func (r *recent) restore(saved numbers) {
 // follow finds a change Unique if it only recurs, and notes each that is passed on.
 func (r *recent) follow(e *nodup.Event) {
 	capture := e.Change.Capture
-	if capture.FormerKey == nil || capture.Op == 'r' {
-		return // It is not from a binlog.
-	}
 	c, ok := order.ReadChange(e.Change.Order)
-	if !ok {
+	if !ok || c.Log != order.MySQL || c.Snapshot {
 		return
 	}
 	transaction := transactionOf(&c, capture.Server)

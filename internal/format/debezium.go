@@ -70,7 +70,9 @@ func (x *extractor) fromDebezium(p *plan, e *nodup.Event, text []byte) error {
 		c.known.Types = types
 	}
 	*x.newCapture(e.Change) = c.known
-	x.addOrder(p, e.Change, c)
+	if p.changes || c.position.isBinlog() {
+		x.addOrder(p, e.Change, c)
+	}
 	if p.changes {
 		x.addRow(e.Change, c)
 		return nil

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
 )
 
 // addChangeIdentity extends the key of a row to that of one change, for a job that drops redelivered changes.
@@ -14,20 +13,19 @@ func (x *extractor) addChangeIdentity(e *nodup.Event, c *capture) {
 	rowKey := e.Key
 	// One position can hold many rows, and both a delete and a create of one row.
 	e.Key = x.extendKey(x.extendKey(rowKey, pos.identity()...), []byte{c.op})
-	isBinlog := pos.log != nil && pos.log.kind == order.MySQL
-	if !isBinlog && !c.isDocument && !pos.isRead && c.op != 'm' {
+	if !pos.isBinlog() && !c.isDocument && !pos.isRead && c.op != 'm' {
 		return
 	}
 	before, after := x.content(c)
 	digest := x.contentDigest(before, after)
-	if isBinlog {
+	if pos.isBinlog() || pos.isRead && pos.log != nil {
 		e.Change.Capture.FormerKey = e.Key
 	}
 	switch {
 	case pos.gtid != nil:
 		// After a failover the transaction has another file and position, and the same GTID.
 		e.Key = x.extendKey(rowKey, pos.gtid, []byte{c.op}, digest)
-	case isBinlog:
+	case pos.isBinlog():
 		server, _ := x.sourceMember(c, sourceServerID)
 		e.Key = x.extendKey(e.Key, server, digest)
 	default:

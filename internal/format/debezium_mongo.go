@@ -26,6 +26,9 @@ func (x *extractor) openDocuments(p *plan, c *capture, envelope []byte) error {
 	if err != nil {
 		return err
 	}
+	if before == nil && c.op == 'd' {
+		before, _ = openDocument("filter", members["filter"]) // Debezium 1 named the document so.
+	}
 	// By default only the key of its message says which document a delete is for.
 	if before == nil && c.op == 'd' {
 		before = x.keyDocument()

@@ -1,6 +1,9 @@
 package format
 
 import (
+	"bytes"
+	"maps"
+
 	"example.com/nodup"
 	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/jsonscan"
@@ -25,8 +28,7 @@ func (x *extractor) addRow(change *nodup.Change, c *capture) {
 		change.Row = x.placeholdersAsNull(change.Row)
 		return
 	}
-	// Under REPLICA IDENTITY FULL the old row has the value. Otherwise it has nulls in place of what is not the key.
-	filled, err := debezium.FillPlaceholders(nil, change.Row, x.withoutEmpty(c.before))
+	filled, err := debezium.FillPlaceholders(nil, change.Row, wholeOldRow(c))
 	if err == nil {
 		change.Row = filled
 	} else {
@@ -60,25 +62,32 @@ func (x *extractor) hasPlaceholder(row []byte) bool {
 }
 
 func (x *extractor) placeholdersAsNull(row []byte) []byte {
-	return x.mapValues(row, func(value []byte) []byte {
+	start := len(x.text)
+	x.text = append(x.text, '{')
+	for name, value := range x.members().Items(row) {
 		if debezium.IsPlaceholder(value) {
-			return null
+			value = null
 		}
-		return value
-	})
+		x.appendMember(name, value)
+	}
+	x.text = append(x.text, '}')
+	return x.since(start)
 }
 
-// withoutEmpty leaves out the values that are too short to have been large.
-func (x *extractor) withoutEmpty(row []byte) []byte {
-	if row == nil {
+// wholeOldRow returns the row before a change if it was logged in full, as under REPLICA IDENTITY FULL.
+// Otherwise it has nulls, empty values or the columns' defaults in place of all but its key.
+func wholeOldRow(c *capture) []byte {
+	if c.before == nil {
 		return nil
 	}
-	return x.mapValues(row, func(value []byte) []byte {
-		if jsonscan.IsEmpty(value) || string(value) == `"{}"` {
+	after := maps.Collect(jsonscan.Members(c.after))
+	for name, value := range jsonscan.Members(c.before) {
+		isBlank := jsonscan.IsEmpty(value) || string(value) == `"{}"`
+		if isBlank && !bytes.Equal(value, after[name]) {
 			return nil
 		}
-		return value
-	})
+	}
+	return c.before
 }
 
 // without returns an object less some of its members. unwanted is given each name in its quotes.
@@ -110,19 +119,6 @@ func (x *extractor) members() *jsonscan.Scanner {
 		x.scanner = new(jsonscan.Scanner)
 	}
 	return x.scanner
-}
-
-// mapValues returns an object with each value replaced. Nil leaves the member out.
-func (x *extractor) mapValues(object []byte, replace func(value []byte) []byte) []byte {
-	start := len(x.text)
-	x.text = append(x.text, '{')
-	for name, value := range x.members().Items(object) {
-		if replaced := replace(value); replaced != nil {
-			x.appendMember(name, replaced)
-		}
-	}
-	x.text = append(x.text, '}')
-	return x.since(start)
 }
 
 func (x *extractor) hasHeader(name string) bool {

@@ -123,7 +123,7 @@ func (x *extractor) readMembers(c *capture) error {
 		}
 		pos.texts[i] = text
 	}
-	if pos.log.kind != order.MySQL {
+	if !pos.isBinlog() {
 		return nil
 	}
 	pos.server = x.sourceNumber(c, sourceServerID)
@@ -181,6 +181,8 @@ func (p *position) add(digits []byte, base int) bool {
 	p.size++
 	return err == nil
 }
+
+func (p *position) isBinlog() bool { return p.log != nil && p.log.kind == order.MySQL }
 
 // identity returns the texts that stand for the position in a key.
 func (p *position) identity() [][]byte {

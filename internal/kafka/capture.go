@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,9 +13,10 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/internal/cdc"
 	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/debezium"
 )
 
-// This file has what a worker does for a change stream alone.
+// This file has what workers and sources do for a change stream alone.
 
 var errTruncateApart = errors.New("a truncate comes in one partition and concerns the rows of all, so it cannot be applied with --partitioned-by-key; " +
 	"run without that, under another --group")
@@ -48,6 +51,60 @@ func (t *transaction) screenChanges(events []nodup.Event) {
 			e.Err = err
 		}
 	}
+}
+
+// routeChanges is send for the input's partitions.
+func (t *transaction) routeChanges(all []*work) error {
+	var partitions [][]nodup.Event
+	for _, w := range all {
+		partitions = append(partitions, w.batch.Events)
+		t.stopped = cmp.Or(t.stopped, w.stopped)
+	}
+	var routes router
+	for _, stretch := range cdc.Schedule(partitions) {
+		w := all[stretch.Partition]
+		for i := stretch.Start; i < stretch.End; i++ {
+			e := &w.batch.Events[i]
+			if e.Verdict != nodup.Unique {
+				t.turns = append(t.turns, turn{w, i})
+			} else if err := t.routeChange(&routes, e, w.records[i], w.batch.Watermark.UnixMilli()+e.Advance); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// splitSteps divides a poll's steps, so that a change of primary key is read in its order although it spans two partitions.
+func (s *Source) splitSteps(ctx context.Context) []step {
+	steps := s.plan.Steps
+	mayWait := func(st step) bool {
+		return slices.ContainsFunc(s.polled[st.Partition], func(r *kgo.Record) bool { return debezium.MayHoldPlaceholder(r.Value) })
+	}
+	if len(steps) < 2 || !slices.ContainsFunc(steps, mayWait) {
+		return steps
+	}
+	var partitions [][]nodup.Event
+	var split []step
+	for _, st := range steps {
+		records := slices.DeleteFunc(slices.Clone(s.polled[st.Partition]), isMarker)
+		events, err := decode(ctx, s.Reader.NewDecoder(), records, nil)
+		if err != nil {
+			return steps // The step itself will meet the fault, and deal with it.
+		}
+		if len(events) == 0 {
+			split = append(split, st)
+		}
+		partitions = append(partitions, events)
+	}
+	for _, stretch := range cdc.Schedule(partitions) {
+		st := steps[stretch.Partition]
+		if events := partitions[stretch.Partition]; stretch.End < len(events) {
+			st.To = events[stretch.End].Line
+		}
+		split = append(split, st)
+	}
+	return split
 }
 
 // routeChange sends a change to the shard of its row, and a truncate to all.

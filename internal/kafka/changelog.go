@@ -31,6 +31,7 @@ const (
 	isConflict
 	truncates
 	isCaptured
+	isMoved
 )
 
 // changelogBytes is the size at which a record takes no more events.
@@ -51,6 +52,9 @@ func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 		}
 		if e.Change.Capture != nil {
 			flags |= isCaptured
+		}
+		if e.Change.Capture != nil && e.Change.Capture.Moved {
+			flags |= isMoved
 		}
 	}
 	if e.Doubted {
@@ -127,7 +131,7 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 		if flags&hasChange != 0 {
 			e.Change = &nodup.Change{Order: c.bytes(), Row: c.bytes(), Delete: flags&isDelete != 0, Truncate: flags&truncates != 0}
 			if flags&isCaptured != 0 {
-				e.Change.Capture = &nodup.Capture{Link: c.bytes()}
+				e.Change.Capture = &nodup.Capture{Link: c.bytes(), Moved: flags&isMoved != 0}
 				e.Change.MessageKey = c.bytes()
 			}
 		}

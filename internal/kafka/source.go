@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -36,6 +37,8 @@ type Source struct {
 	Reader *message.Reader
 	// Arrival gives events their time of [arrival], for a horizon in processing time.
 	Arrival bool
+	// KeepsRows is for a change stream whose placeholders are to be filled in.
+	KeepsRows bool
 	// Planned may be left unset if there is no state to recover.
 	Planned bool
 	// ResumeOnly reads nothing but the plan of an interrupted run.
@@ -270,6 +273,9 @@ func (s *Source) poll(ctx context.Context, c *chunk) error {
 		// A partition that has gone quiet may release rows, so that takes a step, with no records.
 		s.plan.Steps = []step{{To: s.next[0], Arrival: s.arrivals[0].now}}
 	}
+	if s.KeepsRows {
+		s.plan.Steps = s.splitSteps(ctx)
+	}
 	if len(s.plan.Steps) > 0 {
 		c.plan = s.plan
 	}
@@ -314,6 +320,9 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 	step := s.plan.Steps[0]
 	records := slices.DeleteFunc(s.polled[step.Partition], isMarker)
 	s.polled[step.Partition] = records
+	// A partition may have further steps.
+	count := sort.Search(len(records), func(i int) bool { return records[i].Offset >= step.To })
+	records, later := records[:count], records[count:]
 	events, err := decode(ctx, c.decoder, records, c.events)
 	if err != nil {
 		return err
@@ -328,7 +337,10 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 		c.records = records
 	}
 	s.next[step.Partition], s.plan.Steps = step.To, s.plan.Steps[1:]
-	delete(s.polled, step.Partition)
+	s.polled[step.Partition] = later
+	if len(later) == 0 {
+		delete(s.polled, step.Partition)
+	}
 	return nil
 }
 

@@ -86,6 +86,9 @@ func (t *transaction) do(ctx context.Context, all []*work) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	if t.Changes != nil && len(all) > 0 && !all[0].isShard {
+		return t.routeChanges(all)
+	}
 	for _, w := range all {
 		if err := t.send(w); err != nil {
 			return err
@@ -255,16 +258,10 @@ func (t *transaction) send(w *work) error {
 	var routes router
 	for i := range b.Events {
 		e := &b.Events[i]
-		watermark := b.Watermark.UnixMilli() + e.Advance
-		switch {
-		case w.isShard || e.Verdict != nodup.Unique || w.mapper != nil && e.Judged:
+		if w.isShard || e.Verdict != nodup.Unique || w.mapper != nil && e.Judged {
 			t.turns = append(t.turns, turn{w, i})
-		case t.Changes == nil:
-			t.route(&routes, e, w.records[i], watermark)
-		default:
-			if err := t.routeChange(&routes, e, w.records[i], watermark); err != nil {
-				return err
-			}
+		} else {
+			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
 		}
 	}
 	return nil

@@ -21,6 +21,9 @@ const (
 	// departedPrefix begins the keys of a ring, which holds the rows that were deleted last.
 	departedPrefix = ownPrefix + "d"
 	departedSlots  = 1 << 16
+	// movedPrefix begins the keys of rows that are known to have had their primary key changed.
+	// Their creates may come much later, in other partitions, so the ring might have let them go.
+	movedPrefix = ownPrefix + "m"
 )
 
 // decideCaptured decides a database's changes. It returns those that came before any that stopped the run.
@@ -80,7 +83,7 @@ func (s *Store) decideTogether(clock int64, events []nodup.Event) error {
 	err = cmp.Or(err, s.overflow.failure())
 	for i := 0; i < len(events) && err == nil; i++ {
 		if d := &s.departed[i]; d.Value != nil || d.onDisk != nil {
-			err = s.putDeparted(events[i].Change.Capture.Link, *d)
+			err = s.putDeparted(events[i].Change.Capture, *d)
 		}
 	}
 	clear(s.departed)
@@ -93,18 +96,21 @@ type departure struct {
 	onDisk *io.SectionReader
 }
 
-func (s *Store) putDeparted(link []byte, d departure) error {
+func (s *Store) putDeparted(c *nodup.Capture, d departure) error {
 	if d.onDisk != nil {
 		d.Value = make([]byte, d.onDisk.Size())
 		if _, err := d.onDisk.ReadAt(d.Value, 0); err != nil {
 			return err
 		}
 	}
-	return s.Put(departedKey(link), d.Entry)
+	return s.Put(departedKey(c), d.Entry)
 }
 
-func departedKey(link []byte) []byte {
-	return binary.AppendUvarint([]byte(departedPrefix), xxh3.Hash(link)%departedSlots)
+func departedKey(c *nodup.Capture) []byte {
+	if c.Moved {
+		return append([]byte(movedPrefix), c.Link...)
+	}
+	return binary.AppendUvarint([]byte(departedPrefix), xxh3.Hash(c.Link)%departedSlots)
 }
 
 // liveRow returns nil if the entry's row was deleted or truncated.
@@ -163,7 +169,7 @@ func (s *Store) Inherit(c *nodup.Change) (filled bool, err error) {
 	if len(link) == 0 {
 		return false, nil
 	}
-	entry, found, err := s.Get(departedKey(link))
+	entry, found, err := s.Get(departedKey(c.Capture))
 	if !found {
 		return false, err
 	}

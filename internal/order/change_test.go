@@ -2,6 +2,7 @@ package order
 
 import (
 	"bytes"
+	"encoding/binary"
 	"testing"
 )
 
@@ -45,4 +46,13 @@ func FuzzReadChange(f *testing.F) {
 			t.Errorf("%x and %x merge into no order", next, stored)
 		}
 	})
+}
+
+// AppendPosition appends a bare position, as format version 1 has it.
+func AppendPosition(dst []byte, log Log, parts []uint64) []byte {
+	dst = append(dst, tagPosition, byte(log))
+	for _, part := range parts {
+		dst = binary.BigEndian.AppendUint64(dst, part)
+	}
+	return dst
 }

@@ -19,7 +19,7 @@ import (
 //	positive  02  varint(point)  digits       0.digits × 10^point
 //	negative  03  varint(point)  digits
 //	time      04  uint64(Unix seconds + 2^63)  uint32(nanoseconds)
-//	position  05  log  uint64...
+//	position  05  log  uint64...               only in what format version 1 has stored
 //	change    06  as [AppendChange] draws it
 //
 // Digits are ASCII, and neither begin nor end with a zero. Fixed-size integers
@@ -78,14 +78,4 @@ func appendNumber(dst []byte, d *jsonscan.Decimal) []byte {
 func AppendTime(dst []byte, t time.Time) []byte {
 	dst = binary.BigEndian.AppendUint64(append(dst, tagTime), uint64(t.Unix())+timeBias)
 	return binary.BigEndian.AppendUint32(dst, uint32(t.Nanosecond()))
-}
-
-// AppendPosition appends the order of a position, given by its parts from the
-// most significant on. A position ranks before those that add parts to it.
-func AppendPosition(dst []byte, log Log, parts []uint64) []byte {
-	dst = append(dst, tagPosition, byte(log))
-	for _, part := range parts {
-		dst = binary.BigEndian.AppendUint64(dst, part)
-	}
-	return dst
 }

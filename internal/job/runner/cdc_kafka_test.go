@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -87,6 +89,65 @@ func TestWorkerMirrorsItsSource(t *testing.T) {
 			expectRows(t, b.compacted(out), s)
 		})
 	}
+}
+
+func TestTruncateCrossesTheRepartitionTopic(t *testing.T) {
+	b := realBroker(t)
+	s := cdctest.NewStream(cdctest.MySQL, 2, 200)
+	j, in, out := b.newJob(1)
+	j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+	b.runLosingTheDisk(j, in, 1, [][]cdctest.Record{s.Records[:10]})
+	if !strings.Contains(cdctest.Lines(s.Records[10:]), `"op":"t"`) {
+		t.Fatal("the stream has no truncate")
+	}
+	b.produce(in, messagesOf(s.Records[10:], 1)...)
+	b.shared = true
+	b.mustRun(j)
+	expectRows(t, b.compacted(out), s)
+}
+
+func TestKeyChangesAcrossPartitions(t *testing.T) {
+	b := realBroker(t)
+	j, in, out := b.newJob(2)
+	j.CDC, j.Keep, j.Emit = "debezium", job.Last, job.Upsert
+	message := func(partition int32, op, image string, id int, bio string, lsn int) *kgo.Record {
+		value := fmt.Sprintf(`{%q:{"id":%d,"bio":%s},"source":{"lsn":%d},"op":%q}`, image, id, bio, lsn, op)
+		r := &kgo.Record{Partition: partition, Key: fmt.Append(nil, id), Value: []byte(value)}
+		if lsn == 4 {
+			r.Headers = []kgo.RecordHeader{{Key: map[string]string{"d": "__debezium.newkey", "c": "__debezium.oldkey"}[op], Value: []byte("{}")}}
+		}
+		return r
+	}
+	// Whichever partition is read first has a create whose delete is in the other.
+	const placeholder = `"__debezium_unavailable_value"`
+	b.produce(in,
+		message(0, "c", "after", 1, `"a"`, 1), message(1, "c", "after", 2, `"b"`, 2),
+		message(0, "d", "before", 1, "null", 3), message(1, "c", "after", 3, placeholder, 3),
+		message(1, "d", "before", 2, "null", 4), message(0, "c", "after", 4, placeholder, 4))
+	want := cdctest.Stream{Rows: map[int]string{3: `{"id":3,"bio":"a"}`, 4: `{"id":4,"bio":"b"}`}}
+	b.mustRun(j)
+	expectRows(t, b.compacted(out), want)
+
+	j.Out, j.State, j.Group = filepath.Join(t.TempDir(), "out.jsonl"), t.TempDir(), ""
+	b.mustRun(j)
+	rows, err := os.ReadFile(j.Out)
+	check(t, err)
+	expectRows(t, applyRows(t, string(rows)), want)
+}
+
+func TestMongoDBDeletesByItsMessageKey(t *testing.T) {
+	b := realBroker(t)
+	j, in, out := b.newJob(1)
+	j.CDC, j.Key, j.Keep, j.Emit = "debezium", "_id", job.Last, job.Upsert
+	message := func(op string, id, ord int, after string) *kgo.Record {
+		return &kgo.Record{
+			Key:   fmt.Appendf(nil, `{"schema":{},"payload":{"id":"{\"$oid\": \"%d\"}"}}`, id),
+			Value: fmt.Appendf(nil, `{"before":null,"after":%s,"source":{"collection":"t","ts_ms":1000,"ord":%d},"op":%q}`, after, ord, op),
+		}
+	}
+	b.produce(in, message("c", 1, 1, `"{\"_id\": {\"$oid\":\"1\"}}"`), message("c", 2, 2, `"{\"_id\": {\"$oid\":\"2\"}}"`), message("d", 1, 3, "null"))
+	b.mustRun(j)
+	expectRows(t, b.compacted(out), cdctest.Stream{Rows: map[int]string{2: `{"_id": {"$oid":"2"}}`}})
 }
 
 func TestWorkerDropsReplayedTombstones(t *testing.T) {

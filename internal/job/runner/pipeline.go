@@ -66,6 +66,7 @@ func (a *Assembly) addSource() error {
 	s := &kafka.Source{
 		Input: j.Cluster(j.Inputs[0]), From: j.From, UntilEnd: j.UntilEnd, Reader: reader,
 		Arrival: j.Time == "", Planned: j.State != "" && !j.DryRun, ResumeOnly: a.repairing, Log: a.Env.Log,
+		KeepsRows: j.CDC != "" && j.Keep == job.Last,
 	}
 	if a.ReadTopic(s); s.Arrival {
 		a.Pipeline.MaxDelay = arrivalSlack
