@@ -25,6 +25,7 @@ func (s *script) ruleNotes() (notes []string) {
 		{s.Keep == job.Last && (s.OrderBy != "" || s.CDC != ""), "Of rows that rank the same, Flink keeps the earlier; nodup keeps the later."},
 		{s.Keep == job.Last && s.OrderBy == "" && s.CDC == "" && s.Time != "", "Times are compared to the millisecond."},
 		{s.CDC != "", "Changes are read whole and ranked here, since the debezium-json format applies them as they arrive, replays included."},
+		{s.CDC != "", "Only the log position ranks and identifies a change. Unlike nodup, this script does not allow for a transaction that was open across the snapshot, a failover or a second server, and it fills in no placeholder."},
 		{s.CDC != "" && s.Keep == job.Last, "Records that change no row, such as heartbeats and truncates, are skipped. Rows are written anew, so their members may change places."},
 		{s.Out == file.Standard, "A query stands for standard output. It gives Flink's changelog of the rows."},
 		{toFile, "The output is a directory of uncompressed part files, which appear at checkpoints. Each run of the script adds to it."},
