@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/pg"
 )
@@ -34,8 +33,6 @@ type column struct {
 	// collate is the clause by which the unique index compares a key's text, and loose says that it finds different texts equal.
 	collate string
 	loose   bool
-	// holds is the last declared type that it was found wide enough for.
-	holds *debezium.Type
 }
 
 func (c *column) isJSON() bool { return c.Scalar == "jsonb" || c.Scalar == "json" }

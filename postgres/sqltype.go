@@ -162,12 +162,21 @@ var errTooNarrow = errors.New("a field's type is wider than its column's")
 // widerType returns the type that c needs for a value of a declared type, or nothing if it has that.
 // Without it, a source column that was given more decimal places would be rounded in silence.
 func (c *column) widerType(declared *debezium.Type, raw []byte) string {
-	if declared == c.holds && declared.Kind != debezium.Time {
+	common := commonType(c.FullType, sqlType(declared, raw))
+	if common == c.FullType {
 		return ""
 	}
-	if common := commonType(c.FullType, sqlType(declared, raw)); common != "" && common != c.FullType {
-		return common
+	return common
+}
+
+// isTooNarrow remembers the last type that each column was wide enough for. Only with times does that depend on the value.
+func (t *Table) isTooNarrow(v *value) bool {
+	if !t.grows || v.declared == nil || t.holds[v.column] == v.declared && v.kind() != debezium.Time {
+		return false
 	}
-	c.holds = declared
-	return ""
+	if v.column.widerType(v.declared, v.raw) != "" {
+		return true
+	}
+	t.holds[v.column] = v.declared
+	return false
 }

@@ -88,6 +88,7 @@ type Table struct {
 	mu        sync.Mutex
 	members   members
 	schemas   debezium.Cache
+	holds     map[*column]*debezium.Type
 	scanner   jsonscan.Scanner
 	keyRecord identity.Record
 
@@ -128,7 +129,7 @@ func resolve(ctx context.Context, db DB, o Options) (t *Table, exists bool, err 
 	if o.Learned == nil {
 		o.Learned = map[string]string{}
 	}
-	t = &Table{Options: o}
+	t = &Table{Options: o, holds: map[*column]*debezium.Type{}}
 	if t.timeFormat, err = timestamp.ParseFormat(o.TimeFormat); err != nil {
 		return nil, false, err
 	}

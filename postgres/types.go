@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -83,6 +84,9 @@ func (t *Table) typeOf(v *value) (*debezium.Type, error) {
 	case debezium.SpecialNumber(v.raw) != "" && v.dialect == Debezium:
 		v.raw = []byte(debezium.SpecialNumber(v.raw))
 		return nil, nil
+	case units[c.format] != 0 && quotedCount.Match(v.raw):
+		v.raw = v.raw[1 : len(v.raw)-1] // CSV has every number in quotes.
+		return t.typeOfNumber(v)
 	case v.isNumber():
 		return t.typeOfNumber(v)
 	case kind != debezium.Unknown || v.dialect != Debezium:
@@ -100,6 +104,8 @@ func (t *Table) typeOf(v *value) (*debezium.Type, error) {
 	}
 	return defaultTypes[c.Scalar], nil
 }
+
+var quotedCount = regexp.MustCompile(`^"-?[\d.]+"$`)
 
 // defaultTypes has what a string or an object stands for in a column of each type.
 var defaultTypes = map[string]*debezium.Type{

@@ -62,7 +62,7 @@ func (t *Table) convert(v value, text *[]byte) (cell, error) {
 	if t.KeepLast && debezium.IsPlaceholder(v.raw) {
 		return cell{given: true, unchanged: true}, nil
 	}
-	if t.grows && v.declared != nil && v.column.widerType(v.declared, v.raw) != "" {
+	if t.isTooNarrow(&v) {
 		return cell{}, errTooNarrow
 	}
 	if v.raw[0] == 'n' {

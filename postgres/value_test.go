@@ -129,7 +129,7 @@ func TestValuesInDoubtGoByTheirColumn(t *testing.T) {
 		{"date", postgres.JSON, "", []string{"45323"}, []string{remedy}},
 		{"date", postgres.JSON, "v=days", []string{"45323"}, []string{"2094-02-02"}},
 		{"time", postgres.JSON, "", []string{"1200"}, []string{remedy}},
-		{"time", postgres.JSON, "v=s", []string{"1200"}, []string{"00:20:00"}},
+		{"time", postgres.JSON, "v=s", []string{"1200", `"1200"`}, []string{"00:20:00", "00:20:00"}},
 		{"numeric(12,2)", postgres.Debezium, "", []string{`"1234"`, `"B88="`}, []string{"-26588.24", "19.99"}},
 		{"numeric(12,2)", postgres.Debezium, "", []string{`"1234"`, `"19.99"`}, []string{"1234.00", "19.99"}},
 		{"numeric(12,2)", postgres.Debezium, "v=digits", []string{`"1234"`}, []string{"1234.00"}},
@@ -153,13 +153,8 @@ const columnTypes = "SELECT string_agg(format_type(atttypid, atttypmod), '/' ORD
 
 func TestCreatedTableFollowsTheSourcesTypes(t *testing.T) {
 	b := newBench(t, "")
-	apply := func(e nodup.Event) {
-		table, err := postgres.CreateTable(t.Context(), b.conn, b.options(mirror), []nodup.Event{e})
-		b.must(err)
-		b.same(b.decide(table, e), "u")
-	}
 	const rest = `},{"field":"id",` + typeOfDay + `},{"field":"t","name":"io.debezium.time.MicroTime"}`
-	apply(captured(1, 1, "mysql", `{"field":"n","type":"int16"},{"field":"v",`+typeOfPrice+rest, `{"id":1,"n":null,"v":"B88=","t":0}`))
+	b.createWith(mirror, captured(1, 1, "mysql", `{"field":"n","type":"int16"},{"field":"v",`+typeOfPrice+rest, `{"id":1,"n":null,"v":"B88=","t":0}`))
 	b.expect(columnTypes, `("date/smallint/numeric(12,2)/time without time zone")`)
 
 	finer := strings.Replace(typeOfPrice, `"scale":"2"`, `"scale":"3"`, 1)
@@ -172,7 +167,7 @@ func TestCreatedTableFollowsTheSourcesTypes(t *testing.T) {
 	if !errors.Is(err, postgres.ErrNewField) {
 		t.Fatalf("got %v for values that the columns would change", err)
 	}
-	apply(wider)
+	b.createWith(mirror, wider)
 	b.expect("SELECT * FROM t ORDER BY id", "(1970-01-02,,19.990,00:00:00)", "(1970-01-03,70000,1.999,-00:00:01)")
 }
 

@@ -84,9 +84,12 @@ var comparedAs = map[string]string{"json": "text", "xml": "text", "point": "text
 // compareColumn casts the mirror's values to the column's own type, since a created table may have a wider one.
 func compareColumn(ctx context.Context, target *pgx.Conn, t table, c column) error {
 	mirrored := "m." + c.name + "::text::" + mirrorType(c)
-	if mirrorType(c) == "public.hstore" {
-		// Debezium does not tell an hstore from JSON, so a created table has JSON.
+	// Debezium does not tell an hstore from JSON, or one bit from a boolean, so a created table has the latter.
+	switch mirrorType(c) {
+	case "public.hstore":
 		mirrored = "to_jsonb(m." + c.name + ")"
+	case "bit(1)":
+		mirrored = "m." + c.name + "::integer"
 	}
 	as := cmp.Or(comparedAs[mirrorType(c)], mirrorType(c))
 	var wrong int

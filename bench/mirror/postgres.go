@@ -62,7 +62,7 @@ func largeArrayOf(elementType string, element generator, count int) generator {
 }
 
 // postgresColumns leaves out the values that Debezium itself loses: NaN in a
-// numeric, months in an interval, the zone of a timetz, dates BC, a NULL among enums, and arrays of arrays.
+// numeric, months or the last microsecond in an interval, the zone of a timetz, dates BC, a NULL among enums, and arrays of arrays.
 func postgresColumns() []column {
 	var (
 		whole     = integer(-1<<31+1, 1<<31-1)
@@ -88,7 +88,7 @@ func postgresColumns() []column {
 		{name: "clock3", sourceType: "time(3)", value: moment(2000, 2001, "15:04:05.000")},
 		{name: "clock0", sourceType: "time(0)", value: moment(2000, 2001, time.TimeOnly)},
 		{name: "clock_zoned", sourceType: "timetz", value: clock},
-		{name: "span", sourceType: "interval", value: formatted("'%s days %s seconds'", integer(-400, 400), decimal(4, 3))},
+		{name: "span", sourceType: "interval", value: formatted("'%s days %s.%s seconds'", integer(-400, 400), integer(-9999, 9999), oneOf("0", "5", "125"))},
 		{name: "small", sourceType: "smallint", value: integer(-32768, 32767)},
 		{name: "whole", sourceType: "integer", value: whole},
 		{name: "large", sourceType: "bigint", value: orEdges(large, "9223372036854775807")},

@@ -52,7 +52,7 @@ func (t *trial) run(ctx context.Context) (err error) {
 	if err := t.createSource(ctx); err != nil {
 		return err
 	}
-	target, err := t.createTarget(ctx)
+	target, err := t.createTarget(ctx, "mirror_of_"+t.name())
 	if err != nil {
 		return err
 	}
@@ -87,11 +87,13 @@ func (t *trial) run(ctx context.Context) (err error) {
 	return err
 }
 
+const partsKey = "parts=thing,place"
+
 // arguments are nodup's. Where the tables exist, their primary keys are the keys.
 func (t *trial) arguments(changes, url string) []string {
 	arguments := []string{"run", "--cdc", "debezium", changes, "--out", url}
 	if t.schemas {
-		arguments = append(arguments, "--key", "id", "--table-key", "parts=thing,place")
+		arguments = append(arguments, "--key", "id", "--table-key", partsKey)
 	}
 	return arguments
 }
@@ -142,12 +144,11 @@ func (t *trial) createSource(ctx context.Context) error {
 // marksTable gets a row whenever the trial needs to know that Debezium has caught up.
 const marksTable = "CREATE TABLE marks (id integer PRIMARY KEY, label text)"
 
-func (t *trial) createTarget(ctx context.Context) (*pgx.Conn, error) {
+func (t *trial) createTarget(ctx context.Context, database string) (*pgx.Conn, error) {
 	server, err := pgx.Connect(ctx, t.postgres)
 	if err != nil {
 		return nil, err
 	}
-	database := "mirror_of_" + t.name()
 	_, err = server.Exec(ctx, "CREATE DATABASE "+database)
 	if err = errors.Join(err, server.Close(ctx)); err != nil {
 		return nil, err

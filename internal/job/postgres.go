@@ -55,7 +55,10 @@ func (j *Job) completeRoutes() error {
 			return err
 		}
 	}
-	return pgsink.Pattern(j.Table).Check()
+	return cmp.Or(
+		pgsink.Pattern(j.Table).Check(),
+		refuse.If(j.DryRun && (j.Key == "" || j.TableKeys != nil), "--dry-run looks at no table, so it needs one --key for all the changes"),
+	)
 }
 
 // recordTimeFormat is --time-format, unless that serves only a table's columns.
