@@ -31,6 +31,9 @@ type Change struct {
 	Types []byte
 	// MessageKey is the key of the Kafka record that brought a captured change.
 	MessageKey []byte
+	// Topic is that of the Kafka record that brought the change, if one did, and Timestamp the record's, in Unix milliseconds.
+	Topic     string
+	Timestamp int64
 	// Capture is set if the change was captured from a database.
 	Capture *Capture
 }

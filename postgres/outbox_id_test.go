@@ -11,7 +11,7 @@ import (
 // Receivers remember ids, so a new release must derive the same ones.
 func TestEntryIDsNeverChange(t *testing.T) {
 	change := row{Event: &nodup.Event{Change: &nodup.Change{Order: []byte{2, 2, '5'}}}, json: []byte(`{"id":7}`)}
-	tombstone := row{Event: &nodup.Event{Change: &nodup.Change{Delete: true}}}
+	tombstone := row{Event: &nodup.Event{Change: &nodup.Change{Delete: true, Topic: "payments"}}}
 	tombstone.Origin = nodup.Origin{Input: 1, Line: 9}
 	for want, version := range map[string][]byte{
 		"8947f4f099d28af38260cf58dff7d189": nil,

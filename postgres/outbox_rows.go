@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -49,11 +50,15 @@ func (w writer) addEntries(ctx context.Context, rows []*row) error {
 
 // version tells the upserts of a key apart. Two that tie in their order differ
 // in their rows, and a Kafka tombstone, which has neither, has its offset.
+// Nothing shows that any other upsert is one that was made before, so it gets a version of its own.
 func (r *row) version() []byte {
-	if len(r.rank()) == 0 {
+	if len(r.rank()) > 0 {
+		return fmt.Appendf(nil, "%x %t %s", r.rank(), r.deletes(), r.json)
+	}
+	if _, inTopic := r.position(); inTopic {
 		return fmt.Appendf(nil, "at %d %d", r.Input, r.Line)
 	}
-	return fmt.Appendf(nil, "%x %t %s", r.rank(), r.deletes(), r.json)
+	return []byte(rand.Text())
 }
 
 // entryID derives a UUID of version 8. Receivers remember these ids, so the derivation must never change.

@@ -489,3 +489,13 @@ func TestViewIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// A receiver that drops known ids would otherwise miss every update.
+func TestUpsertsWithoutAVersionGetIDsOfTheirOwn(t *testing.T) {
+	b := newBench(t, "CREATE TABLE t (id int PRIMARY KEY, n int)")
+	table := b.open(postgres.Options{KeepLast: true, OrderedBy: "n", Outbox: "o"})
+	for _, n := range []string{"1", "2", "1"} {
+		b.must(b.insert(table, `{"id":7,"n":`+n+`}`))
+	}
+	b.expect("SELECT count(*), count(DISTINCT delivery_id) FROM o", "(3,3)")
+}

@@ -42,6 +42,10 @@ func (w writer) upsertRows(ctx context.Context, rows []*row) error {
 	if err != nil {
 		return err
 	}
+	applied, err := w.readOffsets(ctx, rows)
+	if err != nil {
+		return err
+	}
 	if slices.ContainsFunc(rows, (*row).takesDeletedRow) {
 		rows = deletesFirst(rows)
 	}
@@ -53,11 +57,16 @@ func (w writer) upsertRows(ctx context.Context, rows []*row) error {
 		if err := v.checkSource(r, w.name); err != nil {
 			return err
 		}
+		if applied.isPast(r, v) {
+			r.Verdict = nodup.Duplicate
+			continue
+		}
 		isNew := v.judge(r)
 		if r.Verdict != nodup.Unique {
 			continue
 		}
 		accepted = append(accepted, r)
+		applied.advance(r)
 		if isNew {
 			newest = r
 		}
@@ -75,6 +84,9 @@ func (w writer) upsertRows(ctx context.Context, rows []*row) error {
 		}
 	}
 	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	if err := w.writeOffsets(ctx, applied); err != nil {
 		return err
 	}
 	return w.writeVersions(ctx, v, accepted, newest)

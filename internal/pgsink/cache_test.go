@@ -142,3 +142,21 @@ func TestKeysAreLookedUpUnlessTheJobIsAlone(t *testing.T) {
 	w.must(pipe.Close())
 	w.must(wait(false).err)
 }
+
+func TestDeletedRowComesBackInEachOfSeveralTables(t *testing.T) {
+	w := newMirror(t, "")
+	var changes string
+	for i, table := range []string{"s.public.a", "s.public.b"} {
+		changes += captured(table, "c", 10*i+1, `{"id":1,"n":1}`) + captured(table, "c", 10*i+2, `{"id":2,"n":1}`) +
+			captured(table, "c", 10*i+3, `{"id":3,"n":1}`) + captured(table, "u", 10*i+4, `{"id":1,"n":2}`) + captured(table, "d", 10*i+5, `{"id":3}`)
+	}
+	w.add("a.jsonl", changes)
+	w.expectRun(10, 0, 0, 0)
+	w.exec("DELETE FROM a WHERE id = 1; DELETE FROM b WHERE id = 2")
+	w.exec("ALTER TABLE a ALTER n TYPE text")
+	w.expectRun(0, 0, 0, 0)
+	w.add("b.jsonl", changes)
+	w.expectRun(2, 7, 1, 0)
+	w.expect("SELECT * FROM a ORDER BY id", "(1,2) (2,1)")
+	w.expect("SELECT * FROM b ORDER BY id", "(1,2) (2,1)")
+}

@@ -83,6 +83,10 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	if _, err := db.Exec(ctx, `DELETE FROM `+p.table.SQL()+` WHERE temporary AND updated < now() - interval '7 days'`); err != nil {
 		return err
 	}
+	loaded, err := p.isLoadedAfterItsTable(ctx, db)
+	if err != nil {
+		return err
+	}
 	var home uint32
 	p.note = note{}
 	err = db.QueryRow(ctx, `INSERT INTO `+p.table.SQL()+` AS p (target, job, mark, position, temporary) VALUES ($1, $2, $3, $4, $5)
@@ -94,7 +98,7 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	if p.Version != noteVersion {
 		return fmt.Errorf("%s has format %d, and this nodup reads format %d; use a newer one", p.table, p.Version, noteVersion)
 	}
-	p.restored = p.Home != 0 && p.Home != home
+	p.restored = p.Home != home && (p.Home != 0 || loaded)
 	p.Home = home
 	if err := p.readStorage(ctx, db); err != nil {
 		return err

@@ -62,6 +62,15 @@ func (p *position) isRefilledByAnother(ctx context.Context, db pg.DB) (bool, err
 	return slices.ContainsFunc(others, func(other note) bool { return other.Refilled == p.storage }), err
 }
 
+// isLoadedAfterItsTable finds a restore by a position row that has no Home, as the first release wrote none. Such a row is
+// younger than a table that has replaced the one which it names. A run locks the row before it writes it, and that leaves an xmax.
+func (p *position) isLoadedAfterItsTable(ctx context.Context, db pg.DB) (loaded bool, err error) {
+	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+p.table.SQL()+` AS p, pg_type AS t
+		WHERE target = $1 AND job = $2 AND typrelid = to_regclass($3) AND split_part(storage, '/', 1) NOT IN ('', typrelid::text)
+			AND p.xmax::text = '0' AND age(p.xmin) BETWEEN 0 AND age(t.xmin))`, p.target.Table, p.job, p.target.SQL()).Scan(&loaded)
+	return loaded, err
+}
+
 // carryOrders gives a table that was restored by itself the orders of the one that it replaces,
 // which are filed under that one's oid. Without them a late event could overwrite a newer row.
 func (p *position) carryOrders(ctx context.Context, db pg.DB) error {

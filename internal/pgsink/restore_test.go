@@ -138,3 +138,34 @@ func TestEntriesKeepTheirIDsWhenTheyAreMadeAgain(t *testing.T) {
 		w.expect(entries, before)
 	})
 }
+
+// The first release did not note the oid of nodup_positions.
+func TestOlderPositionRowShowsARestore(t *testing.T) {
+	const asReleased = `SELECT FROM nodup_positions FOR UPDATE;
+		UPDATE nodup_positions SET position = position::jsonb - '{home,landmarks,oldest}'::text[]`
+	for name, c := range map[string]struct {
+		changes []string
+		again   int64
+	}{
+		"with its table": {[]string{restoreOf("t"), restoreOf("nodup_positions")}, 0},
+		"table alone":    {[]string{"VACUUM FREEZE nodup_positions", restoreOf("t")}, 60},
+		"table reloaded": {[]string{"VACUUM FREEZE nodup_positions", "TRUNCATE t; INSERT INTO t TABLE t_dump"}, 60},
+		"run killed":     {[]string{restoreOf("t"), asReleased}, 60},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, plainTable)
+			w.add("a.jsonl", ids(0, 100))
+			w.expectRun(100, 0, 0, 0)
+			w.exec(asReleased)
+			w.exec("DELETE FROM t WHERE id < 60;" + copyOf("t") + copyOf("nodup_positions"))
+			for _, change := range c.changes {
+				w.exec(change)
+			}
+			o := w.run()
+			w.must(o.err)
+			if o.Unique != c.again {
+				t.Errorf("%d rows were written again, want %d\n%s", o.Unique, c.again, o.log)
+			}
+		})
+	}
+}

@@ -68,6 +68,9 @@ func (d *Decoder) Decode(ctx context.Context, records []*kgo.Record, events []no
 		}
 		if err != nil {
 			*e = nodup.Event{Record: e.Record, Sighting: nodup.Sighting{Origin: e.Origin}, Verdict: nodup.Invalid, Err: err}
+		} else if e.Change != nil {
+			e.Change.Topic = r.Topic
+			e.Change.Timestamp = r.Timestamp.UnixMilli()
 		}
 	}
 	return events, nil
