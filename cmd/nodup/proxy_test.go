@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -285,6 +286,26 @@ func TestProxiesShareKeysHoweverTheUpstreamIsSpelt(t *testing.T) {
 		startProxy(t, other, "--store", store, mode).want("a", `{"id":1}`, "200 run 1")
 		if other.runsOf("a") != 1 {
 			t.Errorf("with %s another service did not get the request", mode)
+		}
+	}
+}
+
+func TestASecondServiceOnThePortGetsNoFalseSuccess(t *testing.T) {
+	t.Parallel()
+	for mode, want := range map[string]string{"--require-key": "upstream_differs", "--webhook=stripe": "200 run 1"} {
+		store, first := testenv.Postgres(t), newShop(t, (*httptest.Server).Start)
+		second := newShop(t, func(s *httptest.Server) {
+			_ = s.Listener.Close()
+			listener, err := net.Listen("tcp", strings.Replace(first.Listener.Addr().String(), "127.0.0.1", "127.0.0.2", 1))
+			if err != nil {
+				t.Skip("the machine has no second loopback address: ", err)
+			}
+			s.Listener = listener
+			s.Start()
+		})
+		startProxy(t, first, "--store", store, mode).want("a", `{"id":1}`, "200 run 1")
+		if got := startProxy(t, second, "--store", store, mode).post("a", `{"id":1}`); !strings.Contains(got, want) {
+			t.Errorf("with %s the second service's proxy gave %q", mode, got)
 		}
 	}
 }

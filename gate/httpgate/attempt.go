@@ -32,7 +32,7 @@ type attempt struct {
 // identify hashes the key into everything, so that a reader of the ledger cannot even test guesses at a password.
 func (m *idempotency) identify(x *exchange, key string) *attempt {
 	r := x.request
-	random := isRandom(key)
+	random := isRandom(key) && !isNameBased(key, r.Header)
 	scope := ""
 	if m.Scope != nil {
 		scope = m.Scope(r)
@@ -64,7 +64,7 @@ func (m *idempotency) identify(x *exchange, key string) *attempt {
 }
 
 func (m *idempotency) caller(r *http.Request, scope string, randomKey bool) caller {
-	host := trait{headerTrait, "Host", HostName(r.Host), account}
+	host := trait{headerTrait, "Host", siteName(r.Host), account}
 	if scope != "" {
 		return caller{host, {scopeTrait, "", scope, credential}}
 	}
@@ -94,7 +94,7 @@ func (a *attempt) explainConflict(first []byte) *refusal {
 
 const hasRun = "a request with this key has already run and will not run again"
 
-// open returns the response in a request's result, or why it is not replayed.
+// open returns the response in a request's result, if the caller may read it, and any reason why it is not replayed.
 func (a *attempt) open(result []byte) (*stored, *refusal) {
 	if len(result) == 0 {
 		return nil, responseNotStored.because(hasRun + "; an operator has settled it as done, so there is no response to replay")
@@ -118,9 +118,18 @@ func (a *attempt) open(result []byte) (*stored, *refusal) {
 	case response.TooLarge:
 		refused := responseNotStored.because(fmt.Sprintf("%s; it was answered with status %d, but that response was too large to store", hasRun, response.Status))
 		refused.originalStatus = response.Status
-		return nil, refused
+		return &response, refused
 	}
 	return &response, nil
+}
+
+// explainOtherUpstream is for a response that may be a replica's or another service's. To replay it could
+// report work that this service never did, and to run the request could repeat it.
+func explainOtherUpstream(first, own upstreamNames) *refusal {
+	refused := upstreamDiffers.because(hasRun + "; it ran at another upstream host, which may be another service; " +
+		"the proxies of each service need a namespace of their own")
+	refused.cause = fmt.Errorf("it ran at %s, and this proxy forwards to %s", first[0], own[0])
+	return refused
 }
 
 func unreadable(cause error) *refusal {
@@ -136,7 +145,10 @@ func (a *attempt) explainOtherCaller(firstMarks []byte) *refusal {
 		why = fmt.Sprintf("%.100s differs from the first attempt's", differing)
 	}
 	if found && differing.kind != cookieTrait && (differing.role == unfamiliar || differing.role == circumstance) {
-		why += ", which counts unless the key is random, such as a UUID"
+		why += ", which counts unless the key is random, such as a UUID of version 4"
+	}
+	if found && differing.name == "Host" {
+		why += "; if these are two services, their proxies need a namespace each"
 	}
 	return callerDiffers.because(hasRun + "; its response is shown only to the same caller, and " + why)
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -108,18 +106,4 @@ func (c caller) difference(first, salt []byte) (differing trait, found bool) {
 		}
 	}
 	return differing, found
-}
-
-// HostName returns the one name that the spellings of a host share. It drops the port, and has localhost for every loopback address.
-func HostName(host string) string {
-	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
-	address, err := netip.ParseAddr(name)
-	if err != nil {
-		return name
-	}
-	address = address.Unmap()
-	if address.IsLoopback() || address.IsUnspecified() {
-		return "localhost"
-	}
-	return address.String()
 }

@@ -27,11 +27,13 @@ func TestWhatTellsCallersApart(t *testing.T) {
 		always: {
 			"Authorization: ", "Apikey: ", "Host: ", "Private-Token: ", "X-Forwarded-User: ", "Stripe-Account: ", "Stripe-Context: ", "X-Tenant-Id: ", "X_User_Id: ", "X-Shop: ",
 			"Cf-Access-Jwt-Assertion: ", "X-Forwarded-Client-Cert: ", "Ocp-Apim-Subscription-Key: ", "X-On-Behalf-Of: ", "X-Correlation-User-Id: ",
+			"X-Sso-Ticket: ", "X-License: ", "X-Bearer: ", "X-Pass: ", "X-Access-Code: ", "X-Workshop-User: ",
 			"Cookie: _ga=1; sessionid=", "Cookie: s=", "Cookie: connect.sid=", "Cookie: PHPSESSID=1; account=", "Cookie: _sp_session=", "Cookie: analytics_auth=",
 		},
-		unlessRandom: {"X-Shibboleth: ", "X-Signature: ", "X-Unheard-Of-Hop: ", "Cookie: PHPSESSID=1; last_page="},
+		unlessRandom: {"X-Shibboleth: ", "X-Signature: ", "X-Unheard-Of: ", "Cookie: PHPSESSID=1; last_page="},
 		never: {
 			"Traceparent: ", "X-Retry-Count: ", "User-Agent: ", "X-Csrf-Token: ", "X-Forwarded-For: ", "X-Timestamp: ", "X-ARR-LOG-ID: ", "X-Trace-Token: ",
+			"X-Company-Request-Id: ", "X-Shop-Trace: ", "X-Monkey-Span: ", "X-Partner-Attempt: ", "X-Org-Traceparent: ",
 			"Cookie: AWSALB=", "Cookie: AWSALBCORS=", "Cookie: GCLB=", "Cookie: SERVERID=", "Cookie: BIGipServerpool=", "Cookie: ARRAffinity=", "Cookie: __cf_bm=",
 			"Cookie: route=", "Cookie: srv_id=", "Cookie: sid=1; _ga_X1Y2=", "Cookie: _gid=", "Cookie: _fbp=", "Cookie: _hjSessionUser_1=", "Cookie: ajs_user_id=",
 		},
@@ -81,6 +83,63 @@ func TestCertificatesAndAddresses(t *testing.T) {
 		if !strings.Contains(w.Body.String(), c.want) {
 			t.Errorf("request %d got %s, want %s", i, w.Body, c.want)
 		}
+	}
+}
+
+func TestAUUIDMadeFromANameIsNoSecret(t *testing.T) {
+	const key = "Idempotency-Key: 2ed6657d-e927-568b-95e1-2665a8aea6a2"
+	url := newRig().serve(t, named, nil)
+	post(t, url, "", key, "X-Forwarded-For: 192.0.2.1").want(t, 200, "run 1.")
+	post(t, url, "", key, "X-Forwarded-For: 192.0.2.2").want(t, 422, "X-Forwarded-For differs")
+
+	url = newRig().serve(t, named, nil)
+	post(t, url, "", key, stripeClientHeader+": {}", "X-Unheard-Of: 1").want(t, 200, "run 1.")
+	post(t, url, "", key, stripeClientHeader+": {}", "X-Unheard-Of: 2").want(t, 200, "run 1.")
+}
+
+func TestWithoutANamespaceTheSpellingOfHostDoesNotCount(t *testing.T) {
+	url := newRig().serve(t, IdempotencyOptions{}, nil)
+	for _, c := range [][2]string{
+		{"localhost:81", "run 1."}, {"127.0.0.1:81", "run 1."}, {"localhost:82", "run 2."}, {"shop.example", "run 3."}, {"Shop.Example.:443", "run 3."},
+	} {
+		post(t, url, "", randomKey, "Host: "+c[0]).want(t, 200, c[1])
+	}
+}
+
+func TestAResponseIsReplayedOnlyForTheHostThatGaveIt(t *testing.T) {
+	for _, c := range []struct {
+		first, second string
+		same          bool
+	}{
+		{"127.0.0.1:80", "LocalHost.", true},
+		{"[::1]:80", "0.0.0.0:80", true},
+		{"192.0.2.1", "[::ffff:192.0.2.1]:80", true},
+		{"192.0.2.1", "192.0.2.2", false},
+		{"127.0.0.1", "127.0.0.2", false},
+	} {
+		r := newRig()
+		first, second := named, named
+		first.UpstreamHost = c.first
+		second.UpstreamHost = c.second
+		post(t, r.serve(t, first, nil), "", randomKey).want(t, 200, "run 1.")
+		got := post(t, r.serve(t, second, nil), "", randomKey)
+		if c.same {
+			got.want(t, 200, "run 1.")
+		} else {
+			got.want(t, 422, "upstream_differs")
+		}
+		r.wantRuns(t, 1)
+	}
+}
+
+func TestAnUpstreamIsKnownByItsAddresses(t *testing.T) {
+	sidecar := upstreamNames{localhost, "192.0.2.1"}
+	if sidecar.differFrom(t.Context(), upstreamNames{"192.0.2.1"}) {
+		t.Error("a machine differs from its own address")
+	}
+	// HostName would have changed this spelling, so only resolving it finds the other.
+	if sidecar.differFrom(t.Context(), upstreamNames{"127.0.0.1"}) {
+		t.Error("a host differs from what it resolves to")
 	}
 }
 

@@ -3,8 +3,6 @@ package httpgate
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -52,7 +50,7 @@ func (m *webhook) identify(x *exchange) (d delivery) {
 	}
 
 	var endpoint digest
-	endpoint.add(m.service(r), HostName(r.Host), target(r), m.key.String())
+	endpoint.add(m.service(r), siteName(r.Host), target(r), m.key.String())
 	endpoint.addCaller(m.sender(r))
 	place := string(endpoint.sum("endpoint"))
 	count := 0
@@ -155,42 +153,6 @@ func readForm(contentType string, body []byte) (fields url.Values, ok bool) {
 		return form.Value, true
 	}
 	return nil, false
-}
-
-// sender returns the scope or else the credentials, which unlike signatures are the same in each attempt.
-func (m *webhook) sender(r *http.Request) (sender caller) {
-	if m.scope != nil {
-		if scope := m.scope(r); scope != "" {
-			return caller{{kind: scopeTrait, value: scope}}
-		}
-	}
-	for _, t := range m.traits(r) {
-		if t.role == credential || t.role == account || t.role == unfamiliar && t.kind == cookieTrait {
-			t.value = lastingClaims(t.value)
-			sender = append(sender, t)
-		}
-	}
-	return sender
-}
-
-// lastingClaims returns what a JSON Web Token says of its holder, so that a sender that gets a new
-// token stays the same sender. A forged token records nothing, since the handler rejects it.
-// Any other credential is returned as it is.
-func lastingClaims(value string) string {
-	parts := strings.Split(value, ".")
-	if len(parts) != 3 || !strings.HasPrefix(parts[1], "eyJ") {
-		return value
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-	var claims map[string]json.RawMessage
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims["sub"] == nil {
-		return value
-	}
-	for _, name := range []string{"exp", "iat", "nbf", "jti"} {
-		delete(claims, name)
-	}
-	lasting, _ := json.Marshal(claims) // It holds only valid JSON.
-	return string(lasting)
 }
 
 type envelope http.Header

@@ -28,11 +28,15 @@ type IdempotencyOptions struct {
 	// MaxResponseBytes bounds the bodies that are stored. It defaults to [DefaultMaxResponseBytes].
 	// A longer one is delivered, and its retry is told so with status 410.
 	MaxResponseBytes int
+	// UpstreamHost is for a proxy whose namespace may be another service's too. A response is
+	// then replayed only if it came from this host, by any name or address, and is otherwise refused.
+	UpstreamHost string
 }
 
 type idempotency struct {
 	*Middleware
 	IdempotencyOptions
+	upstream upstreamNames
 }
 
 // Idempotency returns middleware under which a request with a known key and the same method, target and body
@@ -50,7 +54,7 @@ func Idempotency(ledger gate.Ledger, o IdempotencyOptions) (*Middleware, error) 
 	if err != nil {
 		return nil, err
 	}
-	m.serve = (&idempotency{m, o}).serve
+	m.serve = (&idempotency{m, o, newUpstreamNames(o.UpstreamHost)}).serve
 	return m, nil
 }
 
@@ -92,7 +96,7 @@ func (m *idempotency) serveOnce(w http.ResponseWriter, x *exchange, key string, 
 		if mayRunAgain(response) {
 			return nil, errUndone
 		}
-		return store(response, a.caller.marks(a.salt), a.secret), nil
+		return store(response, m.upstream, a.caller.marks(a.salt), a.secret), nil
 	})
 	switch {
 	case errors.Is(err, gate.ErrConflict):
@@ -101,6 +105,9 @@ func (m *idempotency) serveOnce(w http.ResponseWriter, x *exchange, key string, 
 		m.answerQuarantined(w, x.request, a.label)
 	case report.Outcome == gate.Replayed:
 		response, refused := a.open(report.Result)
+		if response != nil && m.upstream.differFrom(x.request.Context(), response.Upstream) {
+			refused = explainOtherUpstream(response.Upstream, m.upstream)
+		}
 		if refused != nil {
 			if refused.reason == responseNotStored {
 				w.Header().Set(replayedHeader, "true")
@@ -115,7 +122,7 @@ func (m *idempotency) serveOnce(w http.ResponseWriter, x *exchange, key string, 
 func (m *idempotency) answerQuarantined(w http.ResponseWriter, r *http.Request, label string) {
 	const detail = "the store of keys is unavailable, so the request has not run but is kept for later; retry it with the same key for its result"
 	// These SDKs take any 2xx for the result of the operation.
-	if r.Header.Get("X-Stripe-Client-User-Agent") != "" || r.Header.Get("X-Stainless-Lang") != "" {
+	if r.Header.Get(stripeClientHeader) != "" || r.Header.Get("X-Stainless-Lang") != "" {
 		m.refuse(w, label, quarantined.because(detail))
 		return
 	}

@@ -10,7 +10,11 @@ import (
 	"example.com/nodup/gate"
 )
 
-const keyHeader = "Idempotency-Key"
+const (
+	keyHeader = "Idempotency-Key"
+	// stripeClientHeader comes with each request from Stripe's SDKs.
+	stripeClientHeader = "X-Stripe-Client-User-Agent"
+)
 
 // usualKeyHeaders are read, in this order, after any that the options name.
 var usualKeyHeaders = []string{keyHeader, "X-" + keyHeader}
@@ -65,7 +69,6 @@ var (
 // isRandom reports whether key is too random to have been guessed, or chosen by two callers. A wrong
 // yes could show a response to a stranger, and a wrong no can only refuse a retry, so it leans towards no.
 func isRandom(key string) bool {
-	// A UUID's version says nothing: Stripe's SDK for Python fills that digit at random too.
 	if distinctBytes(uuid.FindString(key)) > 8 {
 		return true
 	}
@@ -85,6 +88,15 @@ func isRandom(key string) bool {
 		}
 	}
 	return length >= 16 && scrambled >= 12 && distinctBytes(key) >= 12
+}
+
+// nameBasedUUID matches versions 3 and 5.
+var nameBasedUUID = regexp.MustCompile(`(?i)[0-9a-f]{8}-[0-9a-f]{4}-[35][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}`)
+
+// isNameBased reports whether key holds a UUID that is the hash of a name, which two callers may both choose.
+// Stripe's SDK for Python fills the version at random, so there it says nothing.
+func isNameBased(key string, h http.Header) bool {
+	return nameBasedUUID.MatchString(key) && h.Get(stripeClientHeader) == ""
 }
 
 // dropIfWord returns "" for a number, or for letters with enough vowels to be spoken.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -151,7 +152,11 @@ func (m *Middleware) service(r *http.Request) string {
 	if m.options.Gate.Namespace != "" {
 		return ""
 	}
-	return strings.ToLower(r.Host)
+	port := (&url.URL{Host: r.Host}).Port()
+	if port == "80" || port == "443" {
+		port = ""
+	}
+	return siteName(r.Host) + ":" + port
 }
 
 // target is the path and query as they were before any outer handler stripped a prefix.

@@ -26,6 +26,7 @@ var (
 	responseNotStored   = reason{http.StatusGone, "response_not_stored", false}
 	requestDiffers      = reason{http.StatusUnprocessableEntity, "request_differs", false}
 	callerDiffers       = reason{http.StatusUnprocessableEntity, "caller_differs", false}
+	upstreamDiffers     = reason{http.StatusUnprocessableEntity, "upstream_differs", false}
 	responseUnreadable  = reason{http.StatusInternalServerError, "response_unreadable", false}
 	upstreamUnreachable = reason{http.StatusBadGateway, "upstream_unreachable", true}
 	upstreamBroke       = reason{http.StatusBadGateway, "upstream_broke", true}
@@ -36,7 +37,7 @@ var (
 
 	reasons = []reason{
 		keyMissing, keyInvalid, bodyBroken, bodyTooSlow, bodyTooLarge, inProgress, outcomeUnknown, responseNotStored, requestDiffers,
-		callerDiffers, responseUnreadable, upstreamUnreachable, upstreamBroke, upstreamTimeout, overloaded, storeUnavailable, quarantined,
+		callerDiffers, upstreamDiffers, responseUnreadable, upstreamUnreachable, upstreamBroke, upstreamTimeout, overloaded, storeUnavailable, quarantined,
 	}
 )
 

@@ -37,12 +37,13 @@ func newRule(r role, patterns ...string) rule {
 var headerRules = []rule{
 	// These name no caller, despite their words.
 	newRule(irrelevant, `idempotency|user-agent$|^sec-(fetch|ch|gpc)|[cx]srf|captcha|^x-stripe-client-|^postman-token$|^x-posthog-`,
-		`(trace|span|correlation)-?(id|key|token|context)$`),
+		`(trace|span|correlation)-?(id|key|token|context)$`,
+		`(trace(parent|state)?|tracing|\b(span|hop|attempt|retry)(-count|-number)?|(request|\breq|invocation|\blog|\bhop|attempt)-?(id|uuid|guid))$`),
 	newRule(signature, `signature|hmac|^dpop$|\bsign?\b`),
 	newRule(credential, `^authorization$|api-?key|(auth|access|private|api)-?token|client-cert`),
 	newRule(account, `auth|token|key|secret|passw|session|credential|jwt|assertion|oidc|cert|user|email|principal|subject|identity|login|`+
 		`tenant|account|customer|consumer|\borg|workspace|project|client-?id|behalf|impersonat|forwarded-host|^stripe-context$`,
-		`\b(uid|sub|sudo|actor|owner|member|caller|employee|role|group|team|company|partner|merchant|seller|shop|store|act(ing)?-as|run-as)(s|-?id)?\b`),
+		`\b(uid|sub|sudo|actor|owner|member|caller|employee|role|group|team|company|partner|merchant|seller|shop|store|act(ing)?-as|run-as|bearer|ticket|licen[cs]e|pass|pwd|sid|access)(s|-?id)?\b`),
 	newRule(irrelevant, `^(accept.*|content-.*|cache-control|pragma|connection|keep-alive|te|trailer|expect|upgrade|http2-settings|date|via|priority|`+
 		`origin|referer|dnt|baggage|newrelic|b3|sw8|cdn-loop|cf-ray|x-amz-cf-id|x-azure-ref|x-varnish|x-request-start|(x-(b3|datadog|envoy|instana|stainless)|amz-sdk)-.*)$`,
 		`trace|(request|\breq|invocation|\blog)-?id|retry|attempt|timeout|deadline`),

@@ -37,6 +37,8 @@ type stored struct {
 	Body   []byte
 	// TooLarge is set if only the status was kept.
 	TooLarge bool
+	// Upstream is empty unless [IdempotencyOptions.UpstreamHost] was set.
+	Upstream upstreamNames
 }
 
 func newSealer(secret []byte) cipher.AEAD {
@@ -51,16 +53,16 @@ func newSealer(secret []byte) cipher.AEAD {
 	return sealer
 }
 
-func store(r *recorder, marks, secret []byte) []byte {
+func store(r *recorder, upstream upstreamNames, marks, secret []byte) []byte {
 	head := append([]byte{2, byte(len(marks))}, marks...)
 	if !r.begun {
-		s := stored{Status: r.status, Header: r.own, Body: r.body}
+		s := stored{Status: r.status, Header: r.own, Body: r.body, Upstream: upstream}
 		maps.DeleteFunc(s.Header, func(name string, _ []string) bool { return unstored.MatchString(name) })
 		if result := s.seal(head, secret); len(result) <= gate.MaxResultBytes {
 			return result
 		}
 	}
-	return (&stored{Status: r.status, TooLarge: true}).seal(head, secret)
+	return (&stored{Status: r.status, TooLarge: true, Upstream: upstream}).seal(head, secret)
 }
 
 func (s *stored) seal(head, secret []byte) []byte {

@@ -168,6 +168,13 @@ func TestWebhookIDsBelongToTheirSender(t *testing.T) {
 		{"Authorization: a", "new"}, {"Authorization: a", "dup"}, {"Authorization: b", "new"}, {"X-Api-Key: a", "new"}, {"Cookie: s=a", "new"},
 		{token(`{"sub":"a","exp":1}`), "new"}, {token(`{"exp":2,"sub":"a"}`), "dup"}, {token(`{"sub":"b","exp":1}`), "new"},
 		{token(`{"sub":"a","tid":"other"}`), "new"}, {token(`{"jti":"a"}`), "new"}, {token(`{"jti":"b"}`), "new"},
+		{token(`{"api_key":"a","jti":"1"}`), "new"}, {token(`{"api_key":"a","jti":"2"}`), "dup"}, {token(`{"api_key":"b","jti":"2"}`), "new"},
+		{"Authorization: AWS4-HMAC-SHA256 Credential=A/20270101/eu/api/aws4_request, Signature=1", "new"},
+		{"Authorization: AWS4-HMAC-SHA256 Credential=A/20270102/eu/api/aws4_request, Signature=2", "dup"},
+		{"Authorization: AWS4-HMAC-SHA256 Credential=B/20270102/eu/api/aws4_request, Signature=2", "new"},
+		{`Authorization: Signature keyId="a",created=1,signature="MQ=="`, "new"}, {`Authorization: Signature keyId="a",created=2,signature="Mg=="`, "dup"},
+		{`Authorization: Signature keyId="b",created=2,signature="Mg=="`, "new"},
+		{"Authorization: HMAC signature=1", "new"}, {"Authorization: HMAC signature=2", "new"},
 	} {
 		if got := deliveries(t, url, []string{""}, "X-Idempotency-Key: 1", c[0]); got != c[1] {
 			t.Errorf("with %s the delivery was %s", c[0], got)

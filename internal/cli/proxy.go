@@ -167,8 +167,9 @@ func (o *proxyOptions) chooseNamespace(upstream *url.URL) {
 		o.FormerNamespaces = append(o.FormerNamespaces, o.Gate.Namespace)
 		return
 	}
-	// A host has many names and addresses, so it is left out. Two services then meet only if one request
-	// with one key goes to both. That is usual with webhooks, where the second service would lose the event.
+	// A host has many names and addresses, so it is left out, and is checked only before a replay. With webhooks
+	// it is usual for two services to get one event, and the second must run it, so there the host keeps them apart.
+	o.UpstreamHost = upstream.Host
 	host := ""
 	if o.key() != "" {
 		host = httpgate.HostName(upstream.Host) + ":"
