@@ -43,6 +43,8 @@ func (m *idempotency) identify(x *exchange, key string) *attempt {
 	var ofCaller, ofRequest digest
 	ofCaller.add(key, m.service(r))
 	ofCaller.addCaller(a.caller)
+	// A caller may give one key to several services, for different requests.
+	ofCaller.add(m.upstream.given())
 	a.callerID = ofCaller.id(key, "caller")
 
 	if m.ScopeMayChange && random {
@@ -51,7 +53,7 @@ func (m *idempotency) identify(x *exchange, key string) *attempt {
 	ofRequest.add(key, m.service(r), scope)
 	path, query, _ := strings.Cut(target(r), "?")
 	method := r.Method + " " + r.Header.Get(overrideHeader)
-	body := hashContent(r.Header.Get("Content-Type"), x.body)
+	body := hashContent(r.Header, x.body)
 	for _, part := range [len(requestParts)]string{method, path, sortFields(query), string(body)} {
 		ofRequest.add(part)
 		a.fingerprint = append(a.fingerprint, ofCaller.sum("part " + part)[:partHashBytes]...)

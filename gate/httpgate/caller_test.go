@@ -2,6 +2,7 @@ package httpgate
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,6 +15,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/ledgertest"
@@ -132,6 +134,19 @@ func TestAResponseIsReplayedOnlyForTheHostThatGaveIt(t *testing.T) {
 	}
 }
 
+func TestACallerMayGiveOneKeyToTwoServices(t *testing.T) {
+	r := newRig()
+	orders, billing := named, named
+	orders.UpstreamHost = "192.0.2.1:8080"
+	billing.UpstreamHost = "192.0.2.2:8080"
+	ordersURL, billingURL := r.serve(t, orders, nil), r.serve(t, billing, nil)
+	for range 2 {
+		post(t, ordersURL+"/orders", "", aKey).want(t, 200, "run 1.")
+		post(t, billingURL+"/invoices", "", aKey).want(t, 200, "run 2.")
+	}
+	post(t, billingURL+"/refunds", "", aKey).want(t, 422, "another path")
+}
+
 func TestAnUpstreamIsKnownByItsAddresses(t *testing.T) {
 	sidecar := upstreamNames{localhost, "192.0.2.1"}
 	if sidecar.differFrom(t.Context(), upstreamNames{"192.0.2.1"}) {
@@ -229,6 +244,7 @@ func TestWhichBodiesAreTheSame(t *testing.T) {
 	}{
 		{[2]string{jsonType, `{"a":1,"b":{"c":"é","d":[1,2]}}`}, [2]string{jsonType, ` {"b": {"d": [1, 2], "c": "\u00e9"}, "a": 1}` + "\n"}, true},
 		{[2]string{formType, `{"a":1,"b":2}`}, [2]string{"", `{"b":2,"a":1}`}, true},
+		{[2]string{jsonType, byteOrderMark + `{"a":1,"b":2}`}, [2]string{jsonType, byteOrderMark + `{"b":2,"a":1}`}, true},
 		{[2]string{jsonType, `[1,2]`}, [2]string{jsonType, `[2,1]`}, false},
 		{[2]string{jsonType, `{"a":9007199254740993}`}, [2]string{jsonType, `{"a":9007199254740992}`}, false},
 		{[2]string{jsonType, `{"a":1}`}, [2]string{jsonType, `{"a":"1"}`}, false},
@@ -247,6 +263,23 @@ func TestWhichBodiesAreTheSame(t *testing.T) {
 			t.Errorf("pair %d gave %d %s", i, got.status, got.body)
 		}
 	}
+}
+
+func TestABodyThatIsCompressedAgainIsTheSame(t *testing.T) {
+	compress := func(text string, second int64) string {
+		var body strings.Builder
+		w := gzip.NewWriter(&body)
+		w.ModTime = time.Unix(second, 0)
+		must(io.WriteString(w, text))
+		must(0, w.Close())
+		return body.String()
+	}
+	const encoding = "Content-Encoding: gzip"
+	url := newRig().serve(t, named, nil)
+	post(t, url, compress("a", 1), aKey, encoding).want(t, 200, "run 1.")
+	post(t, url, compress("a", 2), aKey, encoding).want(t, 200, "run 1.")
+	post(t, url, compress("b", 1), aKey, encoding).want(t, 422, "another body")
+	post(t, url, compress("a", 1)+"damage", aKey, encoding).want(t, 422, "another body")
 }
 
 // Clients send few keys and bodies at once, to two middlewares whose ledger loses replies. Some ledgers ignore a peek.

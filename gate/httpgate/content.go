@@ -2,12 +2,14 @@ package httpgate
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"io"
 	"maps"
 	"math"
 	"mime"
 	"mime/multipart"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -15,24 +17,31 @@ import (
 )
 
 const (
-	formType = "application/x-www-form-urlencoded"
+	byteOrderMark = "\ufeff"
+	formType      = "application/x-www-form-urlencoded"
 	// maxSortedBytes bounds the JSON and forms whose order is ignored, since sorting takes several times their size in memory.
 	maxSortedBytes = 4 << 20
 )
 
 // hashContent gives one hash to the ways in which a client may write the same body: JSON by
 // its value, a form whatever the order of its names, and a multipart body whatever its boundary.
-func hashContent(contentType string, body []byte) []byte {
-	mediaType, parameters, _ := mime.ParseMediaType(contentType) // Any other body is compared byte for byte.
+func hashContent(h http.Header, body []byte) []byte {
+	if strings.EqualFold(h.Get("Content-Encoding"), "gzip") {
+		if sum, ok := hashGzip(body); ok {
+			return sum
+		}
+	}
+	mediaType, parameters, _ := mime.ParseMediaType(h.Get("Content-Type")) // Any other body is compared byte for byte.
 	if strings.HasPrefix(mediaType, "multipart/") {
 		if sum, ok := hashParts(body, parameters["boundary"]); ok {
 			return sum
 		}
 	}
+	text := bytes.TrimPrefix(body, []byte(byteOrderMark))
 	switch {
 	case len(body) > maxSortedBytes:
-	case isJSON(body): // Clients often send JSON under another type.
-		if canonical, err := new(jsonscan.Canonicalizer).Append(nil, bytes.TrimSpace(body), math.MaxInt32); err == nil {
+	case isJSON(text): // Clients often send JSON under another type.
+		if canonical, err := new(jsonscan.Canonicalizer).Append(nil, bytes.TrimSpace(text), math.MaxInt32); err == nil {
 			body = canonical
 		}
 	case mediaType == formType:
@@ -40,6 +49,17 @@ func hashContent(contentType string, body []byte) []byte {
 	}
 	sum := sha256.Sum256(body)
 	return sum[:]
+}
+
+// hashGzip hashes what body holds, since gzip's own header has the time at which each attempt was compressed.
+func hashGzip(body []byte) (sum []byte, ok bool) {
+	plain, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, false
+	}
+	content := sha256.New()
+	_, err = io.CopyN(content, plain, DefaultMaxRequestBytes+1)
+	return content.Sum([]byte("gzip")), err == io.EOF
 }
 
 // isJSON reports whether text is a JSON object or array.

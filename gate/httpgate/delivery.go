@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -35,26 +34,26 @@ type delivery struct {
 func (m *webhook) identify(x *exchange) (d delivery) {
 	r := x.request
 	body := []byte("{}")
-	if m.inBody {
-		body = bytes.TrimPrefix(x.body, []byte("\ufeff"))
+	if m.key.inBody {
+		body = bytes.TrimPrefix(x.body, []byte(byteOrderMark))
 	}
 	record := identity.Record{Envelope: envelope(r.Header)}
-	if err := record.ReadJSON(m.selector, body); err != nil {
+	if err := record.ReadJSON(m.key.selector, body); err != nil {
 		form, ok := formAsJSON(r.Header.Get("Content-Type"), body)
 		if !ok {
 			return delivery{fault: fmt.Errorf("the body is neither a form nor JSON: %w", err)}
 		}
 		body = form
-	} else if key, err := m.key.AppendKey(nil, &record); err == nil {
+	} else if key, err := m.key.AppendKey(nil, &record); err == nil && m.key.arrayPath == "" {
 		d.v1ID = m.v1Delivery(r, key)
 	}
 
 	var endpoint digest
-	endpoint.add(m.service(r), siteName(r.Host), target(r), m.key.String())
+	endpoint.add(m.service(r), siteName(r.Host), target(r), m.key.arrayPath, m.key.String())
 	endpoint.addCaller(m.sender(r))
 	place := string(endpoint.sum("endpoint"))
 	count := 0
-	for event := range m.events(body) {
+	for event := range m.key.events(body) {
 		count++
 		if count > maxDeliveryIDs {
 			return delivery{fault: fmt.Errorf("it has over %d events, which is more than are told apart", maxDeliveryIDs)}
@@ -70,32 +69,16 @@ func (m *webhook) identify(x *exchange) (d delivery) {
 		d.firstID = cmp.Or(d.firstID, text)
 	}
 	if count == 0 {
-		d.fault = errors.New("the body is an empty array")
+		d.fault = errors.New("its array of events is empty or missing")
 	}
 	slices.Sort(d.ids)
 	d.ids = slices.Compact(d.ids)
 	return d
 }
 
-// events yields the elements of a body that is a JSON array, or else the body.
-func (m *webhook) events(body []byte) iter.Seq[[]byte] {
-	body = bytes.TrimSpace(body)
-	return func(yield func([]byte) bool) {
-		if body[0] != '[' || m.indexesArray {
-			yield(body)
-			return
-		}
-		for _, element := range new(jsonscan.Scanner).Items(body) {
-			if !yield(element) {
-				return
-			}
-		}
-	}
-}
-
 // readID returns an event's key, and its parts as text with commas between them.
 func (m *webhook) readID(record *identity.Record, event []byte) (key []byte, text string, err error) {
-	if err := record.ReadJSON(m.selector, event); err != nil {
+	if err := record.ReadJSON(m.key.selector, event); err != nil {
 		return nil, "", err
 	}
 	key, err = m.key.AppendKey(nil, record)

@@ -72,6 +72,14 @@ func newUpstreamNames(host string) upstreamNames {
 	return names
 }
 
+// given returns the name that the proxy was given, or "" if the host is not known.
+func (n upstreamNames) given() string {
+	if len(n) == 0 {
+		return ""
+	}
+	return n[0]
+}
+
 // differFrom reports whether both hosts are known, and have neither a name nor an address in common.
 func (n upstreamNames) differFrom(ctx context.Context, other upstreamNames) bool {
 	if len(n) == 0 || len(other) == 0 || n[0] == other[0] {

@@ -3,15 +3,11 @@ package httpgate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
 )
 
 // Where well-known senders put the id that their retries share, for [WebhookOptions.Key].
@@ -31,6 +27,7 @@ type WebhookOptions struct {
 	Options
 	// Key says where a delivery's id is, as nodup's --key does: "@header.NAME", a field of a form, a path in the
 	// JSON body such as "event.id", or several of these with commas. In a body that is an array, each element has an id.
+	// So has each element of an array inside the body, which a path such as "events[].id" names.
 	Key string
 	// Scope names a delivery's sender, whose ids never meet another's. If it is nil or returns "", the request's credentials do.
 	Scope func(*http.Request) string
@@ -38,33 +35,24 @@ type WebhookOptions struct {
 
 type webhook struct {
 	*Middleware
-	scope    func(*http.Request) string
-	key      identity.Spec
-	selector *identity.Selector
-	inBody   bool
-	// indexesArray is set if the key picks elements of the body itself, as "[0].id" does.
-	indexesArray bool
+	scope func(*http.Request) string
+	key   *eventKey
 }
 
 // Webhook returns middleware that passes each delivery on, untouched, until the handler has
 // answered it with 2xx. From then on its duplicates get an empty 200, whatever their bodies.
 // The handler must verify the signature: an id that it rejects stays free.
 func Webhook(ledger gate.Ledger, o WebhookOptions) (*Middleware, error) {
-	key, err := identity.Parse(o.Key)
+	key, err := parseEventKey(o.Key)
 	if err != nil {
 		return nil, err
-	}
-	if key.Whole() {
-		return nil, errors.New("a webhook needs a key: where the id of a delivery is")
 	}
 	o.Gate.TTL = cmp.Or(o.Gate.TTL, DefaultWebhookTTL)
 	m, err := newMiddleware(ledger, o.Options)
 	if err != nil {
 		return nil, err
 	}
-	hook := &webhook{Middleware: m, scope: o.Scope, key: key, selector: identity.SelectJSON(key.Fields())}
-	hook.inBody = slices.ContainsFunc(key.Fields(), identity.Field.InPayload)
-	hook.indexesArray = slices.ContainsFunc(hook.selector.Paths(), func(path []jsonscan.Step) bool { return len(path) > 0 && path[0].Element })
+	hook := &webhook{Middleware: m, scope: o.Scope, key: key}
 	m.secretPaths = true
 	m.serve = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		m.withBody(w, r, func(x *exchange) { hook.deliver(w, x, next) })

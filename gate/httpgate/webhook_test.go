@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/identity"
 )
 
 const signed = "Signature: good"
@@ -125,6 +124,11 @@ func TestWebhookIDsInFormsAndArrays(t *testing.T) {
 		"array": {"id", jsonType,
 			[]string{`[{"id":1},{"id":2},{"id":1}]`, ` [{"id":2}, {"id":1}]`, `[{"id":2},{"id":3}]`, "\ufeff" + `[{"id":3}]`, `{"id":3}`, `[]`, `[]`},
 			"new dup new dup dup new new"},
+		"each element":       {"[*].id", jsonType, []string{`[{"id":1},{"id":2}]`, `[{"id":2}]`, `[{"id":2},{"id":3}]`}, "new dup new"},
+		"an array in a form": {"events[]._id", formType, []string{`events=[{"_id":1},{"_id":2}]`, `events=[{"_id":2}]`, `events=[{"_id":3}]`}, "new dup new"},
+		"an array in the body": {"a.list[].id, a.list[].n?", jsonType,
+			[]string{`{"a":{"list":[{"id":1},{"id":2}]}}`, `{"a":{"list":[{"id":2}]}}`, `{"a":{"list":[{"id":2},{"id":2,"n":1}]}}`, `{"id":1}`, `{"a":{"list":null}}`, `{"a":{"list":null}}`},
+			"new dup new new new new"},
 		"element without an id": {"id", jsonType, []string{`[{"id":1},{}]`, `[{"id":1},{}]`, `[{"id":1},7]`, `[{"id":1}]`}, "new new new dup"},
 		"one element":           {"[0].id", jsonType, []string{`[{"id":1}]`, `[{"id":1},{"id":2}]`}, "new dup"},
 	} {
@@ -135,6 +139,17 @@ func TestWebhookIDsInFormsAndArrays(t *testing.T) {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestAKeyLeadsIntoOneArray(t *testing.T) {
+	for key, valid := range map[string]bool{
+		"@header.Shop,a[].id|a[].uid": true, `"a[].id",b`: true, "ids[]": true,
+		"shop,a[].id": false, "a[].id,b[].id": false, "a[].b[].id": false,
+	} {
+		if _, err := parseEventKey(key); (err == nil) != valid {
+			t.Errorf("%s gave the error %v", key, err)
+		}
 	}
 }
 
@@ -185,8 +200,8 @@ func TestWebhookIDsBelongToTheirSender(t *testing.T) {
 func FuzzDelivery(f *testing.F) {
 	f.Add(formType, "id=1&id=%7B%7D&%22=\xff")
 	f.Add(jsonType, ` [{"id":1},[],{"id":{"a":1}}]`)
-	m := &webhook{Middleware: must(newMiddleware(newRig(), Options{})), key: must(identity.Parse("id")), inBody: true}
-	m.selector = identity.SelectJSON(m.key.Fields())
+	m := &webhook{Middleware: must(newMiddleware(newRig(), Options{})), key: must(parseEventKey("id"))}
+	nested := &webhook{Middleware: m.Middleware, key: must(parseEventKey("id[].id"))}
 	f.Fuzz(func(t *testing.T, contentType, body string) {
 		request := httptest.NewRequest("POST", "/", nil)
 		request.Header.Set("Content-Type", contentType)
@@ -196,6 +211,7 @@ func FuzzDelivery(f *testing.F) {
 		if object, ok := formAsJSON(contentType, []byte(body)); ok && !json.Valid(object) {
 			t.Fatalf("the form became %s", object)
 		}
-		hashContent(contentType, []byte(body))
+		nested.identify(&exchange{request: request, body: []byte(body)})
+		hashContent(request.Header, []byte(body))
 	})
 }

@@ -22,7 +22,6 @@ import (
 	"example.com/nodup/internal/delay"
 	"example.com/nodup/internal/file"
 	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/ledgers"
 	"example.com/nodup/redis"
 )
@@ -118,8 +117,10 @@ func (o *proxyOptions) check() error {
 	case o.MaxResponseBytes > gate.MaxResultBytes:
 		return errors.New("--max-response is at most 2MiB")
 	}
-	if _, err := identity.Parse(o.key()); err != nil {
-		return err
+	if o.key() != "" {
+		if err := httpgate.CheckWebhookKey(o.key()); err != nil {
+			return err
+		}
 	}
 	return o.ledger.Check()
 }
