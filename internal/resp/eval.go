@@ -71,6 +71,8 @@ func (s *session) refuseScript(limit error) {
 
 // runScript keeps the writes of a script that ends by an error of its own, as Redis does, and undoes those of one that passes a limit.
 func (s *session) runScript(c *command, compiled *script.Script, args [][]byte) {
+	s.server.scriptTurn.Lock()
+	defer s.server.scriptTurn.Unlock()
 	began := time.Now()
 	defer s.countScriptTime(began)
 	draft := plain.NewDraft(s.tx)
@@ -80,11 +82,9 @@ func (s *session) runScript(c *command, compiled *script.Script, args [][]byte) 
 		readOnly: compiled.ReadOnly || c.traits&writes == 0,
 	}
 	keys, others, _ := splitEval(args)
-	machine := s.server.machines.Get().(*script.Machine)
-	defer s.server.machines.Put(machine)
 	// The scripts of one EXEC share the time, as others wait for them all.
 	deadline := began.Add(s.server.options.maxScriptTime - s.scriptTime)
-	reply, err := machine.Run(script.Invocation{Script: compiled, Keys: keys, Args: others, Deadline: deadline, Call: inner.call})
+	reply, err := s.server.machine.Run(script.Invocation{Script: compiled, Keys: keys, Args: others, Deadline: deadline, Call: inner.call})
 	if err != nil {
 		s.refuseScript(err)
 		return

@@ -3,6 +3,7 @@ package resp
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"sync"
 
 	"example.com/nodup/internal/script"
@@ -11,17 +12,19 @@ import (
 const (
 	shaBytes = 40
 	// maxEvaluated is how many scripts that came by EVAL are kept, as in Redis. Those of SCRIPT LOAD stay until SCRIPT FLUSH.
-	maxEvaluated   = 500
-	maxLoadedBytes = 16 << 20
+	maxEvaluated = 500
+	// maxKeptBytes limits the memory of each of the two kinds.
+	maxKeptBytes = 128 << 20
 )
 
 // A scriptCache holds the scripts that one server has compiled, by their SHAs.
 type scriptCache struct {
-	mu          sync.Mutex
-	loaded      map[string]*script.Script
-	loadedBytes int
-	evaluated   map[string]*script.Script
-	order       []string // of the evaluated, oldest first
+	mu             sync.Mutex
+	loaded         map[string]*script.Script
+	loadedBytes    int
+	evaluated      map[string]*script.Script
+	order          []*script.Script // the evaluated, oldest first
+	evaluatedBytes int
 }
 
 func newScriptCache() *scriptCache {
@@ -44,7 +47,6 @@ func (c *scriptCache) find(sha []byte) *script.Script {
 
 // add compiles a script, unless it is there.
 func (c *scriptCache) add(source []byte, load bool) (s *script.Script, err error) {
-	const overheadBytes = 1 << 10
 	s = c.find([]byte(script.SHA(source)))
 	if s == nil {
 		s, err = script.Compile(source)
@@ -56,18 +58,21 @@ func (c *scriptCache) add(source []byte, load bool) (s *script.Script, err error
 	defer c.mu.Unlock()
 	switch {
 	case c.loaded[s.SHA] != nil:
-	case load && c.loadedBytes >= maxLoadedBytes:
-		return nil, fmt.Errorf("the loaded scripts are over %d bytes; pass values as arguments, and send SCRIPT FLUSH", maxLoadedBytes)
+	case load && c.loadedBytes+s.Bytes > maxKeptBytes:
+		return nil, fmt.Errorf("the loaded scripts would take over %d MiB; pass values as arguments, and send SCRIPT FLUSH", maxKeptBytes>>20)
 	case load:
 		c.loaded[s.SHA] = s
-		c.loadedBytes += len(source) + overheadBytes
+		c.loadedBytes += s.Bytes
 	case c.evaluated[s.SHA] == nil:
 		c.evaluated[s.SHA] = s
-		c.order = append(c.order, s.SHA)
+		c.order = append(c.order, s)
+		c.evaluatedBytes += s.Bytes
 	}
-	if len(c.order) > maxEvaluated {
-		delete(c.evaluated, c.order[0])
-		c.order = c.order[1:]
+	for len(c.order) > maxEvaluated || c.evaluatedBytes > maxKeptBytes {
+		oldest := c.order[0]
+		delete(c.evaluated, oldest.SHA)
+		c.evaluatedBytes -= oldest.Bytes
+		c.order = slices.Delete(c.order, 0, 1)
 	}
 	return s, nil
 }
@@ -78,5 +83,6 @@ func (c *scriptCache) flush() {
 	clear(c.loaded)
 	clear(c.evaluated)
 	c.loadedBytes = 0
+	c.evaluatedBytes = 0
 	c.order = nil
 }

@@ -66,9 +66,12 @@ type Server struct {
 
 	commands map[string]*command
 	scripts  *scriptCache
-	machines sync.Pool
 	audience audience
 	began    time.Time
+
+	// Scripts run one at a time, so that their limit on memory is the server's too.
+	scriptTurn sync.Mutex
+	machine    *script.Machine
 }
 
 // NewServer returns a server for ledger, which must be the embedded one, or one in PostgreSQL or Redis.
@@ -78,7 +81,7 @@ func NewServer(ledger gate.Ledger, o Options) *Server {
 	o.maxScriptTime = cmp.Or(o.maxScriptTime, script.MaxTime)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{options: o, ledger: ledger, commands: commandTable(), scripts: newScriptCache(), began: time.Now()}
-	s.machines.New = func() any { return script.NewMachine() }
+	s.machine = script.NewMachine()
 	s.audience.all = map[*subscription]struct{}{}
 	if local, ok := ledger.(localLedger); ok {
 		s.local = local

@@ -20,7 +20,7 @@ const (
 func init() { lua.MaxArrayIndex = 1 << 20 }
 
 func (m *Machine) hooks() map[string]lua.LGFunction {
-	return map[string]lua.LGFunction{hookConcat: m.concat, hookSet: m.assign, hookMade: m.made, hookKey: m.key}
+	return map[string]lua.LGFunction{hookConcat: m.concat, hookSet: m.assign, hookMade: m.made, hookKey: m.key, hookItems: m.items}
 }
 
 // concat joins its arguments from the right, as Lua does.
@@ -99,6 +99,7 @@ func (m *Machine) set(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 		}
 		m.charge(L, entryBytes)
 		if index := arrayIndex(key); index > 1 && table.RawGetInt(index-1) == lua.LNil {
+			m.spend(L, 1<<12) // Len passes over the deleted entries at the end, however many.
 			m.charge(L, gapBytes*(index-table.Len()))
 		}
 	}
@@ -134,13 +135,13 @@ func arrayIndex(key lua.LValue) int {
 	return 0
 }
 
-// made counts a new function, or a new table with the number of its named fields. It returns that value.
+// made counts a new function, or a new table with the bytes of its constructor's fields. It returns that value.
 func (m *Machine) made(L *lua.LState) int {
 	switch value := L.Get(1).(type) {
 	case *lua.LFunction:
 		m.charge(L, functionBytes+upvalueBytes*len(value.Upvalues))
 	case *lua.LTable:
-		m.charge(L, tableBytes+entryBytes*L.ToInt(2)+gapBytes*value.Len())
+		m.charge(L, L.ToInt(2))
 	}
 	return give(L, L.Get(1))
 }
@@ -150,6 +151,12 @@ func (m *Machine) key(L *lua.LState) int {
 	checkKey(L, L.Get(1))
 	m.charge(L, gapBytes*arrayIndex(L.Get(1)))
 	return give(L, L.Get(1))
+}
+
+// items counts values that a constructor is about to take, and returns them. A nil takes room too.
+func (m *Machine) items(L *lua.LState) int {
+	m.charge(L, gapBytes*L.GetTop())
+	return L.GetTop()
 }
 
 func (m *Machine) newTable(L *lua.LState) *lua.LTable {

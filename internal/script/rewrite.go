@@ -14,6 +14,7 @@ const (
 	hookSet    = "(set)"    // t[k] = v
 	hookMade   = "(made)"   // around a new table or function
 	hookKey    = "(key)"    // around k in {[k] = v}
+	hookItems  = "(items)"  // around the last item of {a, b, f()}
 )
 
 // maxNesting bounds the recursion of the rewriter and the compiler.
@@ -186,19 +187,24 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 }
 
 func (r *rewriter) table(e *ast.TableExpr) ast.Expr {
-	named := 0
-	for _, field := range e.Fields {
+	bytes := tableBytes
+	for i, field := range e.Fields {
 		field.Value = r.expression(field.Value)
 		if field.Key == nil {
+			bytes += gapBytes
+			if i == len(e.Fields)-1 {
+				// The last item may give any number of values, so the hook takes and returns them all.
+				field.Value = at(e, &ast.FuncCallExpr{Func: name(e, hookItems), Args: []ast.Expr{field.Value}})
+			}
 			continue
 		}
-		named++
+		bytes += entryBytes
 		field.Value = single(field.Value)
 		if _, constant := field.Key.(*ast.StringExpr); !constant {
 			field.Key = call(e, hookKey, r.expression(field.Key))
 		}
 	}
-	return call(e, hookMade, e, number(e, named))
+	return call(e, hookMade, e, number(e, bytes))
 }
 
 // single makes an expression give exactly one value, as parentheses do.

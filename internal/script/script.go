@@ -29,6 +29,8 @@ type Script struct {
 	SHA string
 	// ReadOnly is set if its first line declares that it writes nothing.
 	ReadOnly bool
+	// Bytes is about the memory that it takes, which may be a thousand times its source.
+	Bytes int
 
 	code *lua.FunctionProto
 }
@@ -53,6 +55,7 @@ func Compile(source []byte) (*Script, error) {
 	if err != nil {
 		return nil, fmt.Errorf("Error compiling script (new function): %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
+	s.Bytes = len(source) + finish(s.code)
 	return s, nil
 }
 
@@ -95,18 +98,20 @@ func compile(source string) (code *lua.FunctionProto, err error) {
 	if err != nil {
 		return nil, err
 	}
-	code, err = lua.Compile(new(rewriter).block(chunk), chunkName)
-	if err != nil {
-		return nil, err
-	}
-	dropArgTables(code)
-	return code, nil
+	return lua.Compile(new(rewriter).block(chunk), chunkName)
 }
 
-// dropArgTables keeps each call of a function with "..." from making Lua 5.0's table "arg", which nothing would count.
-func dropArgTables(code *lua.FunctionProto) {
+// functionCodeBytes is the room that gopher-lua gives each function, however short.
+const functionCodeBytes = 20 << 10
+
+// finish readies a function and those within it, and returns about the memory that they take.
+func finish(code *lua.FunctionProto) (bytes int) {
+	// Otherwise each call of a function with "..." would make Lua 5.0's table "arg", which nothing would count.
 	code.IsVarArg &^= lua.VarArgNeedsArg
+	const instructionBytes = 64 // with its share of the constants and the debugging data
+	bytes = functionCodeBytes + instructionBytes*len(code.Code)
 	for _, inner := range code.FunctionPrototypes {
-		dropArgTables(inner)
+		bytes += finish(inner)
 	}
+	return bytes
 }

@@ -40,6 +40,8 @@ func TestMemoryIsLimited(t *testing.T) {
 		"local f while true do local g = f f = function() return g end end",
 		"local f while true do local g = f local function h() return g end f = h end",
 		"local t while true do t = {t, big:byte(1, 7000)} end",
+		"local t while true do t = {t, unpack({}, 1, 7000)} end",
+		"local t while true do t = {t, " + strings.Repeat("nil, ", 7000) + "} end",
 		"return table.concat({big, big, big, big}, big)",
 		"return (big:gsub('.', big))",
 		"return string.format('%s%s%s%q', big, big, big, big)",
@@ -110,6 +112,27 @@ func TestRecursionIsLimited(t *testing.T) {
 			t.Errorf("%.20s compiles", source)
 		}
 	}
+}
+
+func TestBytesCoversWhatAScriptKeeps(t *testing.T) {
+	for _, part := range []string{"function()end,", "f(a),", "a..a,", "{},", "a.b,"} {
+		source := []byte("local a, f return {" + strings.Repeat(part, 2000) + "}")
+		before := liveBytes()
+		s, err := Compile(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if kept := liveBytes() - before; kept > s.Bytes {
+			t.Errorf("%s keeps %d bytes, and counts %d", part, kept, s.Bytes)
+		}
+	}
+}
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
 }
 
 // A function that is added here must be unable to reach the machine, or to change what a later script sees.
