@@ -196,6 +196,7 @@ func (t *trial) exercise(ctx context.Context) error {
 		func() error { return t.phase(ctx) },
 		func() error { return t.debezium.restart(ctx, syscall.SIGTERM) },
 		func() error { return t.phase(ctx) },
+		t.moveLargeRow,
 		func() error { return t.admin.exec("TRUNCATE TABLE parts") },
 		func() error { return t.phase(ctx) },
 		func() error { return t.debezium.restart(ctx, os.Kill) },
@@ -207,6 +208,11 @@ func (t *trial) exercise(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// moveLargeRow changes the key of a row with a large value, which a short workload may never happen to do.
+func (t *trial) moveLargeRow() error {
+	return t.admin.exec(fmt.Sprintf("INSERT INTO things (id, body) VALUES (-1, '%s');\nUPDATE things SET id = -2 WHERE id = -1", hexBytes(1300)(t.work.random)))
 }
 
 // snapshot starts Debezium while a transaction is open, and commits that once the snapshot is over.
