@@ -134,9 +134,9 @@ func ReadChange(order []byte) (c Change, ok bool) {
 		return c, false
 	}
 	r := reader{rest: order[1:]}
-	c.Log = Log(r.uvarint())
-	c.Op = byte(r.uvarint())
-	c.ByValue = r.uvarint() == 1
+	c.Log = Log(r.byte())
+	c.Op = r.byte()
+	c.ByValue = r.byte() == 1
 	c.Value = r.take(r.length())
 	c.Mark = r.mark()
 	c.Digest = r.uint64()
@@ -167,6 +167,14 @@ func (r *reader) uvarint() uint64 {
 	}
 	r.rest = r.rest[size:]
 	return n
+}
+
+func (r *reader) byte() byte {
+	if len(r.rest) == 0 {
+		r.fail()
+		return 0
+	}
+	return r.take(1)[0]
 }
 
 func (r *reader) uint64() uint64 {
@@ -203,7 +211,7 @@ func (r *reader) numbers() []uint64 {
 
 func (r *reader) mark() Mark {
 	return Mark{
-		Snapshot:   r.uvarint() == 1,
+		Snapshot:   r.byte() == 1,
 		Parts:      r.numbers(),
 		Time:       int64(r.uvarint()),
 		LastCommit: r.uvarint(),

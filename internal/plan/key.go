@@ -110,7 +110,7 @@ func (s *Sample) adviseKey(r *Report) *key {
 }
 
 func (k *key) candidate() Candidate {
-	return Candidate{Fields: k.text, CDC: k.changes, Caught: k.copies, Missed: k.missed, Lost: k.lost, Keyless: k.keyless, Lucky: k.lucky}
+	return Candidate{Fields: k.text, CDC: k.changes, Caught: k.copies, Missed: k.missed, Lost: k.lost, Keyless: k.invalid(), Lucky: k.lucky}
 }
 
 func (j *jury) rate(k *key) *key {
@@ -180,10 +180,18 @@ func (j *jury) class(k *key) int {
 		return wrong
 	case !k.plausible():
 		return lucky
-	case k.missed > 0 || k.keyless > j.rows/10:
+	case k.missed > 0 || k.invalid() > j.rows/10:
 		return partial
 	}
 	return right
+}
+
+// invalid counts the records that a run would refuse. In a change stream, those without a key are heartbeats and the like.
+func (k *key) invalid() int {
+	if k.changes {
+		return 0
+	}
+	return k.keyless
 }
 
 // everything is the key that cannot lose an event: all fields but the retry fields.
