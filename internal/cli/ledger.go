@@ -10,14 +10,13 @@ import (
 
 // ledgerFlags say where a gate's keys are. Call o.Check before ledgers.Open, to tell wrong usage from failure.
 func ledgerFlags(cmd *cobra.Command, o *ledgers.Options) {
-	nameFlag(cmd, &o.State, "state", "DIR", "keep the keys on disk, in this directory")
+	stateFlag(cmd, &o.State, "keep the keys on disk, in this directory")
 	parsedFlag(cmd, &o.MemoryBytes, "memory", "SIZE", parseSize, "memory budget of --state (default half of the machine or container)")
 	// The URL is checked later, since the refusal of a flag's value would quote its password.
 	nameFlag(cmd, &o.Store, "store", "URL", "keep the keys in Redis (redis://, rediss://, redis+cluster://, redis+sentinel://) or PostgreSQL (postgres://)")
 	nameFlag(cmd, &o.Table, "store-table", "NAME", "the table of a postgres:// store; it is created if it is missing (default nodup_gate)")
 	storeAccessFlags(cmd, &o.Password, &o.AcceptEviction)
 	cmd.Flags().BoolVar(&o.AcceptNoPersistence, "accept-no-persistence", false, "use a Redis that forgets its keys when it restarts, though their work may then repeat")
-	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 }
 
 func storeAccessFlags(cmd *cobra.Command, password *string, acceptEviction *bool) {

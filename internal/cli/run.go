@@ -75,7 +75,7 @@ or a line of the --config file, such as "ttl: 24h".`,
 	nameFlag(cmd, &o.OrderBy, "order-by", "FIELD", "the number or time that \"last\" is measured by (default --time, else arrival)")
 	choiceFlag(cmd, &o.Emit, "emit", []string{"final", "upsert", "changelog"}, "how --keep last reports (default final; upsert with --ttl, endless input or a kafka:// output)")
 	choiceFlag(cmd, &o.CDC, "cdc", []string{"debezium"}, "read a change stream; --key then names columns of the row")
-	nameFlag(cmd, &o.State, "state", "DIR", "remember keys across runs, and resume")
+	stateFlag(cmd, &o.State, "remember keys across runs, and resume")
 	nameFlag(cmd, &o.Out, "out", "DEST", "where unique events go: a kafka:// topic, a postgres:// database, or a file that is appended to with --state, else replaced (default standard output)")
 	choiceFlag(cmd, &o.Format, "format", []string{"jsonl", "json", "csv", "tsv", "lines", "avro"}, "input format (default by extension; else jsonl with --key, lines without)")
 	parsedFlag(cmd, &o.Delimiter, "delimiter", "CHAR", parseDelimiter, "what separates CSV fields (default detected)")
@@ -103,7 +103,6 @@ or a line of the --config file, such as "ttl: 24h".`,
 	monitorFlags(cmd, &o.monitor, true)
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only warnings and errors")
 	configFlag(flags)
-	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 	return cmd
 }
 

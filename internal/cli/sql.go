@@ -52,7 +52,7 @@ A bare SELECT prints {"op":...,"row":...} lines, or a table on a terminal.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	nameFlag(cmd, &o.State, "state", "DIR", "remember keys and totals across runs, and resume")
+	stateFlag(cmd, &o.State, "remember keys and totals across runs, and resume")
 	choiceFlag(cmd, &o.onInvalid, "on-invalid", []string{"stop", "pass"}, "for a record that cannot be read as a row: stop, or pass it on as it came (default stop)")
 	nameFlag(cmd, &o.Invalid, "invalid", "FILE", "set invalid records aside here, with place and reason, and go on")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "count only: write no output, change no state")
@@ -70,7 +70,6 @@ A bare SELECT prints {"op":...,"row":...} lines, or a table on a terminal.`,
 	monitorFlags(cmd, &o.monitor, false)
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only warnings and errors")
 	configFlag(flags)
-	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 	return cmd
 }
 

@@ -59,6 +59,9 @@ func stateRestoreCommand() *cobra.Command {
 		if len(args) != 2 || args[1] == "" {
 			return errors.New("name a backup, and a new state directory")
 		}
+		if err := checkStateDir(args[1]); err != nil {
+			return err
+		}
 		from, err := snapshot.Open(args[0])
 		if err != nil {
 			return err

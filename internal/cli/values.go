@@ -56,6 +56,21 @@ func nameFlag(cmd *cobra.Command, target *string, name, kind, usage string) {
 	}, usage)
 }
 
+// stateFlag checks its value after parsing, as a parser's error would repeat a URL's password.
+func stateFlag(cmd *cobra.Command, target *string, usage string) {
+	nameFlag(cmd, target, "state", "DIR", usage)
+	cobra.CheckErr(cmd.MarkFlagDirname("state"))
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkStateDir(*target) }
+}
+
+// checkStateDir refuses a URL, which would become a new directory such as "s3:/bucket" that remembers no keys.
+func checkStateDir(dir string) error {
+	if isStoreURL(dir) {
+		return errors.New("a state is a directory on this machine, not a URL; download a backup with nodup state restore URL DIR, and give a server's URL as --store")
+	}
+	return nil
+}
+
 var leadingDays = regexp.MustCompile(`^([0-9.]+)([dw])`)
 
 // parseDuration adds days and weeks to what [time.ParseDuration] reads.

@@ -189,6 +189,9 @@ func (c *checkpoint) close() {
 
 // Restore makes dir, which must be empty or absent, the state in a backup, and returns its size.
 func Restore(ctx context.Context, from *snapshot.Repository, dir string) (size int64, err error) {
+	if wasStartedOn(from.Directory()) {
+		return 0, fmt.Errorf("%s has been used as a --state, so it is no longer the backup; start on it again, or copy it with nodup state backup", from)
+	}
 	existed, err := checkEmpty(dir, "a backup")
 	if err != nil {
 		return 0, err
@@ -198,4 +201,10 @@ func Restore(ctx context.Context, from *snapshot.Repository, dir string) (size i
 		return 0, errors.Join(err, undoImport(dir, existed))
 	}
 	return size, nil
+}
+
+// wasStartedOn goes by the lock file, which every writer leaves and no backup has. A bucket has no directory.
+func wasStartedOn(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "LOCK"))
+	return dir != "" && err == nil
 }
