@@ -1,9 +1,7 @@
 package nodup
 
 import (
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"example.com/nodup/internal/eventtime"
@@ -83,24 +81,26 @@ func (w *Watermark) Advance(b *Batch, t Timing) {
 // frontiers returns that of the batch's input, and the time of the slowest other input that lags.
 func (w *Watermark) frontiers(b *Batch, delay int64) (own *eventtime.Frontier, slowest int64) {
 	input := b.Events[0].Input
-	maps.DeleteFunc(w.Inputs, func(other int64, _ *eventtime.Frontier) bool {
-		return other != input && !slices.Contains(b.Lagging, other)
-	})
+	// An input that is new, or was quiet, stands where it holds the watermark still.
+	still := w.newest(delay)
+	own = w.Inputs[input]
+	if own == nil {
+		own = eventtime.NewFrontier(still)
+	}
+	kept := map[int64]*eventtime.Frontier{input: own}
 	slowest = math.MaxInt64
 	for _, other := range b.Lagging {
-		if other != input {
-			slowest = min(slowest, w.input(other, delay).Newest)
+		switch frontier := w.Inputs[other]; {
+		case other == input:
+		case frontier == nil:
+			slowest = min(slowest, still)
+		default:
+			slowest = min(slowest, frontier.Newest)
+			kept[other] = frontier
 		}
 	}
-	return w.input(input, delay), slowest
-}
-
-// input starts one that is new, or was quiet, where it holds the watermark still.
-func (w *Watermark) input(number, delay int64) *eventtime.Frontier {
-	if w.Inputs[number] == nil {
-		w.Inputs[number] = eventtime.NewFrontier(w.newest(delay))
-	}
-	return w.Inputs[number]
+	w.Inputs = kept
+	return own, slowest
 }
 
 // newest is the time that the watermark stands for.

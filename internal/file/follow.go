@@ -37,6 +37,10 @@ type follower struct {
 	isFinal bool
 	// onGone is called once if the file can no longer be reached.
 	onGone func()
+	// copies lists the files that this one may have been copied to before it was truncated.
+	copies func() []sibling
+	// copyPath is the one that is being read in its place.
+	copyPath string
 
 	offset  int64
 	recent  []byte  // the last bytes before offset
@@ -59,6 +63,7 @@ type look struct {
 func (s *Source) follow(file *os.File, info os.FileInfo, offset int64) *follower {
 	f := &follower{ctx: s.ctx, interval: pollInterval(len(s.Paths)), offset: offset, recent: make([]byte, min(offset, recentBytes))}
 	_, _ = file.ReadAt(f.recent, offset-int64(len(f.recent))) // If this fails, the file counts as truncated.
+	f.copies = func() []sibling { return slices.DeleteFunc(siblings(file.Name()), s.isInput) }
 	f.handle = newHandle(s.handles, file, info)
 	return f
 }
@@ -76,6 +81,9 @@ func (f *follower) Read(p []byte) (int, error) {
 	for quiet := time.Duration(0); ; quiet += f.interval {
 		rotated := f.rotated.Load()
 		n, isAtEnd, err := f.poll(p)
+		if errors.Is(err, errTruncated) {
+			return f.readCopy(p)
+		}
 		if n > 0 || err != nil {
 			return n, err
 		}
@@ -125,10 +133,44 @@ func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
 	}
 	err = f.handle.use(func(file *os.File) (err error) {
 		n, err = f.readChecked(file, p)
-		f.checked = *endOf(info)
+		if err == nil {
+			f.checked = *endOf(info)
+		}
 		return err
 	})
 	return n, false, err
+}
+
+// readCopy reads the rest of a truncated file from the copy that a rotation made of it. Then it returns errTruncated.
+func (f *follower) readCopy(p []byte) (int, error) {
+	f.awaited = nil // It is a look at the new content.
+	f.handle.pool.brief <- struct{}{}
+	defer func() { <-f.handle.pool.brief }()
+	if n := f.readFrom(f.copyPath, p); n > 0 {
+		return n, nil
+	}
+	for _, c := range slices.Backward(f.copies()) {
+		// An older log may begin alike.
+		if c.info.ModTime().UnixNano() < f.checked.Modified || os.SameFile(c.info, f.handle.info) {
+			continue
+		}
+		if n := f.readFrom(c.path, p); n > 0 {
+			f.copyPath = c.path
+			return n, nil
+		}
+	}
+	return 0, errTruncated
+}
+
+// readFrom reads nothing unless the file at path goes on from what was read.
+func (f *follower) readFrom(path string, p []byte) int {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = file.Close() }()
+	n, _ := f.readChecked(file, p)
+	return n
 }
 
 var checkBuffers = sync.Pool{New: func() any { return new([recentBytes]byte) }}

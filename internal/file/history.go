@@ -49,8 +49,12 @@ type page struct {
 	FirstQueued int64   `json:"first_queued,omitempty"`
 }
 
-// pageEntries is how many names and places a page has. A position has fewer.
-const pageEntries = 256
+const (
+	// pageEntries is how many names and places a page can have. A position has fewer.
+	pageEntries = 256
+	// followedEntries bounds the position of followed files, which is written again at each change of turn.
+	followedEntries = 32
+)
 
 func pageID(data []byte) string {
 	sum := sha256.Sum256(data)
@@ -168,7 +172,11 @@ func (h *history) position() (json.RawMessage, error) {
 	if err := h.prune(); err != nil {
 		return nil, err
 	}
-	if h.catalog != nil && len(h.names)-h.savedNames+len(h.changed) >= pageEntries {
+	limit := pageEntries
+	if h.turn != nil {
+		limit = followedEntries
+	}
+	if h.catalog != nil && len(h.names)-h.savedNames+len(h.changed) >= limit {
 		if err := h.savePages(); err != nil {
 			return nil, err
 		}

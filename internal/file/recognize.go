@@ -14,6 +14,8 @@ type knownPlaces struct {
 	byInput map[int64][]*place
 	// byHead has those that this run does not find under their old names.
 	byHead map[uint32][]*place
+	// byBase has the short ones of those by the last part of their names, as their heads change when they grow.
+	byBase map[string][]*place
 }
 
 func (s *Source) recall(inputs []*input) knownPlaces {
@@ -22,14 +24,28 @@ func (s *Source) recall(inputs []*input) knownPlaces {
 		_, err := os.Stat(in.name)
 		named[in.number] = err == nil
 	}
-	known := knownPlaces{map[int64][]*place{}, map[uint32][]*place{}}
+	known := knownPlaces{map[int64][]*place{}, map[uint32][]*place{}, map[string][]*place{}}
 	for _, p := range s.history.inOrder() {
 		known.byInput[p.Input] = append(known.byInput[p.Input], p)
-		if !named[p.Input] && p.HeadBytes > 0 {
-			known.byHead[p.Head] = append(known.byHead[p.Head], p)
+		if named[p.Input] || p.HeadBytes == 0 {
+			continue
+		}
+		known.byHead[p.Head] = append(known.byHead[p.Head], p)
+		if p.HeadBytes < headBytes && s.Table != "" {
+			base := filepath.Base(s.Path(p.Input))
+			known.byBase[base] = append(known.byBase[base], p)
 		}
 	}
 	return known
+}
+
+// remove takes out a place that was known under this path.
+func (k knownPlaces) remove(p *place, path string) {
+	isIt := func(other *place) bool { return other == p }
+	base := filepath.Base(path)
+	k.byInput[p.Input] = slices.DeleteFunc(k.byInput[p.Input], isIt)
+	k.byHead[p.Head] = slices.DeleteFunc(k.byHead[p.Head], isIt)
+	k.byBase[base] = slices.DeleteFunc(k.byBase[base], isIt)
 }
 
 // findPlace gives in the place that an earlier run had in f, under this name or another.
@@ -89,7 +105,13 @@ func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownPlaces) e
 	inode, _, _ := status(f)
 	now := *endOf(in.planned)
 	var twin *place
-	for i, p := range known.byHead[head] {
+	candidates := slices.Clone(known.byHead[head])
+	for _, p := range known.byBase[filepath.Base(in.name)] {
+		if p.Head != head && s.isNamedAlike(in, p) {
+			candidates = append(candidates, p)
+		}
+	}
+	for _, p := range candidates {
 		isSame := p.End == nil || inode != 0 && inode == p.Inode || *p.End == now
 		isNamedAlike := s.isNamedAlike(in, p)
 		if !isSame && !isNamedAlike && (!s.Summed || twin != nil || p.End.Size != now.Size) {
@@ -98,8 +120,7 @@ func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownPlaces) e
 		// A file that cannot be read is no kin, and reading it will tell why.
 		kin, _ := p.kinship(f, c, s.Format)
 		if kin == continued && isSame || isNamedAlike && (kin == continued || kin == rewritten) {
-			known.byHead[head] = slices.Delete(known.byHead[head], i, i+1)
-			known.byInput[p.Input] = slices.DeleteFunc(known.byInput[p.Input], func(other *place) bool { return other == p })
+			known.remove(p, s.Path(p.Input))
 			p.Input = in.number
 			s.history.add(p)
 			in.place = p

@@ -49,6 +49,25 @@ func (s *Source) isAt(p *place, candidate sibling) bool {
 	if candidate.inode != p.Inode && (c == nil || p.Offset == 0) {
 		return false
 	}
+	return s.continues(p, candidate)
+}
+
+// findCopy returns the index of the newest candidate that p's file was copied to before it was truncated, or -1.
+func (s *Source) findCopy(p *place, candidates []sibling) int {
+	for i, c := range slices.Backward(candidates) {
+		if p.Offset > 0 && !s.isInput(c) && s.continues(p, c) {
+			return i
+		}
+	}
+	return -1
+}
+
+// isInput reports whether the run names a file, which is then read in its own right.
+func (s *Source) isInput(c sibling) bool { return s.cleanPaths[c.path] }
+
+// continues reports whether candidate begins with all that was read up to p.
+func (s *Source) continues(p *place, candidate sibling) bool {
+	c, _ := codecFor(candidate.path)
 	f, err := os.Open(candidate.path)
 	if err != nil {
 		return false
@@ -60,11 +79,13 @@ func (s *Source) isAt(p *place, candidate sibling) bool {
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-// between returns the files that had a name after last did: they are named like it, but for a number, and are newer.
-func between(last sibling, candidates []sibling) []sibling {
+// between returns the files that had name after last did: they are named like it, but for a number, and are newer.
+func between(name string, last sibling, candidates []sibling) []sibling {
+	// A number in the name itself tells one log from another, as in app1.log and app10.log.
+	hasName := func(s sibling) bool { return strings.HasPrefix(filepath.Base(s.path), filepath.Base(name)) }
 	shape := func(s sibling) string { return digits.ReplaceAllString(filepath.Base(Uncompressed(s.path)), "0") }
 	return slices.DeleteFunc(slices.Clone(candidates), func(c sibling) bool {
-		return c.inode == last.inode || shape(c) != shape(last) || c.info.ModTime().Before(last.info.ModTime())
+		return c.inode == last.inode || shape(c) != shape(last) || hasName(c) != hasName(last) || c.info.ModTime().Before(last.info.ModTime())
 	})
 }
 
@@ -82,6 +103,9 @@ func (s *Source) planRotated(in *input, places []*place, current os.FileInfo) bo
 	var newest sibling
 	for _, p := range places {
 		i := slices.IndexFunc(candidates, func(c sibling) bool { return s.isAt(p, c) })
+		if i < 0 && p.Following {
+			i = s.findCopy(p, candidates)
+		}
 		switch {
 		case i >= 0 && p.Following:
 			newest = candidates[i]
@@ -95,7 +119,7 @@ func (s *Source) planRotated(in *input, places []*place, current os.FileInfo) bo
 		}
 	}
 	if in.older != nil && in.place == nil && !s.ResumeOnly {
-		for _, c := range between(newest, candidates) {
+		for _, c := range between(in.name, newest, candidates) {
 			queue(c, &place{Input: in.number})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -55,7 +56,8 @@ type Source struct {
 	readBytes atomic.Int64
 	clock     sourceClock
 
-	handles handles
+	handles    handles
+	cleanPaths map[string]bool // Paths, as a sibling spells them
 
 	mu      sync.Mutex
 	history *history
@@ -68,6 +70,10 @@ func (s *Source) init() {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.wake, s.names = make(chan struct{}, 1), map[int64]string{}
 	s.clock.began = time.Now()
+	s.cleanPaths = map[string]bool{}
+	for _, path := range s.Paths {
+		s.cleanPaths[filepath.Clean(path)] = true
+	}
 	s.handles = newHandles(max(filepool.OpenFileLimit()/4, 1))
 }
 

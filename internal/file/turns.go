@@ -98,7 +98,7 @@ func (s *Source) watch() error {
 		// If we were held up, the name may have passed through other files since.
 		last, candidates := in, siblings(in.name)
 		if i := slices.IndexFunc(candidates, func(c sibling) bool { return os.SameFile(c.info, ours) }); i >= 0 {
-			for _, c := range between(candidates[i], candidates) {
+			for _, c := range between(in.name, candidates[i], candidates) {
 				if !os.SameFile(c.info, named) && !s.isFollowing(c.info) {
 					if last, err = s.succeed(last, c.path); err != nil {
 						return err

@@ -13,6 +13,8 @@ import (
 type sources struct {
 	known     []progress
 	watermark int64
+	// hasSpoken says which partitions have given the shard an event.
+	hasSpoken []bool
 	// slowest is the least watermark in known that is not idle, or noTime if all are.
 	slowest int64
 	anyIdle bool
@@ -27,6 +29,7 @@ type sources struct {
 func (s *sources) expect(partitions int64) {
 	for int64(len(s.known)) < partitions {
 		s.known = append(s.known, progress{watermark: noTime})
+		s.hasSpoken = append(s.hasSpoken, false)
 		s.slowest = noTime
 	}
 }
@@ -36,7 +39,7 @@ func (s *sources) hear(p progress) {
 	s.expect(p.partition + 1)
 	old := s.known[p.partition]
 	s.known[p.partition] = p
-	wasAhead := old.watermark > s.slowest && p.watermark >= s.slowest
+	wasAhead := old.watermark > s.slowest && p.watermark >= s.slowest && !s.isInFuture(p.watermark)
 	if old != p && (!wasAhead || old.idle || p.idle) {
 		s.findSlowest()
 	}
@@ -49,10 +52,14 @@ func (s *sources) hear(p progress) {
 
 func (s *sources) findSlowest() {
 	s.slowest, s.anyIdle = math.MaxInt64, false
-	for _, p := range s.known {
-		if p.idle {
+	for i, p := range s.known {
+		switch {
+		case p.idle:
 			s.anyIdle = true
-		} else {
+		case !s.hasSpoken[i] && s.isInFuture(p.watermark) && !s.isInFuture(s.stream.Newest):
+			// The partition was misled earlier, and its next event may show that it is the slowest.
+			s.slowest = noTime
+		default:
 			s.slowest = min(s.slowest, p.watermark)
 		}
 	}
@@ -79,6 +86,10 @@ func (at placing) apply(e *nodup.Event, batchWatermark int64) {
 // place takes in an event at eventTime, or zero if it has none, and the progress that its partition had made before it.
 func (s *sources) place(eventTime int64, p progress) placing {
 	s.hear(p)
+	if !s.hasSpoken[p.partition] {
+		s.hasSpoken[p.partition] = true
+		s.findSlowest()
+	}
 	at := placing{own: p.watermark}
 	if s.stream != nil && eventTime != 0 {
 		s.stream.See(eventTime, &s.rules)
@@ -87,9 +98,17 @@ func (s *sources) place(eventTime int64, p progress) placing {
 	}
 	if at.rewinds {
 		s.watermark = p.watermark
+		clear(s.hasSpoken)
+		s.hasSpoken[p.partition] = true
+		s.findSlowest()
 	}
 	at.watermark = s.watermark
 	return at
+}
+
+// isInFuture reports whether a time of events is well ahead of the machine's.
+func (s *sources) isInFuture(eventTime int64) bool {
+	return s.stream != nil && eventTime > s.rules.Present+time.Hour.Milliseconds()
 }
 
 // wasMisled reports whether the watermark is far beyond one partition's, and has nothing to stand on:
@@ -99,8 +118,7 @@ func (s *sources) wasMisled(own int64) bool {
 	if own == noTime || own >= s.watermark-far {
 		return false
 	}
-	future := s.rules.Present + 6*far
-	if s.watermark > future && own <= future {
+	if s.isInFuture(s.watermark) && !s.isInFuture(own) {
 		return true
 	}
 	return !slices.ContainsFunc(s.known, func(p progress) bool { return p.watermark == noTime || p.watermark >= s.watermark-far })

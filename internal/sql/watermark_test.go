@@ -32,3 +32,19 @@ func TestWrongClocksCloseNoWindowEarly(t *testing.T) {
 		})
 	}
 }
+
+func TestSlightlyFastClocksCloseNoWindowOfABusyStream(t *testing.T) {
+	var rows strings.Builder
+	for n := range 1200 {
+		at := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC).Add(time.Duration(n) * 100 * time.Millisecond)
+		fmt.Fprintln(&rows, at.Format(time.DateTime))
+		if n == 400 {
+			rows.WriteString(strings.Repeat("2026-01-01 12:10:00\n", 20))
+		}
+	}
+	s := newSession(t)
+	s.write("in", rows.String())
+	s.expect(table("ts TIMESTAMP(3), WATERMARK FOR ts AS ts - INTERVAL '5' SECOND", "csv")+printing("n BIGINT")+
+		"SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE)) GROUP BY window_start, window_end",
+		"+I[600] +I[600] +I[20]")
+}
