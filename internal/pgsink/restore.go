@@ -73,19 +73,29 @@ func (p *position) isLoadedAfterItsTable(ctx context.Context, db pg.DB) (loaded 
 
 // carryOrders gives a table that was restored by itself the orders of the one that it replaces,
 // which are filed under that one's oid. Without them a late event could overwrite a newer row.
+// The last truncate is forgotten, so that it is applied again: the copy may have the rows that it removed.
 func (p *position) carryOrders(ctx context.Context, db pg.DB) error {
-	if p.fate != unproven || p.before.oids()[0] == p.storage.oids()[0] {
+	if p.fate != unproven {
 		return nil
 	}
 	tables := pg.Name{Schema: p.target.Schema, Table: "nodup_tables"}.SQL()
 	versions := pg.Name{Schema: p.target.Schema, Table: "nodup_versions"}.SQL()
+	before := p.before.oids()[0]
+	now := p.storage.oids()[0]
 	_, err := db.Exec(ctx, `WITH adopted AS (
 			INSERT INTO `+tables+` (target, ordered_by, columns) SELECT $2::text::oid, ordered_by, columns FROM `+tables+` WHERE target = $1::text::oid
 			ON CONFLICT DO NOTHING RETURNING target)
 		INSERT INTO `+versions+` (target, key, rank, deleted) SELECT adopted.target, key, rank, deleted FROM adopted, `+versions+` AS v WHERE v.target = $1::text::oid`,
-		p.before.oids()[0], p.storage.oids()[0])
+		before, now)
 	if pg.Code(err) == pg.NoTable {
 		return nil // The orders are gone too.
 	}
+	if err != nil {
+		return err
+	}
+	_, err = db.Exec(ctx, `DELETE FROM `+versions+` WHERE target = $1::text::oid AND key = $2`, now, []byte(truncateNoteKey))
 	return err
 }
+
+// truncateNoteKey is where package postgres keeps the rank of a table's last truncate.
+const truncateNoteKey = "\x07truncate"

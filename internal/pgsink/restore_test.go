@@ -169,3 +169,24 @@ func TestOlderPositionRowShowsARestore(t *testing.T) {
 		})
 	}
 }
+
+func TestCopyFromBeforeATruncateLosesItsRowsAgain(t *testing.T) {
+	for name, c := range map[string]struct{ table, restore string }{
+		"replaced":       {"t", restoreOf("t")},
+		"reloaded":       {"t", "TRUNCATE t; INSERT INTO t TABLE t_dump"},
+		"one of several": {"{table}", restoreOf("t")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newMirror(t, plainTable)
+			w.Table = c.table
+			w.add("a.jsonl", captured("s.public.t", "c", 1, `{"id":1,"n":1}`))
+			w.expectRun(1, 0, 0, 0)
+			w.exec(copyOf("t"))
+			w.add("a.jsonl", captured("s.public.t", "t", 2, "")+captured("s.public.t", "c", 3, `{"id":2,"n":2}`))
+			w.expectRun(2, 0, 0, 0)
+			w.exec(c.restore)
+			w.must(w.run().err)
+			w.expect("TABLE t", "(2,2)")
+		})
+	}
+}
