@@ -190,3 +190,14 @@ func TestCopyFromBeforeATruncateLosesItsRowsAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestVacuumFullOfOneOfSeveralTablesRereadsNothing(t *testing.T) {
+	w := newMirror(t, "")
+	w.add("a.jsonl", captured("s.public.t", "c", 1, `{"id":1}`)+captured("s.public.t", "c", 2, `{"id":2}`))
+	w.expectRun(2, 0, 0, 0)
+	w.vouch()
+	w.exec("DELETE FROM t WHERE id = 1")
+	w.exec("VACUUM FULL t")
+	w.expectRun(0, 0, 0, 0)
+	w.expect("TABLE t", "(2)")
+}

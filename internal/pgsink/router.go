@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,6 +22,8 @@ type router struct {
 	bySource map[postgres.Source]*route
 	byName   map[string]*route // by the first part of its events' keys
 	record   identity.Record
+	// surveyed is when the storage of all tables was last checked.
+	surveyed time.Time
 }
 
 func newRouter(s *Sink) *router {
@@ -222,12 +225,11 @@ func (r *router) lock(ctx context.Context, tx pgx.Tx, to *route) error {
 	} else if err != nil {
 		return err
 	}
-	var now storage
-	var oldest int64
-	if err := tx.QueryRow(ctx, `SELECT `+storageOf+`, `+oldestRunning, to.name.SQL()).Scan(&now, &oldest); err != nil {
+	t := r.entry(to.name)
+	now, oldest, err := t.look(ctx, tx)
+	if err != nil {
 		return err
 	}
-	t := r.entry(to.name)
 	fate, err := t.position().fateOfRows(ctx, tx, t.Storage, now)
 	if err != nil {
 		return err
@@ -246,6 +248,34 @@ func (r *router) lock(ctx context.Context, tx pgx.Tx, to *route) error {
 	t.Storage = now
 	t.Oldest = oldest
 	return nil
+}
+
+// surveyInterval spaces surveys, as each costs a statement for every table.
+const surveyInterval = 10 * time.Second
+
+// survey moves on the Oldest of each table whose storage is as it was. Only a row from before
+// that tells VACUUM FULL from TRUNCATE, and a table that gets no more changes would have none.
+func (r *router) survey(ctx context.Context, tx pgx.Tx, settled bool) error {
+	if !settled && time.Since(r.surveyed) < surveyInterval {
+		return nil
+	}
+	r.surveyed = time.Now()
+	for _, t := range r.sink.position.Tables {
+		now, oldest, err := t.look(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if now == t.Storage {
+			t.Oldest = oldest
+		}
+	}
+	return nil
+}
+
+// look returns the table's storage, and the oldest transaction that is running.
+func (t *routed) look(ctx context.Context, tx pgx.Tx) (now storage, oldest int64, err error) {
+	err = tx.QueryRow(ctx, `SELECT `+storageOf+`, `+oldestRunning, t.Name.SQL()).Scan(&now, &oldest)
+	return now, oldest, err
 }
 
 func (r *router) noteFilled(ctx context.Context, tx pgx.Tx, to *route) error {

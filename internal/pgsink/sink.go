@@ -315,6 +315,11 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 			if err := s.noteEmptied(); err != nil {
 				return err
 			}
+			if s.router != nil {
+				if err := s.router.survey(s.ctx, s.tx, isSettled(checkpoint)); err != nil {
+					return err
+				}
+			}
 			write := func() error { return s.position.write(s.ctx, s.tx, s.base) }
 			if err := s.solitude.end(s.ctx, s.tx, &s.position, write); err != nil {
 				return err
