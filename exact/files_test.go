@@ -134,3 +134,42 @@ func TestReaderKeepsItsCheckpointWhileTheJobMovesOn(t *testing.T) {
 		t.Errorf("the state had %d files beside the reader, and has %d after it", held, left)
 	}
 }
+
+// A readCountingFS counts the reads of runs.
+type readCountingFS struct {
+	vfs.FS
+	reads *atomic.Int64
+}
+
+func (c readCountingFS) OpenFile(name string, flag int) (vfs.File, error) {
+	f, err := c.FS.OpenFile(name, flag)
+	if err != nil || filepath.Ext(name) != ".run" {
+		return f, err
+	}
+	return readCountedFile{f, c.reads}, nil
+}
+
+type readCountedFile struct {
+	vfs.File
+	reads *atomic.Int64
+}
+
+func (f readCountedFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.reads.Add(1)
+	return f.File.ReadAt(p, offset)
+}
+
+func TestNewKeysCostFewReadsWhenFiltersDoNotFit(t *testing.T) {
+	const keys, more = 500_000, 2000
+	fs := readCountingFS{vfs.OS{}, new(atomic.Int64)}
+	s := open(t, t.TempDir(), exact.Options{FS: fs, MemoryBytes: 128 << 10, Shards: 1})
+	unique(t, s, 0, 0, keys)
+	check(t, s.Settle())
+	before := fs.reads.Load()
+	if got := unique(t, s, 0, keys, keys+more); got != more {
+		t.Errorf("%d events are missing", more-got)
+	}
+	if reads := fs.reads.Load() - before; reads > 3*more {
+		t.Errorf("%d new keys took %d reads", more, reads)
+	}
+}

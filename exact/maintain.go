@@ -1,7 +1,6 @@
 package exact
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
@@ -59,53 +58,6 @@ func (sh *shard) dropRuns(obsolete func(*run) bool) {
 		}
 		sh.background(r.close) // Freeing a large filter and deleting a large file are slow.
 		return true
-	})
-}
-
-// maxFolds leaves half a bit a key, where a filter has stopped helping.
-const maxFolds = 5
-
-// chooseFolds says how often the budget demands that filters be folded.
-func (sh *shard) chooseFolds() {
-	var size int64
-	for _, r := range sh.runs {
-		size += r.FilterBlocks * filterBlockBytes
-	}
-	// A merge holds a third as much again. Unfolding waits for room to spare, lest it alternate.
-	size += size / 3
-	for sh.folds < maxFolds && size>>sh.folds > sh.filterBytes {
-		sh.folds++
-	}
-	for sh.folds > 0 && size>>sh.folds < sh.filterBytes/4 {
-		sh.folds--
-	}
-}
-
-// loadFilters loads those of a shard that is being opened, side by side.
-func (sh *shard) loadFilters() (err error) {
-	var loads []task
-	for _, r := range sh.runs {
-		loads = append(loads, sh.start(func() (*run, error) { return r, r.load(sh.folds) }))
-	}
-	for _, t := range loads {
-		err = cmp.Or(err, (<-t).err)
-	}
-	return err
-}
-
-// startRefold loads again one run whose filter is not folded as chosen, if there is one.
-func (sh *shard) startRefold() {
-	i := slices.IndexFunc(sh.runs, func(r *run) bool { return r.filter.folds != sh.folds })
-	if i < 0 {
-		return
-	}
-	fresh, folds := &run{runInfo: sh.runs[i].runInfo, file: sh.runs[i].file.hold()}, sh.folds
-	sh.merge = sh.start(func() (*run, error) {
-		if err := fresh.load(folds); err != nil {
-			fresh.file.release()
-			return nil, err
-		}
-		return fresh, nil
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 
 const (
 	minMergeRuns = 4
+	// unfilteredRatio is how many times larger than the rest of its group a run without a filter may be.
+	unfilteredRatio = 8
 	// A merge holds its filter twice, so a large one takes a third of the shard at most.
 	freeMergeEntries = 1 << 24
 )
@@ -16,7 +18,8 @@ const (
 // mergeable returns the newest neighbours that are worth merging: none has
 // more entries than the rest together, so every merge at least doubles the run
 // that an entry is in; and together they span little of the horizon, so that
-// they expire together.
+// they expire together. Runs without a filter cost every lookup a read each, so
+// two of those are worth merging, unless one is far smaller.
 func mergeable(runs []*run) []*run {
 	var all int64
 	for _, r := range runs {
@@ -24,14 +27,18 @@ func mergeable(runs []*run) []*run {
 	}
 	for end, last := range slices.Backward(runs) {
 		var total, largest int64
-		newest := last.Newest
+		newest, hasFilter := last.Newest, false
 		for start, first := range slices.Backward(runs[:end+1]) {
 			total, largest, newest = total+first.Entries, max(largest, first.Entries), max(newest, first.Newest)
 			if total > max(freeMergeEntries, all/3) || last.To-first.From > maxRunSpan ||
 				outlasts(first.Born, last.Sealed, newest, 3) {
 				break
 			}
-			if group := runs[start : end+1]; len(group) >= minMergeRuns && 2*largest <= total {
+			group := runs[start : end+1]
+			hasFilter = hasFilter || first.folds != unfiltered
+			doubles := len(group) >= minMergeRuns && 2*largest <= total
+			savesReads := !hasFilter && (total-largest)*unfilteredRatio >= largest
+			if doubles || len(group) > 1 && savesReads {
 				return slices.Clone(group)
 			}
 		}
@@ -50,11 +57,12 @@ func (sh *shard) startMerge() {
 		From: max(first.From, sh.segments[0].Start), To: last.To,
 		Born: first.Born, Sealed: last.Sealed, Newest: math.MinInt64,
 	}
+	folds := sh.folds
 	for _, r := range group {
+		folds = max(folds, r.folds)
 		info.Entries, info.Newest = info.Entries+r.Entries, max(info.Newest, r.Newest)
 		r.file.hold()
 	}
-	folds := sh.folds
 	sh.merge = sh.start(func() (*run, error) {
 		sh.dir.merging <- struct{}{}
 		defer func() {

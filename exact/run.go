@@ -32,6 +32,8 @@ type run struct {
 	file   *file
 	filter filter
 	fences []uint64
+	// folds is how often the budget wants its filter folded. Only its shard touches it.
+	folds uint
 }
 
 type runInfo struct {

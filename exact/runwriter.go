@@ -34,7 +34,7 @@ func (sh *shard) writeRun(info runInfo, folds uint, fill func(*runWriter) error)
 	bufferBytes := int(min(info.size(), runReadBytes))
 	info.Entries, info.Checksum = 0, 0
 	w := &runWriter{
-		run:    &run{runInfo: info, file: f},
+		run:    &run{runInfo: info, file: f, folds: folds},
 		filter: bufio.NewWriterSize(io.NewOffsetWriter(f, 0), bufferBytes),
 		pages:  bufio.NewWriterSize(io.NewOffsetWriter(f, info.pageOffset(0)), bufferBytes),
 	}

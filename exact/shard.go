@@ -27,7 +27,7 @@ type shard struct {
 	runs     []*run     // oldest first
 	head     *memtable  // the last segment
 	previous *memtable  // the one before: searched while flush lasts, then a cache
-	folds    uint       // that every filter should have
+	folds    uint       // the fewest that any filter should have
 
 	flush, merge   task // A refold counts as a merge.
 	nothingToMerge bool // until the next run arrives

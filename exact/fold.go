@@ -1,0 +1,85 @@
+package exact
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Filters that outgrow the budget are folded, each time to half their size. Unfolded, one lets through
+// 1 absent key in 700; folded once, 1 in 30; twice, 1 in 3; and after that nearly all.
+//
+// Each key that gets through costs a read, however small the run. So the memory goes to the
+// smallest runs first, where it saves the most reads, and the largest do without a filter.
+const (
+	lastUsefulFold = 2
+	// unfiltered is so many folds that next to nothing is left.
+	unfiltered = 24
+)
+
+func (r *runInfo) filterBytes(folds uint) int64 { return 8 * int64(foldedWords(r.FilterBlocks, folds)) }
+
+// chooseFolds says how often the budget demands that each run's filter be folded.
+func (sh *shard) chooseFolds() {
+	budget := sh.filterBytes * 3 / 4 // A merge holds a third as much again.
+	var whole int64
+	for _, r := range sh.runs {
+		whole += r.filterBytes(0)
+	}
+	// Unfolding waits for room to spare, lest it alternate with folding.
+	if whole > budget {
+		sh.folds = 1
+	} else if whole < budget/2 {
+		sh.folds = 0
+	}
+	left := budget
+	for _, r := range slices.SortedStableFunc(slices.Values(sh.runs), func(a, b *run) int { return cmp.Compare(a.Entries, b.Entries) }) {
+		r.folds = r.foldsWithin(left, budget/4, sh.folds)
+		left -= r.filterBytes(r.folds)
+	}
+}
+
+// foldsWithin returns the fewest folds, from least on, with which the filter fits in room. To grow, it must leave spare free.
+func (r *run) foldsWithin(room, spare int64, least uint) uint {
+	for folds := least; folds <= lastUsefulFold; folds++ {
+		need := r.filterBytes(folds)
+		if folds < r.folds {
+			need += spare
+		}
+		if need <= room {
+			return folds
+		}
+	}
+	return unfiltered
+}
+
+// loadFilters loads those of a shard that is being opened, side by side.
+func (sh *shard) loadFilters() (err error) {
+	var loads []task
+	for _, r := range sh.runs {
+		loads = append(loads, sh.start(func() (*run, error) { return r, r.load(r.folds) }))
+	}
+	for _, t := range loads {
+		err = cmp.Or(err, (<-t).err)
+	}
+	return err
+}
+
+// startRefold loads again one run whose filter is not folded as chosen, if there is one. Those that give memory back go first.
+func (sh *shard) startRefold() {
+	i := slices.IndexFunc(sh.runs, func(r *run) bool { return r.filter.folds < r.folds })
+	if i < 0 {
+		i = slices.IndexFunc(sh.runs, func(r *run) bool { return r.filter.folds > r.folds })
+	}
+	if i < 0 {
+		return
+	}
+	old := sh.runs[i]
+	fresh := &run{runInfo: old.runInfo, file: old.file.hold(), folds: old.folds}
+	sh.merge = sh.start(func() (*run, error) {
+		if err := fresh.load(fresh.folds); err != nil {
+			fresh.file.release()
+			return nil, err
+		}
+		return fresh, nil
+	})
+}
