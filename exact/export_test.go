@@ -28,7 +28,7 @@ type Activity struct{ Merged, Cleaned, Dropped, Folded, Joined bool }
 func (a *Activity) Note(s *Store) {
 	for _, sh := range s.shards {
 		for _, r := range sh.runs {
-			a.Merged = a.Merged || r.Entries > 2*int64(sh.segmentKeys)
+			a.Merged = a.Merged || r.Entries > 3*int64(sh.segmentKeys)
 		}
 		for _, seg := range sh.segments {
 			a.Joined = a.Joined || seg.medians != nil

@@ -2,6 +2,7 @@ package exact
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -35,7 +36,18 @@ func (sh *shard) chooseFolds() {
 	for _, r := range slices.SortedStableFunc(slices.Values(sh.runs), func(a, b *run) int { return cmp.Compare(a.Entries, b.Entries) }) {
 		r.folds = r.foldsWithin(left, budget/4, sh.folds)
 		left -= r.filterBytes(r.folds)
+		if r.folds == unfiltered && r.filter.words != nil && r.filter.folds != unfiltered {
+			sh.dropFilter(r)
+		}
 	}
+}
+
+// dropFilter gives a run a filter that lets every key through. That needs no read, and so holds no merge up.
+func (sh *shard) dropFilter(r *run) {
+	old := r.filter.words
+	r.filter.words = slices.Repeat([]uint64{math.MaxUint64}, foldedWords(r.FilterBlocks, unfiltered))
+	r.filter.folds = unfiltered
+	sh.background(func() { free(old) })
 }
 
 // foldsWithin returns the fewest folds, from least on, with which the filter fits in room. To grow, it must leave spare free.
