@@ -92,8 +92,8 @@ func (in *input) fill(buffer []byte) ([]byte, error) {
 	if in.err == io.EOF && in.layout != nil {
 		whole = len(data)
 	}
-	if whole == 0 {
-		in.carry = data
+	if whole == 0 && len(data) >= chunkBytes {
+		in.carry = data // A long record is not copied again with each read.
 		return buffer[:0], in.err
 	}
 	in.carry = append(buffer[:0], data[whole:]...)

@@ -59,6 +59,9 @@ func (l *lookahead) Read(p []byte) (int, error) {
 	if len(l.buf) > 0 {
 		n := copy(p, l.buf)
 		l.buf = l.buf[n:]
+		if len(l.buf) == 0 {
+			l.buf = nil // Thousands of files may be followed, so the buffer is let go.
+		}
 		return n, nil
 	}
 	// The error is given once, as a file that has ended may grow.
