@@ -35,6 +35,8 @@ type originals struct {
 	list   []original
 	places map[uint64]int // in list, by key
 	bytes  int
+	// isPartial says that an original has had to make room.
+	isPartial bool
 }
 
 func (all *originals) find(key uint64) *original {
@@ -53,6 +55,7 @@ func (all *originals) add(o original, record []byte) {
 		i = len(all.list)
 		all.list = append(all.list, original{})
 	default:
+		all.isPartial = true
 		i = all.pickVictim()
 		delete(all.places, all.list[i].Key)
 	}
@@ -75,6 +78,7 @@ func (all *originals) pickVictim() int {
 }
 
 func (all *originals) dropLast() {
+	all.isPartial = true
 	last := &all.list[len(all.list)-1]
 	delete(all.places, last.Key)
 	all.bytes -= last.size()

@@ -31,6 +31,9 @@ const (
 	workPerStep  = 1 << 18
 	bytesPerWork = 4
 	maxSteps     = 20
+
+	// An input is small as long as all its originals are held. So much work on it does not slow the pace.
+	smallInputWork = 16 * workPerStep
 )
 
 // Options describe a job.
@@ -55,6 +58,7 @@ type Sampler struct {
 
 	faded              time.Time
 	kept, work         int
+	workWhileSmall     int
 	nextKept, nextCopy int // places in the next batch
 }
 
@@ -87,7 +91,10 @@ func (s *Sampler) ObserveFunc(split Splitter, n int, event func(i int, dropped b
 	defer s.mu.Unlock()
 	s.fade()
 	for s.nextKept < n {
-		gap := min(1+s.kept/originalsPerStep, maxOriginalGap)
+		gap := 1
+		if s.originals.isPartial {
+			gap = min(1+s.kept/originalsPerStep, maxOriginalGap)
+		}
 		if e := event(s.nextKept, false); e != nil {
 			s.kept += gap * (1 + len(e.Record)/bytesPerOriginal)
 			s.keep(split, e)
@@ -113,6 +120,14 @@ func (s *Sampler) fade() {
 	}
 }
 
+func (s *Sampler) charge(work int) {
+	if !s.originals.isPartial && s.workWhileSmall < smallInputWork {
+		s.workWhileSmall += work
+	} else {
+		s.work += work
+	}
+}
+
 // about returns a random gap, of this mean.
 func (s *Sampler) about(mean int) int {
 	if mean == 1 {
@@ -132,7 +147,7 @@ func (s *Sampler) keep(split Splitter, e *nodup.Event) {
 }
 
 func (s *Sampler) compare(split Splitter, e *nodup.Event) {
-	s.work++
+	s.charge(1)
 	o := s.originals.find(xxh3.Hash(e.Key))
 	if o == nil || !s.isOriginalOf(o, e) {
 		return
@@ -141,7 +156,7 @@ func (s *Sampler) compare(split Splitter, e *nodup.Event) {
 		s.tally.compared++
 		return
 	}
-	s.work += 2 * len(e.Record) / bytesPerWork
+	s.charge(2 * len(e.Record) / bytesPerWork)
 	before, ok := s.digester.digestOf(o)
 	if !ok {
 		return

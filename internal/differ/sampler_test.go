@@ -61,6 +61,9 @@ func (f *feed) fields() string {
 func TestOnePair(t *testing.T) {
 	for _, c := range []struct{ key, original, dropped, want string }{
 		{"id", `{"to":"x"}`, `{"to":"y"}`, "to"},
+		{"id", `{"date":"2026-01-01"}`, `{"date":"2026-02-01"}`, "date"},
+		{"id", `{"dueAt":"2026-01-01T00:00:00Z"}`, `{"dueAt":"2026-02-01T00:00:00Z"}`, "dueAt"},
+		{"id", `{"load_date":"2026-01-01"}`, `{"load_date":"2026-01-02","retry_reason":"timeout"}`, ""},
 		{"id", `{"v":1}`, `{"v":2}`, "v"},
 		{"id", `{"paid":true}`, `{"paid":false}`, "paid"},
 		{"id", `{"a":{"b":1,"attempt":1},"c":[1,2]}`, `{"a":{"b":300,"attempt":2},"c":[2,1]}`, "a.b c"},
@@ -93,6 +96,8 @@ func TestFieldsThatOnlyManyPairsExplain(t *testing.T) {
 	}{
 		"an unnamed counter":             {func(_, attempt int) string { return fmt.Sprintf(`{"e":%d}`, attempt) }, ""},
 		"a status that seldom changes":   {func(id, attempt int) string { return fmt.Sprintf(`{"e":%d}`, attempt*(id%10/9)) }, "e"},
+		"a status that always changes":   {func(_, attempt int) string { return fmt.Sprintf(`{"status":%d}`, attempt) }, "status"},
+		"a flag that always changes":     {func(_, attempt int) string { return fmt.Sprintf(`{"paid":%t}`, attempt > 0) }, "paid"},
 		"a nonce":                        {func(_, _ int) string { return fmt.Sprintf(`{"a":"%032x"}`, random.Uint64()) }, ""},
 		"a recipient that is always new": {func(id, attempt int) string { return fmt.Sprintf(`{"recipient":"u%d-%d"}`, id, attempt) }, "recipient"},
 	} {
@@ -104,6 +109,23 @@ func TestFieldsThatOnlyManyPairsExplain(t *testing.T) {
 		if got := f.fields(); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestASmallInputIsComparedInFull(t *testing.T) {
+	const events = 10_000
+	f := newFeed("id")
+	for attempt := range 2 {
+		for id := range events {
+			to := "x"
+			if attempt == 1 && id == events-7 {
+				to = "y"
+			}
+			f.add(id, fmt.Sprintf(`{"to":%q,"attempt":%d,"pad":"%300s"}`, to, attempt, "x"))
+		}
+	}
+	if got, r := f.fields(), f.Report(); got != "to" || r.Compared != events || r.Differing != 1 {
+		t.Errorf("got %+v", r)
 	}
 }
 

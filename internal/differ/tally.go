@@ -135,6 +135,15 @@ func (t *tally) excuses(h *history) bool {
 		return true // The key has come from another of its alternatives.
 	}
 	f := traits.Describe(h.name, h.values, len(h.values))
+	if f.Weight != traits.OfDelivery && !f.IsEnvelope {
+		// Only a name can tell these apart, since they behave as counters and stamps do.
+		if isFact(h.name, h.values) {
+			return false
+		}
+		if isAboutRetries(h.name) {
+			return true
+		}
+	}
 	nearlyAlways := func(n int64) bool { return t.compared >= traits.FewRows && n*10 >= t.compared*9 }
 	// Events that share a key by mistake have values of their own too, such as their recipients.
 	// So a value that is always new is put down to the delivery only if it means nothing to a reader.

@@ -43,7 +43,7 @@ type Field struct {
 	isStamp bool // whether it is named as a time, however it is written
 }
 
-// The patterns match names as [words] spells them.
+// The patterns match names as [Words] spells them.
 var (
 	retryName    = regexp.MustCompile(`\b(attempts?|retry|retries|retried|try|tries|redeliver\w*|resen[dt]s?|replay(ed)?|dup|duplicate|(receive|delivery|dequeue) count)( (n|no|nr|num|number|count))?$`)
 	carrierName  = regexp.MustCompile(`\b((delivery|attempt|retry|ingest\w*|receipt|trace|span) (id|uuid|tag|handle)|offset|trace|traceparent|tracestate|kafka \w+)$`)
@@ -68,14 +68,14 @@ var (
 	numeric  = regexp.MustCompile(`^[\d.]+$`)
 )
 
-// words turns meta.eventId into "meta event id".
-func words(name string) string {
+// Words turns meta.eventId into "meta event id".
+func Words(name string) string {
 	return strings.TrimSpace(nonWord.ReplaceAllString(strings.ToLower(wordStart.ReplaceAllString(name, "$1 $2")), " "))
 }
 
 // Describe is given the distinct values that a field has in so many rows.
 func Describe(name string, values []string, rows int) Field {
-	name = words(name)
+	name = Words(name)
 	namedAsTime := timeName.MatchString(name)
 	f := Field{
 		IsTime:     share(values, func(v string) bool { return looksLikeTime(v, namedAsTime) }) >= 0.9,
