@@ -9,11 +9,18 @@ func firstBy(key string) string {
 	return "SELECT SUM(n) FROM (SELECT * FROM t QUALIFY ROW_NUMBER() OVER (PARTITION BY " + key + " ORDER BY PROCTIME()) = 1)"
 }
 
+func firstWhere(condition, key string) string {
+	return "SELECT n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY " + key + " ORDER BY PROCTIME()) AS r FROM t WHERE " + condition + ") WHERE r = 1"
+}
+
 func TestAKeyColumnThatNoRecordHasStopsTheQuery(t *testing.T) {
 	const records = `{"txnId":"a","meta":{"eventId":"a"},"shop":"s","n":1}` + "\n" + `{"txnId":"b","meta":{"eventId":"b"},"shop":"s","n":1}` + "\n"
 	const columns = "txn_id STRING, tnxId STRING, eventId STRING, other STRING, meta ROW<event_id STRING, eventId STRING>, shop STRING, n INT"
 	for query, want := range map[string]string{
 		firstBy("txn_id"):                          `txn_id is missing (did you mean "txnId"?)`,
+		firstWhere("n = 2", "txn_id"):              `"txnId"`,
+		firstWhere("n = 1", "other"):               "other is missing",
+		firstWhere("other IS NOT NULL", "other"):   "other is missing",
 		firstBy("tnxId"):                           `(did you mean "txnId"?)`,
 		firstBy("eventId"):                         `(did you mean "meta.eventId"?)`,
 		firstBy("meta.event_id"):                   `meta.event_id is missing (did you mean "meta.eventId"?)`,
@@ -50,6 +57,8 @@ func TestRowsThatOnlySometimesLackTheKeyCollapseAsInFlink(t *testing.T) {
 		{`{"id":"a","n":1}`, "SELECT n FROM (SELECT DISTINCT * FROM t)", "+I[1]"},
 		{keyless, "SELECT SUM(n) FROM t GROUP BY coupon", "+I[1]"},
 		{"", firstBy("id"), ""},
+		{keyless + keyless, firstWhere("n = 2", "id"), ""},
+		{keyless + keyless, firstWhere("n = 2 AND id IS NOT NULL", "n, id"), ""},
 	} {
 		s := newSession(t)
 		s.write("in", c.records)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,7 +28,16 @@ type KeyCheck struct {
 	chunk   *chunk
 	scanner jsonscan.Scanner
 	unseen  []*checkedKey
-	rows    int
+	// filters remove rows before they reach any key.
+	filters []filter
+	// seen counts all rows, and suspects those that speak against the key.
+	seen, suspects int
+}
+
+// A filter is a condition, with the slots that it depends on.
+type filter struct {
+	condition *expr.Expr
+	inputs    map[int]bool
 }
 
 // A checkedKey is one member of a stage's key.
@@ -43,6 +51,7 @@ type checkedKey struct {
 // A member is a place in the JSON that a reader takes apart.
 type member struct {
 	reader *codec.Reader
+	column int // its slot in the row
 	path   []string
 	// paths finds it, in this slot.
 	paths jsonscan.Paths
@@ -55,7 +64,13 @@ type member struct {
 // NewKeyCheck returns one that has passed already if the query's keys are not read by name.
 func NewKeyCheck(q *plan.Query) *KeyCheck {
 	k := &KeyCheck{table: q.Source.Table}
-	// No filter applies, since a key that a removed row has is spelled rightly.
+	head := q.Stages[0].Steps
+	for _, step := range head {
+		if step.Kind == plan.Filter {
+			k.filters = append(k.filters, filter{step.Value, inputsOf(step.Value, head)})
+		}
+	}
+	// The filters stay out of these steps, since a key that a removed row has is spelled rightly.
 	var steps []plan.Step
 	for i := range q.Stages {
 		s := &q.Stages[i]
@@ -116,7 +131,7 @@ func members(key *expr.Expr, inputs map[int]bool, e *plan.Encoding, reader *code
 			continue
 		}
 		for _, path := range pathsIn(key.Text, c.Field, syntax.Quote(c.Name)) {
-			m := &member{reader: reader, path: path}
+			m := &member{reader: reader, column: c.At, path: path}
 			var steps []jsonscan.Step
 			for _, name := range path {
 				steps = append(steps, jsonscan.Step{Name: name})
@@ -148,8 +163,8 @@ func pathsIn(text string, column types.Field, spelled string) (paths [][]string)
 // Passed reports whether the check needs no more records.
 func (k *KeyCheck) Passed() bool { return len(k.unseen) == 0 }
 
-// Rows counts those that the check has seen.
-func (k *KeyCheck) Rows() int { return k.rows }
+// Rows counts those that the check has seen. A row that WHERE removes cannot collapse, and counts only if there is a near miss.
+func (k *KeyCheck) Rows() int { return k.suspects }
 
 // See looks at one record.
 func (k *KeyCheck) See(m Message) {
@@ -164,13 +179,19 @@ func (k *KeyCheck) See(m Message) {
 }
 
 func (k *KeyCheck) seeRow(op codec.Op) error {
-	k.rows++
+	k.seen++
 	c := k.chunk
 	c.reset()
 	computed := c.feed(op, nodup.Origin{}) == nil
 	hasValue := func(x *expr.Expr) bool { return computed && x.Eval(&c.env, c.row).Valid }
+	isSuspect := false
 	k.unseen = slices.DeleteFunc(k.unseen, func(key *checkedKey) bool {
-		key.absent = slices.DeleteFunc(key.absent, k.isPresent)
+		key.absent = slices.DeleteFunc(key.absent, func(m *member) bool {
+			isRemoved := computed && k.removesRow(m)
+			isPresent := k.isPresent(m, isRemoved)
+			isSuspect = isSuspect || !isPresent && (m.isNear || !isRemoved)
+			return isPresent
+		})
 		switch d := key.stage.Dedup; {
 		case len(key.absent) == 0 || hasValue(key.value):
 			return true
@@ -183,24 +204,40 @@ func (k *KeyCheck) seeRow(op codec.Op) error {
 			return !d.Numbered && d.Rule != plan.Upserted && slices.ContainsFunc(d.Keys, hasValue)
 		}
 	})
+	if isSuspect {
+		k.suspects++
+	}
 	return nil
 }
 
+// removesRow reports whether a filter removes the current row for another reason than that it lacks m.
+func (k *KeyCheck) removesRow(m *member) bool {
+	return slices.ContainsFunc(k.filters, func(f filter) bool {
+		return !f.inputs[m.column] && !f.condition.Eval(&k.chunk.env, k.chunk.row).True()
+	})
+}
+
 // isPresent looks for m in the current row, and notes what the row has instead.
-func (k *KeyCheck) isPresent(m *member) bool {
+func (k *KeyCheck) isPresent(m *member, isRemoved bool) bool {
 	object := m.reader.Object()
 	if k.scanner.Scan(&m.paths, object) != nil {
 		// A tombstone has no value, and a message need not have a key.
-		m.fault = cmp.Or(m.fault, fmt.Errorf("%s is missing, with all that part of the message", identity.Path(m.path...)))
+		if m.fault == nil && !isRemoved {
+			m.fault = fmt.Errorf("%s is missing, with all that part of the message", identity.Path(m.path...))
+		}
 		return false
 	}
 	if raw, _ := k.scanner.Value(m.slot); raw != nil {
 		return true
 	}
-	if m.fault == nil || !m.isNear && k.rows <= nearMissRows {
-		field, declared := identity.Path(m.path...), m.reader.Names()
+	isFirstFault := m.fault == nil && !isRemoved
+	if m.isNear || k.seen > nearMissRows && !isFirstFault {
+		return false
+	}
+	field, declared := identity.Path(m.path...), m.reader.Names()
+	m.isNear = field.NearMiss(object, declared) != ""
+	if m.isNear || isFirstFault {
 		m.fault = field.MissingFrom(object, declared)
-		m.isNear = field.NearMiss(object, declared) != ""
 	}
 	return false
 }
