@@ -4,12 +4,15 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup/internal/testenv"
@@ -74,6 +77,34 @@ func sqlOutlastsItsOffsets(t *testing.T) {
 		return err == nil && !topics.Has(r.group+"-offsets")
 	})
 	r.refuses("it would write its whole output again", "--state", state)
+}
+
+func sqlNeedsNoTopicOfItsOwn(t *testing.T) {
+	r, secure := newSQLRig(t), testenv.SecureKafka(t)
+	acls := kadm.NewACLs().Topics(r.in, r.out).Groups(r.group).Allow("User:" + secure.LimitedUser).ResourcePatternType(kadm.ACLPatternLiteral)
+	_, err := r.admin.CreateACLs(t.Context(), acls.Operations(kadm.OpRead, kadm.OpWrite))
+	r.check(err)
+	acls = kadm.NewACLs().TransactionalIDs(r.group).Allow("User:" + secure.LimitedUser).ResourcePatternType(kadm.ACLPatternPrefixed)
+	_, err = r.admin.CreateACLs(t.Context(), acls.Operations(kadm.OpWrite))
+	r.check(err)
+	login := filepath.Join(t.TempDir(), "client.properties")
+	properties := "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=" + secure.LimitedUser + "\nsasl.password=" + secure.Password + "\n"
+	r.check(os.WriteFile(login, []byte(properties), 0o600))
+
+	plain := r.addr
+	r.addr = secure.SASL
+	r.copyRows(everyRow, earliest, "--group", r.group, "--kafka-config", login)
+	r.addr = plain
+	r.put(0, "a")
+	r.await("the ACLs to apply", func() bool {
+		_, said, err := r.try()
+		return err == nil && strings.Contains(said, r.group+"-offsets")
+	})
+	r.put(1, "b")
+	r.prints("")
+	r.expireOffsets()
+	r.refuses("which it may have written before its offsets expired")
+	r.wantValues("a b")
 }
 
 func sqlMovesBetweenRoutes(t *testing.T) {

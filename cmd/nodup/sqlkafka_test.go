@@ -45,6 +45,7 @@ func TestSQLOnKafka(t *testing.T) {
 		"ChangelogStaysBounded":                   sqlChangelogStaysBounded,
 		"RefusesWhatKafkaTablesCannotDo":          sqlRefusesWhatKafkaTablesCannotDo,
 		"OutlastsItsOffsets":                      sqlOutlastsItsOffsets,
+		"NeedsNoTopicOfItsOwn":                    sqlNeedsNoTopicOfItsOwn,
 		"MovesBetweenRoutes":                      sqlMovesBetweenRoutes,
 		"StateDoesNotMove":                        sqlStateDoesNotMove,
 		"EditDoesNotStartAgain":                   sqlEditDoesNotStartAgain,

@@ -2,9 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -34,6 +37,31 @@ func bookmarksBlueprint(group string, input topic) blueprint {
 	b.follow(input)
 	return b
 }
+
+// openBookmarks goes on without them for a user who may not have the topic, as long as nothing can be written twice.
+func (w *Worker) openBookmarks(ctx context.Context, a admin, l *layout, knowsPlace bool) error {
+	b := bookmarksBlueprint(w.Group, l.input)
+	t, denial := a.ensureInternal(ctx, b, w.Log)
+	if !errors.Is(denial, kerr.TopicAuthorizationFailed) {
+		l.bookmarks = t
+		return denial
+	}
+	remedy := "grant this user Create, Describe, Read and Write on " + b.name
+	if !knowsPlace {
+		ends, err := a.ends(ctx, l.outputs[0])
+		if err != nil {
+			return err
+		}
+		if slices.Max(ends) > 0 {
+			return fmt.Errorf("group %s has no offsets, and %s has records, which it may have written before its offsets expired; "+
+				"set them with kafka-consumer-groups --reset-offsets, or for a new query, %s", w.Group, l.outputs[0].name, remedy)
+		}
+	}
+	w.Log.Warn(fmt.Sprintf("if Kafka lets the offsets of group %s expire, they must be set by hand; to have them restored, %s", w.Group, remedy))
+	return nil
+}
+
+func (l *layout) hasBookmarks() bool { return l.bookmarks.name != "" }
 
 func (l *layout) bookmark(kind string, partition int32, offset int64) *kgo.Record {
 	return &kgo.Record{

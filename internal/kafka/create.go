@@ -102,11 +102,17 @@ func (a admin) ensure(ctx context.Context, b blueprint, log *slog.Logger) (topic
 	if !errors.Is(err, errNoTopic) {
 		return t, err
 	}
-	if err := a.create(ctx, b, log); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+	given, err := a.create(ctx, b, log)
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		given = nil
+	} else if err != nil {
 		return t, err
 	}
 	for {
 		t, err = a.describe(ctx, b.name)
+		if len(t.configs) == 0 {
+			t.configs = given // We may not read them, but we know what we chose.
+		}
 		if !IsOutage(err) || !delay.Sleep(ctx, 20*time.Millisecond) {
 			return t, err
 		}
@@ -121,7 +127,8 @@ type creation struct {
 	replicas   int16
 }
 
-func (a admin) create(ctx context.Context, b blueprint, log *slog.Logger) error {
+// create returns the settings that it has asked for.
+func (a admin) create(ctx context.Context, b blueprint, log *slog.Logger) (map[string]string, error) {
 	c := creation{admin: a, name: b.name, partitions: b.partitions, replicas: -1}
 	// A cluster that refuses its own defaults tells us none, and is then given every setting.
 	defaults, _ := c.validate(ctx, b.required)
@@ -139,10 +146,10 @@ func (a admin) create(ctx context.Context, b blueprint, log *slog.Logger) error 
 	configs, _ := chooseSettings(b.required, optional, defaults.Configs, func(map[string]string) error { return nil })
 	_, err := c.send(ctx, a.CreateTopics, configs)
 	if !refusesSettings(err) {
-		return failed("create topic "+b.name, err)
+		return configs, failed("create topic "+b.name, err)
 	}
 	if _, err := c.validate(ctx, b.required); err != nil {
-		return c.explain(err, b.required)
+		return nil, c.explain(err, b.required)
 	}
 	configs, refusals := chooseSettings(b.required, optional, defaults.Configs, func(configs map[string]string) error {
 		_, err := c.validate(ctx, configs)
@@ -150,12 +157,12 @@ func (a admin) create(ctx context.Context, b blueprint, log *slog.Logger) error 
 	})
 	for _, key := range slices.Sorted(maps.Keys(refusals)) {
 		if !refusesSettings(refusals[key]) {
-			return failed("create topic "+b.name, refusals[key])
+			return nil, failed("create topic "+b.name, refusals[key])
 		}
 		log.Warn(fmt.Sprintf("creating topic %s without the %s that nodup would choose, which the cluster refuses: %v", b.name, key, refusals[key]))
 	}
 	_, err = c.send(ctx, a.CreateTopics, configs)
-	return c.explain(err, b.required)
+	return configs, c.explain(err, b.required)
 }
 
 // chooseSettings adds to the required settings each optional one that differs from the default, and that check allows.

@@ -39,7 +39,7 @@ func (w *Worker) setUpStateless(ctx context.Context, a admin, l *layout) error {
 	if err != nil {
 		return err
 	}
-	if l.bookmarks, err = a.ensureInternal(ctx, bookmarksBlueprint(w.Group, l.input), w.Log); err != nil {
+	if err := w.openBookmarks(ctx, a, l, len(have) > 0 || len(published) > 0); err != nil {
 		return err
 	}
 	wanted := places{}
@@ -67,7 +67,7 @@ func (w *Worker) setUpStateless(ctx context.Context, a admin, l *layout) error {
 	default:
 		err = w.commitStart(ctx, a, l, committed, w.From)
 	}
-	if err != nil {
+	if err != nil || !l.hasBookmarks() {
 		return err
 	}
 	return w.bookmarkStart(ctx, a, l)

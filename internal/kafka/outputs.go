@@ -44,9 +44,11 @@ func (o outputs) open(ctx context.Context, a admin, home Cluster, input model, p
 		if err := a.checkSameCluster(ctx, home, out.Cluster); err != nil {
 			return nil, err
 		}
-		if out.topic, err = a.ensureOutput(ctx, out, input, partitions, log); err != nil {
+		t, err := a.ensureOutput(ctx, out, input, partitions, log)
+		if err != nil {
 			return nil, err
 		}
+		out.topic = t
 		if out.guard, err = a.guardRetention(ctx, out, input.topic, log); err != nil {
 			return nil, err
 		}
@@ -57,6 +59,9 @@ func (o outputs) open(ctx context.Context, a admin, home Cluster, input model, p
 
 func (a admin) ensureOutput(ctx context.Context, out *Output, input model, partitions int32, log *slog.Logger) (topic, error) {
 	t, err := a.describe(ctx, out.Address.Topic)
+	if err == nil && len(t.configs) == 0 && t.id == out.topic.id {
+		t.configs = out.topic.configs // An earlier attempt may have created it.
+	}
 	if !errors.Is(err, errNoTopic) {
 		return t, err
 	}

@@ -25,6 +25,10 @@ const (
 
 func (t topic) deletes() bool { return strings.Contains(t.configs["cleanup.policy"], "delete") }
 
+func (t topic) isRetentionKnown() bool {
+	return t.configs["cleanup.policy"] != "" && t.configs["retention.ms"] != ""
+}
+
 // retention is how many milliseconds a topic keeps a record. It is forever if that is not known.
 func (t topic) retention() int64 {
 	ms, err := strconv.ParseInt(t.configs["retention.ms"], 10, 64)
@@ -89,16 +93,11 @@ func (m model) overdueAge(ctx context.Context, out *Output) (int64, error) {
 	if !out.KeepsTimes || m.from.Latest || m.retention() == forever {
 		return 0, nil
 	}
-	firsts, err := m.admin.listed(ctx, m.topic, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-		return m.admin.ListOffsetsAfterMilli(ctx, max(m.from.Time.UnixMilli(), 0), topics...)
-	})
-	var oldest int64
-	for _, first := range firsts {
-		if age := time.Now().UnixMilli() - first.Timestamp; first.Timestamp >= 0 && age > max(m.retention(), defaultSegmentAge.Milliseconds()) {
-			oldest = max(oldest, age)
-		}
+	age, err := m.admin.oldestAge(ctx, m.topic, m.from.Time)
+	if age <= max(m.retention(), defaultSegmentAge.Milliseconds()) {
+		return 0, err
 	}
-	return oldest, err
+	return age, err
 }
 
 // A retentionGuard refuses the records that an output would delete at once.
@@ -115,10 +114,14 @@ type retentionGuard struct {
 // guardRetention returns nil if the output needs no guard.
 func (a admin) guardRetention(ctx context.Context, out *Output, input topic, log *slog.Logger) (*retentionGuard, error) {
 	t := out.topic
-	g := &retentionGuard{topic: t.name, retention: t.retention(), isAssumed: len(t.configs) == 0}
+	g := &retentionGuard{topic: t.name, retention: t.retention(), isAssumed: !t.isRetentionKnown()}
 	if out.KeepsTimes && g.isAssumed {
-		log.Warn(fmt.Sprintf("the settings of %s cannot be read, so its retention is taken to be Kafka's default of 7 days; grant this user DescribeConfigs on it", t.name))
-		g.retention = defaultRetention.Milliseconds()
+		var err error
+		if g.retention, err = a.apparentRetention(ctx, t); err != nil {
+			return nil, err
+		}
+		days := g.retention / (24 * time.Hour).Milliseconds()
+		log.Warn(fmt.Sprintf("the settings of %s cannot be read, so its retention is taken to be %d days; grant this user DescribeConfigs on it", t.name, days))
 	}
 	if !out.KeepsTimes || g.retention == forever || t.configs["message.timestamp.type"] == "LogAppendTime" {
 		return nil, nil
@@ -137,6 +140,31 @@ func (a admin) guardRetention(ctx context.Context, out *Output, input topic, log
 		g.recent = append(g.recent, o.Timestamp >= 0)
 	}
 	return g, err
+}
+
+// apparentRetention is for a topic whose settings cannot be read. It is Kafka's default, unless
+// the topic still holds a record that the default would have removed with its whole segment.
+func (a admin) apparentRetention(ctx context.Context, t topic) (int64, error) {
+	age, err := a.oldestAge(ctx, t, time.Time{})
+	if age <= (defaultRetention + defaultSegmentAge).Milliseconds() {
+		return defaultRetention.Milliseconds(), err
+	}
+	// The records that follow it are no older at the start, but they age while the job runs.
+	return age + (24 * time.Hour).Milliseconds(), err
+}
+
+// oldestAge is how many milliseconds old the oldest of the partitions' first records from a time on is.
+func (a admin) oldestAge(ctx context.Context, t topic, from time.Time) (int64, error) {
+	firsts, err := a.listed(ctx, t, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		return a.ListOffsetsAfterMilli(ctx, max(from.UnixMilli(), 0), topics...)
+	})
+	var oldest int64
+	for _, first := range firsts {
+		if first.Timestamp >= 0 {
+			oldest = max(oldest, time.Now().UnixMilli()-first.Timestamp)
+		}
+	}
+	return oldest, err
 }
 
 func (g *retentionGuard) check(r *kgo.Record, now time.Time) error {

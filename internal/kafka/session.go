@@ -265,7 +265,7 @@ func (s *session) transact(ctx context.Context) error {
 	if err == nil && beat {
 		err = t.beat(ctx)
 	}
-	if err == nil && s.Stateless {
+	if err == nil && s.hasBookmarks() {
 		t.addBookmarks()
 	}
 	return s.producer.ended(t.finish(err))

@@ -133,19 +133,44 @@ func TestNoRecordIsWrittenToBeDeleted(t *testing.T) {
 	}
 }
 
-func TestUnknownRetentionIsNotTrusted(t *testing.T) {
-	b, secure := realBroker(t), testenv.SecureKafka(t)
-	j, in, out := b.jobFrom(map[string]string{"retention.ms": "-1"})
-	b.createTopic(out, 1, 1, map[string]string{"retention.ms": "-1"})
-	b.produce(in, aged(30*day, ids(0, 10))...)
-	allow := func(acls *kadm.ACLBuilder, operations ...kadm.ACLOperation) {
+// limitedJob is run by a user who may not read the settings of its output. Its input keeps records for ever.
+func (b *broker) limitedJob(t *testing.T) (j job.Job, in, out string, allow func(*kadm.ACLBuilder, ...kadm.ACLOperation)) {
+	secure := testenv.SecureKafka(t)
+	j, in, out = b.jobFrom(map[string]string{"retention.ms": "-1"})
+	allow = func(acls *kadm.ACLBuilder, operations ...kadm.ACLOperation) {
 		_, err := b.admin.CreateACLs(t.Context(), acls.Allow("User:"+secure.LimitedUser).ResourcePatternType(kadm.ACLPatternPrefixed).Operations(operations...))
 		check(t, err)
 	}
 	allow(kadm.NewACLs().Topics(in, j.Group).Groups(j.Group).TransactionalIDs(j.Group), kadm.OpAll)
-	allow(kadm.NewACLs().Topics(out), kadm.OpWrite)
+	allow(kadm.NewACLs().Topics(out), kadm.OpWrite, kadm.OpCreate)
 	j.Inputs, j.Out = []string{"kafka://" + secure.SASL + "/" + in}, "kafka://"+secure.SASL+"/"+out
 	j.Access = cluster.Access{Mechanism: "PLAIN", User: secure.LimitedUser, Password: secure.Password}
+	return j, in, out, allow
+}
+
+func TestUnreadableRetentionIsKnownFromCreationAndRecords(t *testing.T) {
+	b := realBroker(t)
+	j, in, out, _ := b.limitedJob(t)
+	b.produce(in, aged(30*day, ids(0, 10))...)
+	b.await("the ACLs to apply", func() bool {
+		_, err := b.run(t.Context(), j)
+		if err != nil && strings.Contains(err.Error(), "at once") {
+			t.Fatal(err)
+		}
+		return err == nil
+	})
+	b.produce(in, aged(29*day, ids(10, 20))...)
+	b.mustRun(j)
+	b.produce(in, aged(90*day, ids(20, 30))...)
+	b.refusal(j, "may delete it at once")
+	b.expect(out, ids(0, 20))
+}
+
+func TestUnknownRetentionIsNotTrusted(t *testing.T) {
+	b := realBroker(t)
+	j, in, out, allow := b.limitedJob(t)
+	b.createTopic(out, 1, 1, map[string]string{"retention.ms": "-1"})
+	b.produce(in, aged(30*day, ids(0, 10))...)
 	b.await("a refusal", func() bool {
 		_, err := b.run(t.Context(), j)
 		return err != nil && strings.Contains(err.Error(), "may delete it at once; grant this user DescribeConfigs")
