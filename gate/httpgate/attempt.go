@@ -47,7 +47,8 @@ func (m *idempotency) identify(x *exchange, key string) *attempt {
 	ofCaller.add(m.upstream.given())
 	a.callerID = ofCaller.id(key, "caller")
 
-	if m.ScopeMayChange && random {
+	// Here a wrong yes only refuses a request, so a UUID that is made from a name will do.
+	if m.ScopeMayChange && isRandom(key) {
 		scope = ""
 	}
 	ofRequest.add(key, m.service(r), scope)

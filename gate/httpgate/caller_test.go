@@ -94,6 +94,13 @@ func TestAUUIDMadeFromANameIsNoSecret(t *testing.T) {
 	post(t, url, "", key, "X-Forwarded-For: 192.0.2.1").want(t, 200, "run 1.")
 	post(t, url, "", key, "X-Forwarded-For: 192.0.2.2").want(t, 422, "X-Forwarded-For differs")
 
+	byToken := named
+	byToken.Scope = ScopeBy("Authorization")
+	byToken.ScopeMayChange = true
+	url = newRig().serve(t, byToken, nil)
+	post(t, url, "", key, "Authorization: old").want(t, 200, "run 1.")
+	post(t, url, "", key, "Authorization: refreshed").want(t, 422, "caller_differs")
+
 	url = newRig().serve(t, named, nil)
 	post(t, url, "", key, stripeClientHeader+": {}", "X-Unheard-Of: 1").want(t, 200, "run 1.")
 	post(t, url, "", key, stripeClientHeader+": {}", "X-Unheard-Of: 2").want(t, 200, "run 1.")
@@ -209,6 +216,7 @@ func TestWhichKeysAreRandom(t *testing.T) {
 		{strings.Repeat("?", 32), digits + "abcdef", 1000},
 		{strings.Repeat("?", 43), digits + upper + lower + "-_", 995},
 		{"pay_" + strings.Repeat("?", 24), digits + upper + lower, 980},
+		{"pay_01" + strings.Repeat("?", 24), digits + "ABCDEFGHJKMNPQRSTVWXYZ", 1000},
 		{strings.Repeat("?", 26), digits + "ABCDEFGHJKMNPQRSTVWXYZ", 900},
 		{strings.Repeat("?", 21), digits + upper + lower + "-_", 850},
 	} {

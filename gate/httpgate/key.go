@@ -62,6 +62,8 @@ func parseKey(header string, values []string) (key string, err error) {
 
 var (
 	uuid = regexp.MustCompile(`(?i)[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}`)
+	// A ULID begins with the time, so with "01" until the year 2039, and with "02" until 2074.
+	ulid = regexp.MustCompile(`(?i)^0[12][0-9a-hjkmnp-tv-z]{24}$`)
 	// wordLike matches what a person might write: runs of letters in one case, and long numbers.
 	wordLike = regexp.MustCompile(`[A-Z]?[a-z]{3,}|[A-Z]{4,}|[0-9]{4,}`)
 )
@@ -80,6 +82,9 @@ func isRandom(key string) bool {
 				return true
 			}
 			continue
+		}
+		if ulid.MatchString(piece) && distinctBytes(piece) > 8 {
+			return true
 		}
 		mixesCases := piece != strings.ToLower(piece) && piece != strings.ToUpper(piece)
 		if mixesCases || strings.ContainsAny(piece, "0123456789") {

@@ -28,16 +28,18 @@ func (m *webhook) sender(r *http.Request) (sender caller) {
 // lastingCredential leaves out of a credential what changes between one sender's attempts.
 // A forged one records nothing, since the handler rejects it.
 func lastingCredential(value string) string {
-	if signerParameter.MatchString(value) {
-		return attemptParameter.ReplaceAllString(value, "$1")
+	if !signerParameter.MatchString(value) {
+		return lastingClaims(value)
 	}
-	return lastingClaims(value)
+	value = awsSigningDate.ReplaceAllString(value, "$1")
+	return attemptParameter.ReplaceAllString(value, "")
 }
 
 // These match the parameters of an Authorization header that signs each attempt, as those of AWS, OAuth 1, Hawk and HTTP Signatures do.
 var (
 	signerParameter  = regexp.MustCompile(`(?i)[ ,](credential|keyid|id|oauth_consumer_key)="?[^", ]`)
-	attemptParameter = regexp.MustCompile(`(?i)([ ,&])(signature|created|expires|ts|nonce|mac|hash|oauth_(signature|timestamp|nonce|body_hash))=[^,&]*|/\d{8}/`)
+	attemptParameter = regexp.MustCompile(`(?i)[ ,](signature|created|expires|ts|nonce|mac|hash|oauth_(signature|timestamp|nonce|body_hash))=[^,]*`)
+	awsSigningDate   = regexp.MustCompile(`/\d{8}(/[^/]+/[^/]+/aws4_request)`)
 )
 
 // attemptClaims say when a token was made, or which token it is. The last three are Microsoft Entra's.

@@ -189,6 +189,7 @@ func TestWebhookIDsBelongToTheirSender(t *testing.T) {
 		{"Authorization: AWS4-HMAC-SHA256 Credential=B/20270102/eu/api/aws4_request, Signature=2", "new"},
 		{`Authorization: Signature keyId="a",created=1,signature="MQ=="`, "new"}, {`Authorization: Signature keyId="a",created=2,signature="Mg=="`, "dup"},
 		{`Authorization: Signature keyId="b",created=2,signature="Mg=="`, "new"},
+		{`Authorization: Signature keyId="/users/10000001/key"`, "new"}, {`Authorization: Signature keyId="/users/10000002/key"`, "new"},
 		{"Authorization: HMAC signature=1", "new"}, {"Authorization: HMAC signature=2", "new"},
 	} {
 		if got := deliveries(t, url, []string{""}, "X-Idempotency-Key: 1", c[0]); got != c[1] {
