@@ -56,12 +56,12 @@ func CheckOutputName(path string, written Options) error {
 
 // suits reports whether records that were read with these options may go to a file that is named for a format.
 func (o Options) suits(named Name) bool {
-	switch {
-	case o.Name == Lines || o.Name == named:
+	switch o.Name {
+	case Lines, named:
 		return true
-	case o.Name == CSV:
+	case CSV:
 		return named == TSV && o.Delimiter == '\t'
-	case o.Name == TSV:
+	case TSV:
 		return named == CSV && o.Delimiter != 0 && o.Delimiter != '\t'
 	}
 	return !named.tabular()

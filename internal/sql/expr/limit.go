@@ -28,7 +28,7 @@ func (e *Env) Reset() {
 }
 
 // Keep is the arena's, but for a value that is past a limit.
-func (e *Env) Keep(text []byte) value {
+func (e *Env) Keep(text []byte) types.Value {
 	if !e.reserve(int64(len(text))) {
 		return value{}
 	}
