@@ -21,6 +21,14 @@ func asRegexp(pattern string) (string, error) { return pattern, nil }
 // replaceMatches takes the replacement for plain text, as Flink does: $1 is not a group.
 func replaceMatches(e *Env, re *regexp.Regexp, a []value) value {
 	text, replacement := a[0].S, a[2].S
+	// With a long replacement a few matches pass the limit, so those are counted before anything is made.
+	const longBytes = 256
+	if len(replacement) >= longBytes {
+		matches := re.FindAllIndex(text, int(e.maxValueBytes())/len(replacement)+1)
+		if !e.fits(product(len(replacement), int64(len(matches)))) {
+			return value{}
+		}
+	}
 	var added, removed int64
 	result := re.ReplaceAllFunc(text, func(match []byte) []byte {
 		added += int64(len(replacement))
