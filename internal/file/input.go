@@ -97,6 +97,9 @@ func (in *input) fill(buffer []byte) ([]byte, error) {
 		return buffer[:0], in.err
 	}
 	in.carry = append(buffer[:0], data[whole:]...)
+	if whole == 0 {
+		return data[:0], in.err
+	}
 	return data[:whole], nil
 }
 
