@@ -46,6 +46,9 @@ func Lock(disk vfs.FS, dir string) (io.Closer, error) {
 	if err := disk.MkdirAll(dir); err != nil {
 		return nil, err
 	}
+	if err := checkFinished(disk, dir); err != nil {
+		return nil, err
+	}
 	lock, err := disk.Lock(filepath.Join(dir, "LOCK"))
 	if err != nil {
 		return nil, err

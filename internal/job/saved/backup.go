@@ -36,8 +36,12 @@ func Backup(ctx context.Context, dir string, to *snapshot.Repository) (size int6
 	if err != nil {
 		return 0, err
 	}
+	copyDir := to.Directory()
+	if copyDir != "" {
+		err = manifest.MarkUnfinished(vfs.OS{}, copyDir)
+	}
 	for i := 0; i < len(stores) && err == nil; i++ {
-		err = backUpStore(ctx, backup, dir, stores[i], to.Directory())
+		err = backUpStore(ctx, backup, dir, stores[i], copyDir)
 	}
 	if err == nil {
 		size, err = backup.Finish(ctx)
@@ -45,9 +49,14 @@ func Backup(ctx context.Context, dir string, to *snapshot.Repository) (size int6
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
-		return 0, errors.Join(err, backup.Discard(ctx))
+		if discardErr := backup.Discard(ctx); discardErr != nil {
+			return 0, errors.Join(err, discardErr)
+		}
 	}
-	return size, nil
+	if copyDir != "" {
+		err = errors.Join(err, manifest.MarkFinished(vfs.OS{}, copyDir))
+	}
+	return size, err
 }
 
 // storesIn lists the directories at and below dir/under that have a manifest, by their paths from dir:
@@ -196,11 +205,14 @@ func Restore(ctx context.Context, from *snapshot.Repository, dir string) (size i
 	if err != nil {
 		return 0, err
 	}
-	size, err = from.RestoreCopy(ctx, dir)
+	err = manifest.MarkUnfinished(vfs.OS{}, dir)
+	if err == nil {
+		size, err = from.RestoreCopy(ctx, dir)
+	}
 	if err != nil {
 		return 0, errors.Join(err, undoImport(dir, existed))
 	}
-	return size, nil
+	return size, manifest.MarkFinished(vfs.OS{}, dir)
 }
 
 // wasStartedOn goes by the lock file, which every writer leaves and no backup has. A bucket has no directory.
