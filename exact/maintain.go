@@ -89,8 +89,7 @@ func (sh *shard) seal() error {
 	if err := h.writeOut(); err != nil {
 		return err
 	}
-	slices.Sort(h.stamps)
-	h.segment.Median = h.stamps[len(h.stamps)/2]
+	h.segment.Median = h.medianStamp()
 	if err := sh.retireHead(); err != nil {
 		return err
 	}

@@ -16,7 +16,6 @@ type memtable struct {
 	memory  []uint64 // holds log, unless a long record has outgrown it
 	log     []byte
 	blocks  []uint32 // offsets in log, by ordinal less one
-	stamps  []int64  // the first of each block
 	written int      // how much of log the file has
 
 	open bool // whether the last block takes more records
@@ -38,7 +37,7 @@ func (m *memtable) free() {
 func (m *memtable) reset(seg *segment) {
 	clear(m.table.slots)
 	m.table.keys = 0
-	*m = memtable{segment: seg, table: m.table, memory: m.memory, log: asBytes(m.memory)[:0], blocks: m.blocks[:0], stamps: m.stamps[:0]}
+	*m = memtable{segment: seg, table: m.table, memory: m.memory, log: asBytes(m.memory)[:0], blocks: m.blocks[:0]}
 }
 
 func (m *memtable) block(ordinal uint64) (block, int64) {
@@ -107,7 +106,7 @@ func (m *memtable) index(hash uint64, old *location) {
 func (m *memtable) append(key []byte, e *Entry, blockBytes int) {
 	if !m.open {
 		m.open, m.base = true, e.Sighting
-		m.blocks, m.stamps = append(m.blocks, uint32(len(m.log))), append(m.stamps, e.Stamp)
+		m.blocks = append(m.blocks, uint32(len(m.log)))
 		m.log = appendBlockHeader(m.log, m.base)
 	}
 	before := len(m.log)
@@ -172,11 +171,39 @@ func (m *memtable) load(hash func(key []byte) uint64) error {
 			probes = append(probes, probe{hash: hash(r.key)})
 			prefetch([]filter{m.table.asFilter()}, probes[len(probes)-1].hash)
 		}
-		m.blocks, m.stamps = append(m.blocks, uint32(offset)), append(m.stamps, records[0].Stamp)
+		m.blocks = append(m.blocks, uint32(offset))
 		m.indexBlock(records, probes)
 		offset += aligned(len(b))
 	}
 	return nil
+}
+
+// medianStamp estimates the stamp by which half of the log's bytes have expired. The last block must be closed.
+//
+// It counts bytes rather than records, or a few large values that have expired would stay for as long as the many
+// small ones between them. A block's last record stands for the block, as the larger a record is, the likelier it ends one.
+func (m *memtable) medianStamp() int64 {
+	const samples = 101
+	var stamps []int64
+	var records []record
+	for i := range samples {
+		offset := int64(len(m.log)) * int64(2*i+1) / (2 * samples)
+		next, _ := slices.BinarySearch(m.blocks, uint32(offset+1))
+		start := m.blocks[next-1]
+		end := uint32(len(m.log))
+		if next < len(m.blocks) {
+			end = m.blocks[next]
+		}
+		records = m.segment.appendRecords(records[:0], m.log[start:end], m.segment.Start+int64(start))
+		if len(records) > 0 { // Dead records are left out, and counted elsewhere.
+			stamps = append(stamps, records[len(records)-1].Stamp)
+		}
+	}
+	if len(stamps) == 0 {
+		return m.segment.Newest
+	}
+	slices.Sort(stamps)
+	return stamps[len(stamps)/2]
 }
 
 // indexBlock enters the records of the last block in the table.

@@ -67,7 +67,7 @@ type segmentInfo struct {
 	DeadBytes   int64 `json:"dead_bytes"`
 
 	Born   int64 `json:"born"`   // the floor when its first record was written
-	Median int64 `json:"median"` // of its stamps, estimated when it is sealed
+	Median int64 `json:"median"` // of its bytes' stamps, estimated when it is sealed
 	Newest int64 `json:"newest"` // its highest stamp
 }
 

@@ -199,6 +199,28 @@ func TestSpaceReturnsWhenIdle(t *testing.T) {
 	}
 }
 
+func TestSpaceReturnsFromAFewLargeValues(t *testing.T) {
+	dir, clock := t.TempDir(), new(wall)
+	l := open(t, dir, Options{Now: clock.now, tuning: tuning{growBytes: 4096, checkpointBytes: 1 << 20, upkeep: time.Hour}})
+	for round := range 100 {
+		check(t, do(l, func(tx *Tx) {
+			for i := range 100 {
+				tx.Set(0, []byte(strconv.Itoa(100*round+i)), []byte("1"), Forever)
+			}
+			tx.Set(1, []byte(strconv.Itoa(round)), make([]byte, 50_000), epoch+1000)
+		}))
+	}
+	l.tidy()
+	full := storeBytes(t, dir)
+	clock.Store(2000)
+	for storeBytes(t, dir) > full/4 {
+		l.tidy()
+		if clock.Add(1) > 4000 {
+			t.Fatalf("%d of %d bytes are left", storeBytes(t, dir), full)
+		}
+	}
+}
+
 // storeBytes leaves out the journal, whose size has a limit of its own.
 func storeBytes(t *testing.T, dir string) (size int64) {
 	entries, err := os.ReadDir(dir)
