@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/nodup/internal/debezium"
 	"example.com/nodup/internal/jsonscan"
 	"example.com/nodup/internal/timestamp"
 )
@@ -147,6 +148,25 @@ func (t *Table) datetimeUnit(v *value) (time.Duration, error) {
 		}
 	}
 	return cmp.Or(units[t.Learned[subject]], time.Millisecond), nil
+}
+
+// checkPrecision looks for signs that a timestamp column lacks its source's precision, from which its unit was taken.
+func (t *Table) checkPrecision(v *value, unit time.Duration) error {
+	const remedy = "give the column the source's precision, have Debezium send schemas, or "
+	count, _ := strconv.ParseInt(string(v.raw), 10, 64) // Decoding refuses what is no count.
+	year := time.UnixMilli(count).UTC().Year()
+	c := v.column
+	switch {
+	case debezium.IsInfinite(count):
+	case unit == time.Millisecond && (year < 1 || year > 9999):
+		return fmt.Errorf("%s is in the year %d if it counts ms, as the column's precision says; %s%s", v.raw, year, remedy, sayWhich(c, "us", "ns"))
+	case unit == time.Microsecond && isTelling(year) && t.Learned[c.subject] == "":
+		// Such a time may be true, so the column's type has the last word.
+		t.Learned[c.subject] = "us"
+		t.Log.Warn(fmt.Sprintf("column %q of %s takes %s as microseconds, which is within a month of 1970's start; if the source counts milliseconds, %suse --column-format %[1]s=ms",
+			c.Name, t.name, v.raw, remedy))
+	}
+	return nil
 }
 
 var dayOrMonthFirst = regexp.MustCompile(`^\s*\d\d?[-/.]\d\d?[-/.]\d\d`)

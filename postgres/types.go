@@ -173,7 +173,7 @@ func (t *Table) typeOfNumber(v *value) (*debezium.Type, error) {
 	case !c.isTimestamp() || !byDefault:
 		return nil, nil
 	case unit != 0:
-		return c.timestampType(unit), nil
+		return c.timestampType(unit), t.checkPrecision(v, unit)
 	}
 	unit, err := t.datetimeUnit(v)
 	return c.timestampType(unit), err

@@ -19,6 +19,9 @@ var infiniteTimestamps = map[int64]string{
 	negativeInfinity: "-infinity", negativeInfinity / 1000: "-infinity",
 }
 
+// IsInfinite reports whether a timestamp's count stands for infinity or its negative.
+func IsInfinite(count int64) bool { return infiniteTimestamps[count] != "" }
+
 // infiniteDates has what is left of them as days in 32 bits, in a stream and in a snapshot. No database has such dates.
 var infiniteDates = map[int64]string{
 	-2147472692: "infinity", -622191234: "infinity",

@@ -39,7 +39,8 @@ func (c *capture) row() (*image, []byte) {
 
 func (x *extractor) fromDebezium(p *plan, e *nodup.Event, text []byte) error {
 	c := &x.capture
-	*c = capture{changeFields: x.findForm(p.debezium)}
+	*c = capture{}
+	c.changeFields = x.findForm(p.debezium)
 	if c.changeFields == nil {
 		return x.fromRowless(p, e, text)
 	}

@@ -56,10 +56,12 @@ type position struct {
 func (x *extractor) readPosition(p *plan, c *capture) error {
 	pos := &c.position
 	pos.time = int64(x.sourceNumber(c, sourceTime))
-	snapshot, _ := x.sourceMember(c, sourceSnapshot)
-	pos.isRead = c.op == 'r' && (c.isDocument || string(snapshot) == "incremental")
+	if c.op == 'r' {
+		snapshot, _ := x.sourceMember(c, sourceSnapshot)
+		pos.isRead = c.isDocument || string(snapshot) == "incremental"
+	}
 
-	err := x.readLog(c)
+	err := x.readLog(p, c)
 	if err == nil {
 		return nil
 	}
@@ -78,13 +80,16 @@ func (x *extractor) readPosition(p *plan, c *capture) error {
 	return nil
 }
 
-func (x *extractor) readLog(c *capture) error {
+func (x *extractor) readLog(p *plan, c *capture) error {
 	pos := &c.position
 	if c.isDocument && pos.isRead {
 		return errNoPosition
 	}
-	lastCommit, lsn := x.readSequence(c)
-	pos.lastCommit = wholeNumber(lastCommit)
+	var lastCommit, lsn []byte
+	if p.changes || pos.isRead {
+		lastCommit, lsn = x.readSequence(c)
+		pos.lastCommit = wholeNumber(lastCommit)
+	}
 	for i := range logs {
 		if text, _ := x.sourceMember(c, logs[i].sign); text != nil {
 			pos.log = &logs[i]
@@ -102,9 +107,19 @@ func (x *extractor) readLog(c *capture) error {
 
 // readSequence takes apart PostgreSQL's ["last commit","lsn"].
 func (x *extractor) readSequence(c *capture) (lastCommit, lsn []byte) {
-	text, _ := x.sourceMember(c, sourceSequence)
-	lastCommit, lsn, _ = bytes.Cut(text, []byte(","))
-	return bytes.Trim(lastCommit, `[" `), bytes.Trim(lsn, `]" `)
+	lastCommit, lsn, _ = bytes.Cut(x.record.Raw(c.source[sourceSequence]), []byte(","))
+	return digitsIn(lastCommit), digitsIn(lsn)
+}
+
+// digitsIn returns text without the quotes, brackets and escapes around its digits.
+func digitsIn(text []byte) []byte {
+	for len(text) > 0 && text[0]-'0' > 9 {
+		text = text[1:]
+	}
+	for len(text) > 0 && text[len(text)-1]-'0' > 9 {
+		text = text[:len(text)-1]
+	}
+	return text
 }
 
 func (x *extractor) readMembers(c *capture) error {

@@ -130,22 +130,28 @@ func isChange(order []byte) bool { return len(order) > 0 && order[0] == tagChang
 
 // ReadChange takes an order apart, and reports whether it is that of a captured change.
 func ReadChange(order []byte) (c Change, ok bool) {
+	ok = c.read(order)
+	return c, ok
+}
+
+// read is [ReadChange] without the copy.
+func (c *Change) read(order []byte) bool {
 	if !isChange(order) {
-		return c, false
+		return false
 	}
 	r := reader{rest: order[1:]}
 	c.Log = Log(r.byte())
 	c.Op = r.byte()
 	c.ByValue = r.byte() == 1
 	c.Value = r.take(r.length())
-	c.Mark = r.mark()
+	r.mark(&c.Mark)
 	c.Digest = r.uint64()
 	c.Before = r.uint64()
 	c.After = r.uint64()
 	c.earlier = r.marks()
 	c.deleted = r.marks()
 	c.seen = r.numbers()
-	return c, !r.bad && len(r.rest) == 0
+	return !r.bad && len(r.rest) == 0
 }
 
 // A reader takes an order apart. After a fault it reads zeros.
@@ -160,6 +166,9 @@ func (r *reader) fail() {
 }
 
 func (r *reader) uvarint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		return uint64(r.take(1)[0])
+	}
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 {
 		r.fail()
@@ -202,45 +211,48 @@ func (r *reader) take(n int) []byte {
 }
 
 func (r *reader) numbers() []uint64 {
-	numbers := make([]uint64, r.length())
+	n := r.length()
+	if n == 0 {
+		return nil
+	}
+	numbers := make([]uint64, n)
 	for i := range numbers {
 		numbers[i] = r.uvarint()
 	}
 	return numbers
 }
 
-func (r *reader) mark() Mark {
-	return Mark{
-		Snapshot:   r.byte() == 1,
-		Parts:      r.numbers(),
-		Time:       int64(r.uvarint()),
-		LastCommit: r.uvarint(),
-		Server:     r.uvarint(),
-		Domain:     r.uvarint(),
-		Sequence:   r.uvarint(),
-	}
+func (r *reader) mark(m *Mark) {
+	m.Snapshot = r.byte() == 1
+	m.Parts = r.numbers()
+	m.Time = int64(r.uvarint())
+	m.LastCommit = r.uvarint()
+	m.Server = r.uvarint()
+	m.Domain = r.uvarint()
+	m.Sequence = r.uvarint()
 }
 
 func (r *reader) marks() []Mark {
-	marks := make([]Mark, r.length())
+	n := r.length()
+	if n == 0 {
+		return nil
+	}
+	marks := make([]Mark, n)
 	for i := range marks {
-		marks[i] = r.mark()
+		r.mark(&marks[i])
 	}
 	return marks
 }
 
 // Merge returns the order to store for a row, once next has replaced stored. That may be next itself.
 func Merge(next, stored []byte) []byte {
-	c, ok := ReadChange(next)
-	if !ok {
-		return next
-	}
-	last, ok := readStored(stored)
-	if !ok || !c.sharesLog(&last) {
+	var c, last Change
+	if !last.readStored(stored) || !c.read(next) || !c.sharesLog(&last) {
 		return next
 	}
 	c.earlier, c.deleted, c.seen = nil, nil, nil
-	marks := append([]Mark{last.Mark}, last.earlier...)
+	marks := append(make([]Mark, 0, 1+maxEarlier), last.Mark)
+	marks = append(marks, last.earlier...)
 	if last.Op == formerOp {
 		marks = nil // Nobody knows which track that position was on.
 	}
@@ -269,7 +281,7 @@ func Merge(next, stored []byte) []byte {
 func (c *Change) inheritValue(last *Change, marks []Mark) {
 	c.deleted = last.deleted
 	if last.removes() {
-		c.deleted = marks
+		c.deleted = slices.Clone(marks)
 	}
 	if c.removes() && Compare(c.Value, last.Value) <= 0 && len(last.Value) > 0 {
 		c.Value = last.Value
@@ -292,7 +304,6 @@ func (c *Change) tiesWith(last *Change) bool {
 
 // Repeats reports whether next is the very change that stored was last made from.
 func Repeats(next, stored []byte) bool {
-	c, ok := ReadChange(next)
-	last, known := ReadChange(stored)
-	return ok && known && c.Digest == last.Digest && c.tiesWith(&last)
+	var c, last Change
+	return last.read(stored) && c.read(next) && c.Digest == last.Digest && c.tiesWith(&last)
 }

@@ -56,3 +56,27 @@ func AppendPosition(dst []byte, log Log, parts []uint64) []byte {
 	}
 	return dst
 }
+
+func TestAFailoverNeedsNoAgreeingClocks(t *testing.T) {
+	const a, b = 10, 11
+	update := func(server, file uint64, time int64, before, after uint64) []byte {
+		mark := Mark{Parts: []uint64{file, 100}, Time: time, Server: server}
+		return AppendChange(nil, &Change{Log: MySQL, Op: 'u', Mark: mark, Digest: before, Before: before, After: after})
+	}
+	snapshot := AppendChange(nil, &Change{Log: MySQL, Op: 'r', Mark: Mark{Snapshot: true, Parts: []uint64{812, 900}, Time: 500_000}, After: a})
+	old := update(1, 812, 500_000, b, a)
+	for name, test := range map[string]struct {
+		next, stored []byte
+		want         int
+	}{
+		"continues the snapshot":  {update(2, 3, 499_000, a, b), snapshot, 1},
+		"later than the snapshot": {update(2, 812, 501_000, UnknownRow, b), snapshot, 1},
+		"before the snapshot":     {update(1, 811, 499_000, b, a), snapshot, -1},
+		"from a slow clock":       {update(2, 3, 1000, a, b), old, 1},
+		"the old server's, again": {old, Merge(update(2, 3, 501_000, a, b), old), -1},
+	} {
+		if got := Compare(test.next, test.stored); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}

@@ -39,9 +39,8 @@ func Compare(a, b []byte) int {
 }
 
 func compareChange(next, stored []byte) int {
-	c, ok := ReadChange(next)
-	last, known := readStored(stored)
-	if !ok || !known {
+	var c, last Change
+	if !last.readStored(stored) || !c.read(next) {
 		return 0
 	}
 	return c.compare(&last)

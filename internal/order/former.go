@@ -26,7 +26,8 @@ func Complete(stored []byte, row Row) []byte {
 	if !IsFormer(stored) {
 		return stored
 	}
-	c, _ := readStored(stored)
+	var c Change
+	c.readStored(stored)
 	switch {
 	case c.ByValue && row.Deleted:
 		c.Op = 'd'
@@ -40,18 +41,20 @@ func Complete(stored []byte, row Row) []byte {
 }
 
 // readStored reads the order of a captured change, in either of its forms.
-func readStored(stored []byte) (c Change, ok bool) {
+func (c *Change) readStored(stored []byte) bool {
 	if !IsFormer(stored) {
-		return ReadChange(stored)
+		return c.read(stored)
 	}
 	if !isPosition(stored) {
-		return Change{ByValue: true, Value: stored}, true
+		c.ByValue = true
+		c.Value = stored
+		return true
 	}
 	c.Log = Log(stored[1])
 	for rest := stored[2:]; len(rest) >= 8; rest = rest[8:] {
 		c.Parts = append(c.Parts, binary.BigEndian.Uint64(rest))
 	}
-	return c, true
+	return true
 }
 
 // compareWithFormer ranks c against a bare position, which may be a snapshot's, or another server's.

@@ -54,6 +54,9 @@ func (c *Change) compareInLog(last *Change) int {
 	if last.Op == formerOp {
 		return c.compareWithFormer(last)
 	}
+	if c.Log == MySQL && c.opensTrack(last) && c.Before > AnyRow && c.continues(last) {
+		return 1 // After a failover neither the positions nor the clocks need agree, but the rows do.
+	}
 	byMark := c.compareMarks(last)
 	if byMark != 0 || !c.tiesWith(last) {
 		return byMark
@@ -77,6 +80,12 @@ func (c *Change) compareMarks(last *Change) int {
 		return -1
 	}
 	return c.Log.compare(&c.Mark, &last.Mark, last.earlier)
+}
+
+// opensTrack reports whether c is the row's first change from its server's log.
+func (c *Change) opensTrack(last *Change) bool {
+	isOnTrack := func(m Mark) bool { return m.sharesTrack(&c.Mark) }
+	return !c.Snapshot && !isOnTrack(last.Mark) && !slices.ContainsFunc(last.earlier, isOnTrack)
 }
 
 // continues reports whether c begins with the row that last has left.
@@ -193,6 +202,9 @@ func (l Log) compareSnapshot(snapshot, change *Mark) int {
 
 // compareWithSnapshot ranks a change from the log against a snapshot's read.
 func (l Log) compareWithSnapshot(change, snapshot *Mark) int {
+	if l == MySQL && change.laterBy(snapshot, 0) {
+		return 1 // A snapshot does not name its server, so its position may be in another binlog.
+	}
 	if l != PostgreSQL {
 		return l.comparePositions(change, snapshot)
 	}

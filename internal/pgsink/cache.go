@@ -59,8 +59,14 @@ func (s *Sink) goneKeys(events []nodup.Event, unknown, dropped []int) (map[strin
 	}
 	var met map[string]bool
 	var doubted []nodup.Event
+	gone := map[string]bool{}
+	truncate := slices.IndexFunc(events, func(e nodup.Event) bool { return e.Change != nil && e.Change.Truncate })
 	for _, i := range dropped {
 		e := &events[i]
+		if 0 <= truncate && truncate < i {
+			gone[string(e.Key)] = true // The row that Local ranks it under may be about to go.
+			continue
+		}
 		if !s.KeepLast && e.First.Time > s.doubtedUntil {
 			continue
 		}
@@ -80,7 +86,6 @@ func (s *Sink) goneKeys(events []nodup.Event, unknown, dropped []int) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	gone := map[string]bool{}
 	for _, e := range lacking {
 		// A row that the stream itself has deleted is rightly absent.
 		if changes, ok := s.Local.(*latest.Store); ok {

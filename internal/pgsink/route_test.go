@@ -122,3 +122,11 @@ func TestColumnKeepsItsUnitFromRunToRun(t *testing.T) {
 	w.expectRun(1, 0, 0, 0)
 	w.expect("SELECT at::date FROM t ORDER BY id", "(2023-11-14) (1972-01-01) (2023-11-14)")
 }
+
+func TestARowCountsAfreshAfterATruncate(t *testing.T) {
+	w := newMirror(t, "")
+	w.OrderBy = "n"
+	w.add("a.jsonl", captured("a.public.t", "c", 1, `{"id":1,"n":9}`)+captured("a.public.t", "t", 2, "")+captured("a.public.t", "c", 3, `{"id":1,"n":1}`))
+	w.must(w.run().err)
+	w.expect("SELECT * FROM t", "(1,1)")
+}

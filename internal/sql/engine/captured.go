@@ -33,11 +33,25 @@ type image struct {
 	size   int
 	// unchanged lists the columns that have a placeholder in place of their value.
 	unchanged []codec.Column
+	// key is the state's for a row that goes by its values. It is nil if it could not be made ahead.
+	key []byte
 	// err says why the record does not have this row.
 	err error
 }
 
 func (i *image) values() []byte { return i.packed[:i.size] }
+
+// addKey does nothing if the record lacks the row, or some of its values.
+func (i *image) addKey(f *feeder, table []byte) {
+	if i.packed == nil || i.unchanged != nil {
+		return
+	}
+	start := len(f.text)
+	f.text = append(f.text, table...)
+	f.text = append(f.text, byValues)
+	f.text = append(f.text, i.values()...)
+	i.key = f.since(start)
+}
 
 // A shape lists the slots that an image holds.
 type shape struct{ columns, metadata []*expr.Expr }
@@ -198,7 +212,12 @@ func (c *chunk) addKeys(r *captured) {
 		return c.since(start)
 	}
 	r.table = stateKey(cdc.TableOf(r.Key))
-	if !r.byKey || r.Truncate {
+	if r.Truncate {
+		return
+	}
+	if !r.byKey {
+		r.before.addKey(c.feeder, r.table)
+		r.after.addKey(c.feeder, r.table)
 		return
 	}
 	r.key = stateKey(r.Key)

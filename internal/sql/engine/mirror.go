@@ -52,6 +52,8 @@ type mirror struct {
 	earlier []types.Value
 	// writes are made once the whole record has proved valid.
 	writes []write
+	// table is that of the last record, and truncated the order of its last truncate.
+	table, truncated []byte
 }
 
 type write struct {
@@ -97,14 +99,16 @@ func (m *mirror) put(key []byte, row mirrored) {
 		m.state.Delete(key)
 		return
 	}
-	m.state.Keep(key, types.PackInt(nil, row.count), sizeOf(row.order, new([16]byte)), row.order, row.packed)
+	var count [16]byte
+	m.state.Keep(key, types.PackInt(count[:0], row.count), sizeOf(row.order, new([16]byte)), row.order, row.packed)
 }
 
 // process applies the records of events, and finds those Invalid that it cannot.
 func (m *mirror) process(records []captured, events []nodup.Event) {
+	m.table = m.table[:0] // The state may have been rebuilt since the last batch.
 	for i := range events {
 		if i%loadKeys == 0 {
-			m.state.Load(min(loadKeys, len(events)-i), func(j int) []byte { return records[i+j].key })
+			m.load(records[i:min(i+loadKeys, len(events))])
 		}
 		e, r := &events[i], &records[i]
 		err := r.err
@@ -116,6 +120,20 @@ func (m *mirror) process(records []captured, events []nodup.Event) {
 		}
 	}
 	m.flush()
+}
+
+// load reads the rows that records will need.
+func (m *mirror) load(records []captured) {
+	m.state.Load(2*len(records), func(i int) []byte {
+		switch r := &records[i/2]; {
+		case i%2 == 0:
+			return r.before.key
+		case r.byKey:
+			return r.key
+		default:
+			return r.after.key
+		}
+	})
 }
 
 // take applies a record whole, or not at all.
@@ -182,19 +200,30 @@ func (m *mirror) feed(op codec.Op, packed []byte, at nodup.Origin) error {
 }
 
 func (m *mirror) apply(r *captured, at nodup.Origin) error {
-	truncateKey := slices.Concat([]byte(truncateTag), r.table)
-	truncate := m.get(truncateKey).order
+	truncate := m.lastTruncate(r.table)
 	switch {
 	case order.Compare(r.Order, truncate) < 0, r.Truncate && order.Repeats(r.Order, truncate):
 		m.tally.Duplicate++
 		return nil
 	case r.Truncate:
-		m.writes = append(m.writes, write{truncateKey, mirrored{order: bytes.Clone(order.Merge(r.Order, truncate))}})
+		m.table = m.table[:0]
+		m.writes = append(m.writes, write{truncateKey(r.table), mirrored{order: bytes.Clone(order.Merge(r.Order, truncate))}})
 		return m.truncate(r, at)
 	case r.byKey:
 		return m.applyByKey(r, at)
 	}
 	return m.applyAsShown(r, at)
+}
+
+func truncateKey(table []byte) []byte { return slices.Concat([]byte(truncateTag), table) }
+
+// lastTruncate returns the order of a table's last truncate, which is empty if it has had none.
+func (m *mirror) lastTruncate(table []byte) []byte {
+	if !bytes.Equal(m.table, table) {
+		m.table = append(m.table[:0], table...)
+		m.truncated = bytes.Clone(m.get(truncateKey(table)).order)
+	}
+	return m.truncated
 }
 
 // applyByKey takes back the row that the query has had, whatever the change shows of it.
@@ -259,7 +288,10 @@ func (m *mirror) applyAsShown(r *captured, at nodup.Origin) error {
 
 // count notes that the table has a row once more, or once less.
 func (m *mirror) count(r *captured, row *image, step int64) {
-	key := slices.Concat(r.table, []byte{byValues}, row.values())
+	key := row.key
+	if key == nil {
+		key = slices.Concat(r.table, []byte{byValues}, row.values())
+	}
 	last := m.get(key)
 	if n := len(m.writes); n > 0 && bytes.Equal(m.writes[n-1].key, key) {
 		last = m.writes[n-1].row
