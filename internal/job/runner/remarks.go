@@ -16,7 +16,7 @@ import (
 	"example.com/nodup/internal/kafka/message"
 )
 
-// remarks is a sink that writes nothing. It warns of mistakes that drop or hide events without any error.
+// remarks is a sink that writes nothing. It tells of mistakes that would drop or hide events without any error.
 type remarks struct {
 	name    func(input int64) string
 	log     *slog.Logger
@@ -56,8 +56,7 @@ func (*remarks) Open(json.RawMessage) error { return nil }
 
 func (r *remarks) Write(b *nodup.Batch) error {
 	if b.Header == nil {
-		r.observe(b.Events)
-		return nil
+		return r.observe(b.Events)
 	}
 	r.lookForFields(b.Events)
 	r.lookForOpenQuote(b.Events)
@@ -71,11 +70,39 @@ func (r *remarks) Write(b *nodup.Batch) error {
 }
 
 // observe takes events that have no header. Calls may overlap.
-func (r *remarks) observe(events []nodup.Event) {
+func (r *remarks) observe(events []nodup.Event) error {
 	r.lookForFields(events)
-	if r.sampler != nil {
-		r.sampler.Observe(r.split, events)
+	if r.sampler == nil {
+		return nil
 	}
+	r.sampler.Observe(r.split, events)
+	return r.checkSpelling()
+}
+
+// checkSpelling stops a job that drops conflicts because a compared field is misspelt:
+// no record has had that field, and dropped records differ in one with a name like it.
+func (r *remarks) checkSpelling() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range r.unseenValues {
+		meant := r.nearMiss(f)
+		if meant == "" || f.Optional() {
+			continue
+		}
+		if slices.ContainsFunc(r.sampler.Report().Fields, func(c differ.FieldCount) bool { return c.Field == meant }) {
+			return fmt.Errorf("--compare: no record has had %s, and records with one key differ in %.48q, so conflicts would be dropped; "+
+				"spell the field as the records do, or write %s? if they may all lack it", f, meant, f)
+		}
+	}
+	return nil
+}
+
+// nearMiss returns a name like f's in the first record that was dropped, if it has one.
+func (r *remarks) nearMiss(f identity.Field) string {
+	if !json.Valid(r.dropped) {
+		return ""
+	}
+	return f.NearMiss(r.dropped, nil)
 }
 
 func (r *remarks) lookForFields(events []nodup.Event) {
@@ -136,10 +163,8 @@ func (r *remarks) conclude() {
 
 func (r *remarks) warnOfUnseen(role string, unseen map[int]identity.Field) {
 	for _, place := range slices.Sorted(maps.Keys(unseen)) {
-		f, hint := unseen[place], ""
-		if json.Valid(r.dropped) {
-			hint = f.NearMiss(r.dropped, nil)
-		}
+		f := unseen[place]
+		hint := r.nearMiss(f)
 		if hint != "" {
 			hint = fmt.Sprintf(" (did you mean %.48q?)", hint)
 		}

@@ -161,18 +161,17 @@ func (t *tableSplitter) under(header []byte) differ.Splitter {
 // observed is a shard's store that shows observe each batch once it is decided.
 type observed struct {
 	kafka.Store
-	observe func(events []nodup.Event)
+	observe func(events []nodup.Event) error
 }
 
 func (s observed) Decide(now time.Time, events []nodup.Event) error {
 	if err := s.Store.Decide(now, events); err != nil {
 		return err
 	}
-	s.observe(events)
-	return nil
+	return s.observe(events)
 }
 
 // ObserveShards shows observe what a worker's shards decide, but not what they replay. Its calls may overlap.
-func ObserveShards(w *kafka.Worker, observe func(events []nodup.Event)) {
+func ObserveShards(w *kafka.Worker, observe func(events []nodup.Event) error) {
 	w.Watch = func(_ int32, store kafka.Store) kafka.Store { return observed{store, observe} }
 }

@@ -22,7 +22,10 @@ func (s *Session) runWorker(ctx context.Context, q *query) error {
 	w.NewMapper = q.topicGuard(w.Input).guardMappers(ctx, w.NewMapper)
 	if sampler := q.options.Sampler; sampler != nil {
 		split := engine.Splitter(q.Query)
-		runner.ObserveShards(w, func(events []nodup.Event) { sampler.Observe(split, events) })
+		runner.ObserveShards(w, func(events []nodup.Event) error {
+			sampler.Observe(split, events)
+			return nil
+		})
 	}
 	q.Env.Log.Info(strings.TrimSpace(q.ExplainWorkers()))
 	if s.Watch != nil {
