@@ -174,7 +174,7 @@ func TestLargeArraysKeepTheirOrderAndTheirFaults(t *testing.T) {
 }
 
 func TestWorkersPassOnLargeRowsInPieces(t *testing.T) {
-	const count = 200
+	const count = 1000 // more than one transaction has time for
 	broker, large := testenv.Kafka(t), strings.Repeat("x", 50_000)
 	produce := func(topic, lines string) {
 		var records []*kgo.Record

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"fmt"
 	"slices"
 
 	"example.com/nodup"
@@ -19,9 +18,6 @@ func (t *transaction) deliver() error {
 	var settled []nodup.Event
 	for _, turn := range t.turns {
 		w := turn.work
-		if turn.event >= len(w.batch.Events) {
-			continue // Its record was invalid for the shard, and has one event for all its rows.
-		}
 		e := &w.batch.Events[turn.event]
 		if w.mapper != nil && e.Verdict != nodup.Invalid {
 			if err := t.sendRow(w, e, &w.rows[turn.event]); err != nil {
@@ -76,14 +72,5 @@ func (t *transaction) writeFiles(settled []nodup.Event) error {
 // reserveTurn takes a turn for the next event that the shortcut brings a shard.
 func (t *transaction) reserveTurn(shard int32) {
 	w := t.handedTo(shard)
-	t.turns = append(t.turns, turn{w, w.reserved})
-	w.reserved++
-}
-
-// checkTurns refuses events that have no turn, as they would never be delivered.
-func (w *work) checkTurns() error {
-	if len(w.batch.Events) > w.reserved {
-		return fmt.Errorf("shard %d found %d rows in records that had %d when they were read", w.number, len(w.batch.Events), w.reserved)
-	}
-	return nil
+	t.turns = append(t.turns, turn{w, len(w.events)})
 }

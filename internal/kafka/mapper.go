@@ -76,7 +76,9 @@ func (t *transaction) mapRecord(w *work, r *kgo.Record) (err error) {
 		w.events = w.events[:0]
 	}
 	e, before := nodup.Event{Record: r.Value, Sighting: nodup.Sighting{Origin: originOf(r)}}, len(w.rows)
-	if w.lastRows, err = w.mapper(w.lastRows[:0], r, !w.isShard && !t.Stateless); err != nil {
+	// A record that goes through the repartition topic is mapped again by its shard.
+	identitiesOnly := !w.isShard && !t.Stateless && !t.shortcut.open
+	if w.lastRows, err = w.mapper(w.lastRows[:0], r, identitiesOnly); err != nil {
 		if stop, ok := errors.AsType[*StopError](err); ok {
 			return stop.Err
 		}
@@ -115,7 +117,8 @@ const (
 
 func (m *mapping) isFull() bool { return m.excessBytes > maxExcessBytes }
 
-// putBack has the last of the work's records wait again.
+// putBack has the last of the work's records wait again. They must be from its task's partition, where
+// a later run can find them: the transaction may commit before they are taken again.
 func (w *work) putBack(rest []*kgo.Record) {
 	if len(rest) == 0 {
 		return

@@ -33,9 +33,6 @@ func (t *transaction) route(by *router, e *nodup.Event, r *kgo.Record, watermark
 func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Record, watermark int64) {
 	if t.shortcut.open {
 		t.reserveTurn(shard)
-	}
-	// A mapper has made only the row's identity, so its shard needs the record.
-	if t.shortcut.open && t.NewMapper == nil {
 		t.hand(shard, e, r, watermark)
 		return
 	}

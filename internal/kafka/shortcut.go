@@ -88,6 +88,12 @@ func (t *transaction) hand(shard int32, e *nodup.Event, r *kgo.Record, watermark
 	w.batch.Events, w.decoded = w.events, true
 }
 
+// handRow gives a shard the row of the event that it has just been handed.
+func (t *transaction) handRow(e *nodup.Event, row Row) {
+	w := t.handedTo(t.shardOf(e.Key))
+	w.rows = append(w.rows, row)
+}
+
 func (t *transaction) handedTo(shard int32) *work {
 	w := t.handed[shard]
 	if w == nil {

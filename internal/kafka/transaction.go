@@ -34,7 +34,6 @@ type work struct {
 	stopped *nodup.InvalidError
 	// isHanded says that its records came by the shortcut, and decoded that they came with their events.
 	isHanded, decoded bool
-	reserved          int // counts the turns that were taken for its events
 }
 
 // process deals with the waiting records that the transaction has room for.
@@ -253,7 +252,7 @@ func (t *transaction) send(w *work) error {
 		w.shard.log(t.producer, b.Watermark.UnixMilli(), b.Events)
 	}
 	if w.isHanded {
-		return w.checkTurns()
+		return nil // Its events took their turns as they were read.
 	}
 	var routes router
 	for i := range b.Events {
@@ -262,6 +261,9 @@ func (t *transaction) send(w *work) error {
 			t.turns = append(t.turns, turn{w, i})
 		} else {
 			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
+			if w.mapper != nil && t.shortcut.open {
+				t.handRow(e, w.rows[i])
+			}
 		}
 	}
 	return nil
