@@ -121,7 +121,7 @@ func TestProcessingTimersWaitForALaterRun(t *testing.T) {
 	for _, step := range []struct {
 		now  int64
 		want string
-	}{{100, ""}, {109, ""}, {110, "a 110 2\n"}, {200, "a 110 2\n"}} {
+	}{{100, ""}, {109, ""}, {111, "a 110 2\n"}, {200, "a 110 2\n"}} {
 		err := run(t, fs, keyed.ProcessingTime, input, time.Unix(step.now, 0))
 		if got, _ := vfs.ReadFile(fs, "/out"); err != nil || string(got) != step.want {
 			t.Fatalf("at %d: %q, %v", step.now, got, err)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,8 @@ CREATE TABLE raw (id STRING, account INT, amount DECIMAL(15, 2), ms BIGINT, ts A
   WATERMARK FOR ts AS ts - INTERVAL '5' SECOND) WITH ('connector' = 'filesystem', 'path' = '../in.jsonl', 'format' = 'json');
 CREATE TABLE result (k STRING, a DECIMAL(38, 2), b STRING) WITH ('connector' = 'filesystem', 'path' = 'out', 'format' = 'debezium-json');
 INSERT INTO result `
+
+var differenceWarning = regexp.MustCompile(`.*compared with their originals differ.*\n`)
 
 // runSQL returns what a query writes, killing the process whenever that has grown by about step bytes.
 func runSQL(t *testing.T, dir, query string, step int) (out []byte, kills int) {
@@ -46,7 +49,10 @@ func runSQL(t *testing.T, dir, query string, step int) (out []byte, kills int) {
 			time.Sleep(200 * time.Microsecond)
 		}
 		_ = cmd.Process.Kill()
-		if done = <-exited == nil; cmd.ProcessState.ExitCode() > 0 || stderr.Len() > 0 {
+		done = <-exited == nil
+		// The rows of one key differ on purpose, which a run that ends warns of.
+		said := differenceWarning.ReplaceAllString(stderr.String(), "")
+		if cmd.ProcessState.ExitCode() > 0 || said != "" {
 			t.Fatalf("run %d: %s", kills, &stderr)
 		}
 	}

@@ -119,7 +119,7 @@ func (s *Source) isFollowing(file os.FileInfo) bool {
 
 // succeed follows the file at path after old, from its start, and returns the newer of the two that exists.
 func (s *Source) succeed(old *input, path string) (*input, error) {
-	in := &input{name: old.name, path: path, number: old.number, options: old.options, older: old, place: &place{Input: old.place.Input}}
+	in := &input{name: old.name, path: path, number: old.number, options: old.options, older: old, place: &place{Input: old.number}}
 	in.since = cmp.Or(old.since, s.clock.began)
 	if err := s.begin(in); errors.Is(err, os.ErrNotExist) {
 		return old, nil

@@ -99,11 +99,12 @@ func Open(ctx context.Context, db pg.DB, name pg.Name) (Layout, error) {
 // maxUpgradedBytes bounds how long an upgrade keeps writers waiting.
 const maxUpgradedBytes = 256 << 20
 
-// Inspect reads only the catalog.
+// Inspect reads only the catalog. The CASE keeps the planner from describing other tables' indexes, which may be dropped meanwhile.
 func Inspect(ctx context.Context, db pg.DB, name pg.Name) (Layout, error) {
 	l := Layout{Name: name}
 	err := db.QueryRow(ctx, `SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid),
-			EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisvalid AND pg_get_indexdef(indexrelid, 1, true) LIKE 'hashtextextended(key%'),
+			EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisvalid
+				AND CASE WHEN indrelid = c.oid THEN pg_get_indexdef(indexrelid, 1, true) LIKE 'hashtextextended(key%' END),
 			pg_has_role(relowner, 'USAGE') AND relkind = 'r' AND pg_relation_size(c.oid) <= $2
 		FROM pg_class c WHERE c.oid = $1::text::regclass`, name.SQL(), maxUpgradedBytes).Scan(&l.columns, &l.HasKeyIndex, &l.upgradable)
 	if err != nil {
