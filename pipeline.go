@@ -135,7 +135,8 @@ func (p *Pipeline) Run(ctx context.Context) error {
 	if r.now == nil {
 		r.now = time.Now
 	}
-	if r.state = p.Store; p.Processor != nil {
+	r.state = p.Store
+	if p.Processor != nil {
 		r.state = p.Processor
 	}
 	if err := r.resume(); err != nil {
@@ -171,7 +172,8 @@ func (r *run) resume() error {
 	if err := last.CheckIdentity(r.Identity); err != nil {
 		return err
 	}
-	if r.used = last.Used; last.Identity != r.Identity {
+	r.used = last.Used
+	if last.Identity != r.Identity {
 		last.Source, last.Watermark = nil, nil // What was invalid may not be now.
 	}
 	if r.times = last.times; r.EventTime && r.times.Watermark == nil {

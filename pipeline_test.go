@@ -98,7 +98,8 @@ func TestOrderHoldsForAnyNumberOfWorkers(t *testing.T) {
 	var want []int64
 	for i, seen := int64(0), map[string]bool{}; i < 20_000; i++ {
 		k := strconv.Itoa(random.IntN(10_000))
-		if keys = append(keys, k); !seen[k] {
+		keys = append(keys, k)
+		if !seen[k] {
 			seen[k], want = true, append(want, i)
 		}
 	}

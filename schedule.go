@@ -76,7 +76,8 @@ func (s *schedule) readAndDecode(worker int) {
 	l.worker, s.free = worker, slices.Delete(s.free, i, i+1)
 	ok := false
 	s.alone(&s.reading, func() { ok = s.read(l) })
-	if s.ended = !ok; ok {
+	s.ended = !ok
+	if ok {
 		l.decoded, s.undecided = false, append(s.undecided, l)
 		s.unlocked(func() { s.decode(l) })
 		l.decoded = true

@@ -135,7 +135,8 @@ func (r *run) decide(l *load) error {
 	}
 	r.lastCheckpoint, r.changed, l.times = wall, false, r.times.clone()
 	commit, err := r.state.Prepare()
-	if l.commit = commit; err != nil {
+	l.commit = commit
+	if err != nil {
 		l.commit = nil
 		r.committing.Unlock()
 	}

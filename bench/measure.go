@@ -54,7 +54,8 @@ func (b *bench) shell(command string) (m measurement, err error) {
 	}
 	m.keys, m.seconds, m.output = float64(b.keys), time.Since(began).Seconds(), strings.TrimSpace(string(output))
 	m.userSeconds, m.systemSeconds = cmd.ProcessState.UserTime().Seconds(), cmd.ProcessState.SystemTime().Seconds()
-	if m.peakKiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss); runtime.GOOS == "darwin" {
+	m.peakKiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+	if runtime.GOOS == "darwin" {
 		m.peakKiB /= 1024
 	}
 	return m, nil

@@ -118,7 +118,8 @@ func (s *set) Remove(member []byte) (found bool) {
 	prefix, id := splitMember(member)
 	g := s.find(prefix)
 	if found = g != nil && g.has(id); found {
-		if g.window &^= g.bit(id); g.rest != nil {
+		g.window &^= g.bit(id)
+		if g.rest != nil {
 			g.rest.Remove(id)
 		}
 	}

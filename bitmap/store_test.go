@@ -134,7 +134,8 @@ func TestDiskBitsPerKey(t *testing.T) {
 			stats, err := bitmap.ReadStats(fs, "state")
 			must(t, err)
 			bits := 8 * float64(stats.DiskBytes) / float64(total)
-			if t.Logf("%.3f bits a key, in %d buckets", bits, stats.Buckets); bits >= limits[name] || stats.Keys != total {
+			t.Logf("%.3f bits a key, in %d buckets", bits, stats.Buckets)
+			if bits >= limits[name] || stats.Keys != total {
 				t.Errorf("want %d keys in under %g bits each: %+v", total, limits[name], stats)
 			}
 			s = open(t, "state", bitmap.Options{FS: fs})

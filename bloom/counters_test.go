@@ -10,7 +10,8 @@ func TestSaturatedCountersKeepTheirBits(t *testing.T) {
 		f.add(p)
 	}
 	for i := range 3*saturated - 1 {
-		if f.remove(p); !f.has(p) {
+		f.remove(p)
+		if !f.has(p) {
 			t.Fatalf("forgotten after %d removals", i+1)
 		}
 	}

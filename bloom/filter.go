@@ -56,7 +56,8 @@ func filterBytes(blocks int64, counting bool) int64 {
 }
 
 func (f *filter) allocate(blocks int64, counting bool) {
-	if f.bits = make([]byte, blocks*blockBytes); counting {
+	f.bits = make([]byte, blocks*blockBytes)
+	if counting {
 		f.counters = make(counters, len(f.bits)*counterBits)
 	}
 }

@@ -45,7 +45,8 @@ func (k *kind) plan(room int64) (f filter, blocks int64) {
 	rate := k.rateOf(share)
 	s, ok := k.shapes[rate]
 	if !ok {
-		if s = shapeFor(rate); k.shapes == nil {
+		s = shapeFor(rate)
+		if k.shapes == nil {
 			k.shapes = map[float64]shape{}
 		}
 		k.shapes[rate] = s
@@ -68,7 +69,8 @@ func (k *kind) release(f *filter) {
 func (k *kind) NewSet(f buckets.Forecast) buckets.Set {
 	withHeadroom := func(keys int64) int64 { return keys + keys/10 }
 	c := &chain{kind: k, part: withHeadroom(max(k.Capacity, f.Horizon) / f.Buckets)}
-	if c.start = min(withHeadroom(f.Adjacent), c.part); f.First {
+	c.start = min(withHeadroom(f.Adjacent), c.part)
+	if f.First {
 		c.start = c.part
 	}
 	return c

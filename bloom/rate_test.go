@@ -93,7 +93,8 @@ func TestSizeAtCapacity(t *testing.T) {
 				}
 				l.feed(t, s, 0, keys)
 				bits := 8 * float64(s.MemoryBytes()) / capacity
-				if t.Logf("%.1f bits a key in %d filters, %.2f times theory", bits, s.Filters(), bits/s.TheoryBits()); bits > 1.5*s.TheoryBits() {
+				t.Logf("%.1f bits a key in %d filters, %.2f times theory", bits, s.Filters(), bits/s.TheoryBits())
+				if bits > 1.5*s.TheoryBits() {
 					t.Error("want at most 1.5 times")
 				}
 			})
@@ -109,7 +110,8 @@ func TestManyBucketsTakeMemoryByTheirKeys(t *testing.T) {
 	before := s.MemoryBytes()
 	l.feed(t, s, batch, keys)
 	perKey := (s.MemoryBytes() - before) / keys
-	if t.Logf("%d bytes a key in %d filters", perKey, s.Filters()); perKey > 100 {
+	t.Logf("%d bytes a key in %d filters", perKey, s.Filters())
+	if perKey > 100 {
 		t.Error("want at most 100")
 	}
 }

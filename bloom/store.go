@@ -79,7 +79,8 @@ func Open(dir string, o Options) (*Store, error) {
 	if err := k.allow(want); err != nil {
 		return nil, errors.Join(fmt.Errorf("open state %s: %w", dir, err), b.Close())
 	}
-	if want.Seed = k.Seed; want != k.settings {
+	want.Seed = k.Seed
+	if want != k.settings {
 		k.settings = want
 		b.Reconfigured()
 	}

@@ -53,7 +53,8 @@ func (s *Store) decideInEventTime(sh *shard, hash uint64, e *nodup.Event) error 
 		return err
 	}
 	watermark, stamp := s.horizon.Place(e, s.now)
-	if e.Verdict = nodup.Unique; e.Time < watermark {
+	e.Verdict = nodup.Unique
+	if e.Time < watermark {
 		e.Verdict = nodup.Late
 	}
 	if !found || s.ttl != 0 && sh.entry.Stamp <= watermark-s.ttl {

@@ -6,7 +6,8 @@ func (s *Store) Size() (keys, diskBytes, written int64) {
 	for _, sh := range s.shards {
 		diskBytes += sh.segments[0].Offset
 		for _, seg := range sh.segments {
-			if diskBytes += seg.Size; seg.Newest > sh.floor {
+			diskBytes += seg.Size
+			if seg.Newest > sh.floor {
 				keys += seg.Records - seg.DeadRecords
 			}
 		}

@@ -95,7 +95,8 @@ func (m *memtable) prefetchBlock(ordinal uint64) {
 
 // index points the table at a key's newest record, in the last block.
 func (m *memtable) index(hash uint64, old *location) {
-	if slot := hash | uint64(len(m.blocks)); old.segment == m.segment {
+	slot := hash | uint64(len(m.blocks))
+	if old.segment == m.segment {
 		m.table.replace(old.slot, slot)
 	} else {
 		m.table.insert(slot)

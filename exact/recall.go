@@ -11,7 +11,8 @@ import (
 // Recall implements [nodup.Recaller].
 func (s *Store) Recall(key []byte) (m nodup.Memory, found bool, err error) {
 	e, found, err := s.Get(key)
-	if m.First = &e.Sighting; found && s.ttl != 0 {
+	m.First = &e.Sighting
+	if found && s.ttl != 0 {
 		m.Expires = time.UnixMilli(e.Stamp + s.ttl)
 	}
 	return m, found, err
@@ -99,7 +100,8 @@ func (s *Store) Export(visit func(Item) error) error {
 func (s *Store) Import(items []Item) error {
 	events := make([]nodup.Event, len(items))
 	for i, item := range items {
-		if events[i] = (nodup.Event{Key: item.Key, KeyMayBeBlank: true, Judged: item.Page != nil}); item.Page != nil {
+		events[i] = (nodup.Event{Key: item.Key, KeyMayBeBlank: true, Judged: item.Page != nil})
+		if item.Page != nil {
 			if err := s.putPage(item.Key, *item.Page, item.Entry); err != nil {
 				return err
 			}

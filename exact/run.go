@@ -198,7 +198,8 @@ func (c *cursor) take(entries []runEntry, last uint64) ([]runEntry, error) {
 		for ; len(p) >= entryBytes && p.hash(0) <= last; p = p[entryBytes:] {
 			entries = append(entries, runEntry{p.hash(0), c.run.From + p.offset(0)})
 		}
-		if c.page = p; len(p) > 0 || c.next == c.run.pages() {
+		c.page = p
+		if len(p) > 0 || c.next == c.run.pages() {
 			return entries, nil
 		}
 		if err := c.advance(); err != nil {

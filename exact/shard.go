@@ -159,14 +159,16 @@ func (sh *shard) gatherFilters() {
 	for _, r := range sh.runs {
 		sh.probed = append(sh.probed, r.filter)
 	}
-	if sh.probed = append(sh.probed, sh.head.table.asFilter()); sh.flush != nil || sh.mostlyFound {
+	sh.probed = append(sh.probed, sh.head.table.asFilter())
+	if sh.flush != nil || sh.mostlyFound {
 		sh.probed = append(sh.probed, sh.previous.table.asFilter())
 	}
 }
 
 // lookUp is find for a live entry. If there is none, sh.entry is zero.
 func (sh *shard) lookUp(hash uint64, key []byte, at *location) (found bool, err error) {
-	if err = sh.find(hash, key, at); at.segment != nil {
+	err = sh.find(hash, key, at)
+	if at.segment != nil {
 		sh.found++
 	}
 	if found = at.segment != nil && sh.entry.Stamp > sh.floor; !found {
@@ -273,7 +275,8 @@ func (sh *shard) put(hash uint64, key []byte, e *Entry, old *location) error {
 	}
 	sh.head.append(key, e, sh.blockBytes)
 	sh.head.index(hash, old)
-	if sh.room--; len(sh.head.log) >= sh.segmentBytes {
+	sh.room--
+	if len(sh.head.log) >= sh.segmentBytes {
 		sh.room = 0
 	}
 	return nil

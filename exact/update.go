@@ -38,7 +38,8 @@ func (e *Entry) JoinValue(parts ...[]byte) {
 	for _, part := range parts {
 		value = append(value, part...)
 	}
-	if e.Value = value; e.room != nil {
+	e.Value = value
+	if e.room != nil {
 		*e.room = value
 	}
 }
@@ -59,7 +60,8 @@ func (s *Store) Update(events []nodup.Event, update Updater) error {
 		var old location
 		key := events[p.index].Key
 		found, err := sh.lookUp(p.hash, key, &old)
-		if sh.entry.room = &sh.value; err != nil || !update(p.index, &sh.entry, found) {
+		sh.entry.room = &sh.value
+		if err != nil || !update(p.index, &sh.entry, found) {
 			return err
 		}
 		return sh.put(p.hash, key, &sh.entry, &old)

@@ -73,7 +73,8 @@ func (r *rig) do(fn gate.Func, outcome gate.Outcome, want error) gate.Report {
 func (r *rig) wantCounts(want gate.Counts) {
 	r.Helper()
 	got := r.Counts()
-	if got.StoreErrors = min(got.StoreErrors, 1); got != want {
+	got.StoreErrors = min(got.StoreErrors, 1)
+	if got != want {
 		r.Fatalf("counts %+v, want %+v", got, want)
 	}
 }
@@ -117,7 +118,8 @@ func TestAnUnknownOutcomeHoldsTheKeyForAWholeLease(t *testing.T) {
 					}
 				}()
 				r.do(func(context.Context, int64) ([]byte, error) {
-					if time.Sleep(time.Second); panics {
+					time.Sleep(time.Second)
+					if panics {
 						panic("bug")
 					}
 					return nil, errors.Join(context.DeadlineExceeded, gate.ErrUnknown)
@@ -241,7 +243,8 @@ func TestPolicies(t *testing.T) {
 				r.fail(fault)
 				r.do(r.forbidden, gate.Quarantined, nil)
 				r.do(r.forbidden, gate.NotDone, full)
-				if finish(r, nil); len(kept) != 2 || kept[0] != (gate.Key{Namespace: "n", ID: "k"}) {
+				finish(r, nil)
+				if len(kept) != 2 || kept[0] != (gate.Key{Namespace: "n", ID: "k"}) {
 					r.Errorf("quarantined %v", kept)
 				}
 				r.wantCounts(gate.Counts{Quarantined: 1, Unavailable: 1, Unrecorded: 1, StoreErrors: 1})
@@ -255,7 +258,8 @@ func TestALedgerThatHasStoppedIsNotWaitedFor(t *testing.T) {
 	withRig(t, gate.Options{}, func(r *rig) {
 		r.fail(stopped)
 		began := time.Now()
-		if r.do(r.forbidden, gate.NotDone, gate.ErrUnavailable); time.Since(began) != 0 {
+		r.do(r.forbidden, gate.NotDone, gate.ErrUnavailable)
+		if time.Since(began) != 0 {
 			r.Errorf("gave up after %v", time.Since(began))
 		}
 	})

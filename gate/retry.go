@@ -35,7 +35,8 @@ func (g *Gate) retry(ctx context.Context, ledger Ledger, patience, timeout time.
 		if ctx.Err() != nil {
 			break
 		}
-		if g.tally.add(&g.tally.StoreErrors); errors.Is(err, ErrUnavailable) {
+		g.tally.add(&g.tally.StoreErrors)
+		if errors.Is(err, ErrUnavailable) {
 			return nil, sent, err
 		}
 		if cause == nil || patient.Err() == nil {

@@ -65,7 +65,8 @@ func (c *copyText) advance() {
 		}
 		line = append(line, '\t')
 	}
-	if c.next++; c.numbered {
+	c.next++
+	if c.numbered {
 		line = append(strconv.AppendInt(line, int64(c.next), 10), '\t')
 	}
 	line[len(line)-1] = '\n'

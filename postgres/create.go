@@ -178,7 +178,8 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 		if record.ReadJSON(t.selector, r.json) != nil {
 			continue
 		}
-		if before := len(d.columns); !d.place(r.json) {
+		before := len(d.columns)
+		if !d.place(r.json) {
 			d.columns = d.columns[:before]
 			clear(d.places)
 			continue
@@ -207,7 +208,8 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 
 // widen makes room in a column that exists for a value of a declared type.
 func (d *design) widen(index int, declared *debezium.Type, raw []byte) {
-	if c := &d.columns[index]; declared != nil {
+	c := &d.columns[index]
+	if declared != nil {
 		c.FullType = cmp.Or(c.widerType(declared, raw), c.FullType)
 	}
 }
@@ -241,7 +243,8 @@ func (d *design) place(json []byte) bool {
 			d.part(member, other)
 			takers[d.placeOf(other)] = other
 		}
-		if takers[d.placeOf(member)] = member; len(d.columns) > maxCreatedColumns {
+		takers[d.placeOf(member)] = member
+		if len(d.columns) > maxCreatedColumns {
 			return false
 		}
 	}

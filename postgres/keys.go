@@ -43,7 +43,8 @@ func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error 
 	for rows.Next() {
 		start, e := len(text), nodup.Event{}
 		text = appendParts(text, rows.RawValues())
-		if e.Key, e.Err = text[start:], k.checkPresent(rows.RawValues()); e.Err != nil {
+		e.Key, e.Err = text[start:], k.checkPresent(rows.RawValues())
+		if e.Err != nil {
 			e.Key, e.Verdict = nil, nodup.Invalid
 		}
 		if events = append(events, e); len(events) == batchEvents || len(text) >= batchBytes {

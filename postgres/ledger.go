@@ -159,7 +159,8 @@ func (l *Ledger) read(ctx context.Context, rows []*ledgerRow) (now time.Time, er
 	var owner []byte
 	var r gate.Record
 	_, err = pgx.ForEachRow(found, []any{&now, &n, &revision, &r.Token, &owner, &r.Fingerprint, &r.Done, &r.Result, &r.Until}, func() error {
-		if r.Owner = string(owner); revision < 0 {
+		r.Owner = string(owner)
+		if revision < 0 {
 			revision = rand.Int64N(1 << 62)
 		}
 		rows[n-1].Record, rows[n-1].revision = r, revision

@@ -93,7 +93,8 @@ func (t *Table) report(name string) {
 	if len(reported) > maxReports || reported[name] {
 		return
 	}
-	if reported[name] = true; len(reported) > maxReports {
+	reported[name] = true
+	if len(reported) > maxReports {
 		t.Log.Warn(fmt.Sprintf("more fields have no column in %s; use --column COLUMN=. to keep the whole record", t.name))
 	} else if c := t.find(name); c != unplaced && t.columns[c].Computed {
 		t.Log.Warn(fmt.Sprintf("the field %.80q is not stored, as %s generates that column", name, t.name))

@@ -43,7 +43,8 @@ func (t *Table) spellings(value func(c *column, index int) string) string {
 	var texts []string
 	for _, index := range t.keyColumns {
 		c := &t.columns[index]
-		switch v := value(c, index); {
+		v := value(c, index)
+		switch {
 		case c.Type == "numeric":
 			texts = append(texts, "trim_scale("+v+")::text")
 		case strings.HasSuffix(c.Type, "citext"):

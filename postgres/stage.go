@@ -103,7 +103,8 @@ func (t *Table) groups(rows []*row) (groups []*group) {
 	byShape, shape := map[string]*group{}, make([]byte, len(t.columns))
 	for _, r := range rows {
 		for c, cell := range r.cells {
-			if shape[c] = 0; !cell.given && t.columns[c].Defaulted {
+			shape[c] = 0
+			if !cell.given && t.columns[c].Defaulted {
 				shape[c] = 1
 			} else if cell.unchanged {
 				shape[c] = 2

@@ -265,7 +265,8 @@ func (t *Table) write(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) er
 		}
 		return t.write(ctx, tx, rows[len(rows)/2:], false)
 	}
-	if rows[0].Verdict, rows[0].Err = nodup.Invalid, refusal; t.StopAtInvalid {
+	rows[0].Verdict, rows[0].Err = nodup.Invalid, refusal
+	if t.StopAtInvalid {
 		return errStopped
 	}
 	return nil

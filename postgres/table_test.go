@@ -48,7 +48,8 @@ func (b *bench) exec(sql string) {
 }
 
 func (b *bench) options(o postgres.Options) postgres.Options {
-	if o.Log = slog.New(slog.NewTextHandler(&b.log, nil)); o.Table == "" {
+	o.Log = slog.New(slog.NewTextHandler(&b.log, nil))
+	if o.Table == "" {
 		o.Table = "t"
 	}
 	if o.Key == "" {
@@ -368,7 +369,8 @@ func TestRefusedRowsCostTheirBatchNothing(t *testing.T) {
 			if bad {
 				id, json = 4000+n, []string{`{"n":-1}`, `{"n":"x"}`, `{"n":`, `[]`}[n%4]
 			}
-			switch events = append(events, keyed(id, json)); {
+			events = append(events, keyed(id, json))
+			switch {
 			case bad:
 				want = append(want, 'i')
 			case rows[id] != "":
@@ -422,7 +424,8 @@ func TestNoOrderOfChangesPutsAnOlderRowOverANewer(t *testing.T) {
 			if version%2 == 0 {
 				json, row = "", ""
 			}
-			if events = append(events, changed(id, version, json)); version >= newest[id] {
+			events = append(events, changed(id, version, json))
+			if version >= newest[id] {
 				newest[id], rows[id] = version, row
 			}
 		}

@@ -126,7 +126,8 @@ func distinctStart(requests []gate.Request) []gate.Request {
 	requests = requests[:min(len(requests), maxPipeline)]
 	seen := make(map[gate.Key]struct{}, len(requests))
 	for i := range requests {
-		if seen[requests[i].Key] = struct{}{}; len(seen) == i {
+		seen[requests[i].Key] = struct{}{}
+		if len(seen) == i {
 			return requests[:i]
 		}
 	}

@@ -34,7 +34,8 @@ func (m *model) near(r record, time, slack int64) bool {
 // judge returns got if that is allowed, and otherwise the right verdict.
 func (m *model) judge(a arrival, got nodup.Verdict) nodup.Verdict {
 	for _, ttl := range []int64{m.ttl, a.horizon.TTL.Milliseconds()} {
-		if m.ttl = ttl; ttl != 0 {
+		m.ttl = ttl
+		if ttl != 0 {
 			m.floor = max(m.floor, a.now-ttl)
 		}
 	}

@@ -55,7 +55,8 @@ func (m mode) stream(seed uint64, length int) []arrival {
 		id := random.Int64N(1 << random.IntN(10))
 		a := arrival{horizon: horizon, key: Key(id%3, id/3*(1+id%2<<31)-40), now: now}
 		spread := int64(1) << random.IntN(13)
-		if a.time = now + random.Int64N(2*spread) - spread; random.IntN(10) == 0 {
+		a.time = now + random.Int64N(2*spread) - spread
+		if random.IntN(10) == 0 {
 			a.linger = random.Int64N(1000)
 			if !horizon.EventTime {
 				a.linger += 2 * horizon.TTL.Milliseconds()
@@ -174,7 +175,8 @@ func (s *simulation) survive(n int, fault crashfs.Fault, losePower bool) {
 	if err := s.run(); err != nil && !errors.Is(err, crashfs.ErrInjected) {
 		s.t.Fatalf("fault at operation %d: %v", n, err)
 	}
-	if s.fs.Restart(); losePower {
+	s.fs.Restart()
+	if losePower {
 		s.fs.LosePower()
 	}
 }

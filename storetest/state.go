@@ -161,7 +161,8 @@ func testDamage(t *testing.T, c Config) {
 		}
 		for how, damaged := range damages {
 			files := maps.Clone(sound)
-			if files[name] = damaged; damaged == nil {
+			files[name] = damaged
+			if damaged == nil {
 				delete(files, name)
 			}
 			t.Run(name+" "+how, func(t *testing.T) { expectDamage(t, c, files, keys) })

@@ -156,7 +156,8 @@ func (g *generator) fill(f form, columns []expr, k kind, depth int) expr {
 	var sizes, limits []float64
 	e.sql = operand.ReplaceAllStringFunc(g.choose(f.pattern), func(hole string) string {
 		var o expr
-		switch wanted := kind(strings.Replace(hole[1:], "x", string(k), 1)); {
+		wanted := kind(strings.Replace(hole[1:], "x", string(k), 1))
+		switch {
 		case hole[0] == '#':
 			o = g.column(columns, wanted)
 		case !first && g.chance(30):
@@ -164,7 +165,8 @@ func (g *generator) fill(f form, columns []expr, k kind, depth int) expr {
 		default:
 			o = g.expr(columns, wanted, g.IntN(depth))
 		}
-		if first = false; o.limit > 0 {
+		first = false
+		if o.limit > 0 {
 			sizes = append(sizes, o.size)
 		}
 		if o.kind == intKind {

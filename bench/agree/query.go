@@ -97,13 +97,15 @@ func (g *generator) source(c *testCase) (table string, r relation) {
 	r.keys = r.values[2:4]
 	table += "  pt AS PROCTIME(),\n  WATERMARK FOR ts AS ts - INTERVAL '5' SECOND"
 	rows, options := g.rows(fields, r.timesTie), ""
-	switch c.inputName = "input.jsonl"; format {
+	c.inputName = "input.jsonl"
+	switch format {
 	case "json":
 		c.input = jsonLines(rows)
 	case "csv":
 		c.inputName, c.input, options = "input.csv", csvLines(fields, rows), ", 'csv.null-literal' = 'NULL'"
 	default:
-		if c.input = jsonLines(g.changes(fields, rows)); g.chance(30) {
+		c.input = jsonLines(g.changes(fields, rows))
+		if g.chance(30) {
 			table += ",\n  PRIMARY KEY (n) NOT ENFORCED"
 		}
 	}
@@ -113,7 +115,8 @@ func (g *generator) source(c *testCase) (table string, r relation) {
 // nest makes a query into something to select from, in one of the three ways.
 func (g *generator) nest(query string) string {
 	indented := "(\n  " + strings.ReplaceAll(query, "\n", "\n  ") + "\n)"
-	switch name := g.name("step"); {
+	name := g.name("step")
+	switch {
 	case g.chance(30) && len(g.with) == 0:
 		g.views = append(g.views, g.choose("CREATE {;TEMPORARY }VIEW ")+name+" AS\n"+query)
 		return name
@@ -148,7 +151,8 @@ func (g *generator) keys(r relation) (keys []expr) {
 	if other := pick(g, pick(g, r.keys...), pick(g, r.values...)); g.chance(35) && other != keys[0] {
 		keys = append(keys, other)
 	}
-	if computed := g.expr(r.values, pick(g, intKind, stringKind, boolKind, dateKind), 1); g.chance(12) {
+	computed := g.expr(r.values, pick(g, intKind, stringKind, boolKind, dateKind), 1)
+	if g.chance(12) {
 		keys[0] = computed
 	}
 	return keys

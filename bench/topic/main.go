@@ -186,7 +186,8 @@ func latency(ctx context.Context, client *kgo.Client, from, to string) error {
 			if err != nil || seen[n] {
 				return fmt.Errorf("event %s is a duplicate, or damaged", r.Key)
 			}
-			if seen[n] = true; n >= warmUp {
+			seen[n] = true
+			if n >= warmUp {
 				waits = append(waits, time.Since(due(n)))
 			}
 		}

@@ -258,7 +258,8 @@ func (r *rig) feed(next script) (stop func()) {
 		for tick := time.Tick(burst * time.Second / eventsPerSecond); ctx.Err() == nil; <-tick {
 			for range burst {
 				e := event{N: r.fed.Add(1) - 1, P: random.Int32N(r.inputs.Load())}
-				if e.ID, e.Version = next(random, e.N); r.byKey() {
+				e.ID, e.Version = next(random, e.N)
+				if r.byKey() {
 					e.P = int32(e.ID / 2 % partitions)
 				}
 				value, _ := json.Marshal(e)
@@ -495,7 +496,8 @@ func (r *rig) judge() {
 	for _, m := range output {
 		_, e := r.parse(m)
 		path := [2]int32{e.P, m.partition}
-		if copies[e.ID]++; copies[e.ID] > 1 {
+		copies[e.ID]++
+		if copies[e.ID] > 1 {
 			duplicate++
 		} else if first[place{e.ID, e.P}] != e || e.N < last[path] {
 			disordered++

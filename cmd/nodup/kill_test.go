@@ -23,7 +23,8 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 	for n := range 400_000 {
 		id := random.IntN(n + 1)
 		line := fmt.Appendf(nil, "{\"id\":\"event-%d\",\"n\":%d,\"pad\":\"%060d\"}\n", id, n, 0)
-		if input = append(input, line...); !seen[id] {
+		input = append(input, line...)
+		if !seen[id] {
 			seen[id], want = true, append(want, line...)
 		}
 	}
@@ -93,14 +94,16 @@ func TestFollowingSeveralFilesIsExactlyOnce(t *testing.T) {
 		for n := range lines {
 			text = fmt.Appendf(text, "%s %040d\n", name, n)
 		}
-		if total += len(text); os.WriteFile(filepath.Join(dir, name), text, 0o600) != nil {
+		total += len(text)
+		if os.WriteFile(filepath.Join(dir, name), text, 0o600) != nil {
 			t.Fatal("cannot write", name)
 		}
 	}
 	var out []byte
 	for tenths := 1; tenths <= 10; tenths++ {
 		cmd := exec.Command("nodup", "run", "--follow", "--state", "state", "--out", "out", "a", "b")
-		if cmd.Dir = dir; cmd.Start() != nil {
+		cmd.Dir = dir
+		if cmd.Start() != nil {
 			t.Fatal("cannot start")
 		}
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {

@@ -162,7 +162,8 @@ func (r *reader) run(ts *testscript.TestScript, fails bool, _ []string) {
 	b := r.next(ts)
 	examples := [][]string{{"", b.text, b.shown}}
 	if b.language == "console" {
-		if examples = prompt.FindAllStringSubmatch(b.text, -1); !strings.HasPrefix(b.text, "$ ") {
+		examples = prompt.FindAllStringSubmatch(b.text, -1)
+		if !strings.HasPrefix(b.text, "$ ") {
 			ts.Fatalf("a console block must begin with a prompt")
 		}
 	}

@@ -61,7 +61,8 @@ func (w *watched) nextAddress() string {
 	w.Helper()
 	for {
 		line, err := w.stderr.ReadString('\n')
-		if w.said += line; err != nil {
+		w.said += line
+		if err != nil {
 			w.Fatalf("it did not listen: %s", w.said)
 		}
 		if _, address, ok := strings.Cut(line, "listening on "); ok {

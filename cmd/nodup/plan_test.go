@@ -169,7 +169,8 @@ func TestPlanAgreesWithARun(t *testing.T) {
 				for _, s := range a.Horizon.Steps {
 					if s.TTL == 45 {
 						wantWithinATenth(t, "live escapes", s.Escaped, live-events)
-						if compared++; compared == 2 {
+						compared++
+						if compared == 2 {
 							wantWithinATenth(t, "escapes in event time", s.InEventTime, unique-events)
 						}
 					}

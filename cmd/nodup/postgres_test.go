@@ -42,7 +42,8 @@ func (s *supervised) keepUp(ctx context.Context, t *testing.T) {
 		}
 	}
 	cmd, exited := exec.CommandContext(ctx, "nodup", s.args...), make(chan struct{})
-	if cmd.Stderr = &s.stderr; cmd.Start() != nil {
+	cmd.Stderr = &s.stderr
+	if cmd.Start() != nil {
 		t.Fatalf("cannot start %s: %v", s.args[0], ctx.Err())
 	}
 	s.cmd, s.exited = cmd, exited
@@ -136,7 +137,8 @@ func TestPostgresUnderRandomKills(t *testing.T) {
 			if progress() > before {
 				steps--
 			}
-			if must(ctx.Err()); events < progress()+20*eventsPerStep || progress() > before {
+			must(ctx.Err())
+			if events < progress()+20*eventsPerStep || progress() > before {
 				feed()
 			}
 		}
@@ -172,7 +174,8 @@ func TestPostgresUnderRandomKills(t *testing.T) {
 	}
 	got := fmt.Sprintf("rows: %d missing, %d wrong; entries: %d missing, %d duplicate; deliveries: %d missing, %d under a second id",
 		events-rows, rows-exact, events-entryKeys, entries-entryKeys, events-len(delivered), twice)
-	if t.Logf("%d events; %s", events, got); rows != events || exact != events || entries != events || entryKeys != events || len(delivered) != events || twice != 0 {
+	t.Logf("%d events; %s", events, got)
+	if rows != events || exact != events || entries != events || entryKeys != events || len(delivered) != events || twice != 0 {
 		t.Errorf("%s\n%s\n%s", &all[0].stderr, &all[1].stderr, &relay.stderr)
 	}
 }

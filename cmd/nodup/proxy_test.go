@@ -89,7 +89,8 @@ func startProxyBy(t *testing.T, upstream *shop, cmd *exec.Cmd, flags ...string) 
 	said := ""
 	for p.url == "" {
 		line, err := lines.ReadString('\n')
-		if said += line; err != nil {
+		said += line
+		if err != nil {
 			t.Fatalf("the proxy did not start: %s", said)
 		}
 		_, p.url, _ = strings.Cut(strings.TrimSpace(line), "listening on ")

@@ -176,7 +176,8 @@ func TestRedisOutages(t *testing.T) {
 			}
 		}
 		var stats struct{ Read, Unique, Late, Quarantined int }
-		if s.must(json.Unmarshal([]byte(s.read("quarantine.json")), &stats)); stats.Read != 3 || stats.Unique != 3 || stats.Late != 0 || stats.Quarantined != 2 {
+		s.must(json.Unmarshal([]byte(s.read("quarantine.json")), &stats))
+		if stats.Read != 3 || stats.Unique != 3 || stats.Late != 0 || stats.Quarantined != 2 {
 			t.Errorf("%s: %s", name, s.read("quarantine.json"))
 		}
 		if name == "stopped" {

@@ -104,7 +104,8 @@ func TestRelayKilledDeliversEveryEntryUnderOneID(t *testing.T) {
 		mu.Unlock()
 		var stderr bytes.Buffer
 		cmd := exec.CommandContext(ctx, "nodup", args...)
-		if cmd.Stderr = &stderr; cmd.Start() != nil {
+		cmd.Stderr = &stderr
+		if cmd.Start() != nil {
 			t.Fatal("cannot start")
 		}
 		select {
@@ -133,7 +134,8 @@ func TestRelayKilledDeliversEveryEntryUnderOneID(t *testing.T) {
 		repeated += max(delivered[entry]-1, 0)
 		delete(delivered, entry)
 	}
-	if t.Logf("%d repeated under the same id", repeated); missing != 0 || len(delivered) != 0 {
+	t.Logf("%d repeated under the same id", repeated)
+	if missing != 0 || len(delivered) != 0 {
 		t.Errorf("%d missing, %d under another id", missing, len(delivered))
 	}
 }

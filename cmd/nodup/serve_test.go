@@ -136,7 +136,8 @@ func TestServeKeepsItsWordAcrossKills(t *testing.T) {
 			drive(100, func(n int) error {
 				key := fmt.Sprint(life, ":", n)
 				ok, err := client.SetNX(t.Context(), key, 1, time.Hour).Result()
-				if mu.Lock(); ok {
+				mu.Lock()
+				if ok {
 					won = append(won, key)
 				}
 				mu.Unlock()
@@ -246,10 +247,12 @@ func TestServeWithTokensAndTLS(t *testing.T) {
 	}
 	s.must(s.redis(redis.Options{TLSConfig: trust, Password: "sesame"}).Do(t.Context(), "NODUP.CLAIM", "k").Err())
 	replies, err := (&httpgate.Client{URL: s.http, HTTP: lender.Client(), Token: "sesame"}).Apply(t.Context(), claim)
-	if s.must(err); replies[0].Status != gate.Pending || replies[0].RetryAfter <= gate.DefaultLease {
+	s.must(err)
+	if replies[0].Status != gate.Pending || replies[0].RetryAfter <= gate.DefaultLease {
 		t.Errorf("%+v, want the other protocol's lease", replies[0])
 	}
-	if s.end(syscall.SIGTERM); strings.Contains(s.said, "sesame") || !strings.HasPrefix(s.resp, "rediss://") {
+	s.end(syscall.SIGTERM)
+	if strings.Contains(s.said, "sesame") || !strings.HasPrefix(s.resp, "rediss://") {
 		t.Error(s.said)
 	}
 }
@@ -264,14 +267,16 @@ func TestServersShareAStore(t *testing.T) {
 			one.must(err)
 			one.must(client.Do(t.Context(), "NODUP.COMPLETE", key, claim[1], "RESULT", "done", "EX", 600).Err())
 			replies, err := (&httpgate.Client{URL: other.http}).Apply(t.Context(), []gate.Request{{Op: gate.Claim, Key: gate.Key{ID: key}, Owner: "o", Lease: time.Second}})
-			if other.must(err); string(replies[0].Result) != "done" {
+			other.must(err)
+			if string(replies[0].Result) != "done" {
 				t.Errorf("%+v", replies[0])
 			}
 			one.must(client.Set(t.Context(), key, "plain", time.Hour).Err())
 			if value, err := other.redis(redis.Options{}).Get(t.Context(), key).Result(); value != "plain" {
 				t.Errorf("%q, %v", value, err)
 			}
-			if one.end(syscall.SIGTERM); strings.Contains(one.said, "password") {
+			one.end(syscall.SIGTERM)
+			if strings.Contains(one.said, "password") {
 				t.Error(one.said)
 			}
 		})

@@ -94,7 +94,8 @@ func (r sqlRig) prints(want string, flags ...string) (stderr string) {
 	r.Helper()
 	stdout, stderr, err := r.try(flags...)
 	got := strings.FieldsFunc(stdout, func(c rune) bool { return c == '\n' })
-	if slices.Sort(got); err != nil || strings.Join(got, " ") != want {
+	slices.Sort(got)
+	if err != nil || strings.Join(got, " ") != want {
 		r.Errorf("got %q and %v, want %s\n%s", got, err, want, stderr)
 	}
 	return stderr
@@ -215,7 +216,8 @@ func sqlUntilEndEmitsHeldRowsOnce(t *testing.T) {
 	r.put(1, "a,10")
 	r.prints("")
 	r.put(1, "b,25", "c,40")
-	if r.prints(""); r.written() != "a,10 b,30 c,40" {
+	r.prints("")
+	if r.written() != "a,10 b,30 c,40" {
 		t.Errorf("got %s", r.written())
 	}
 }
@@ -227,7 +229,8 @@ func sqlWaitsForEachPartitionButNotForQuietOnes(t *testing.T) {
 	r.put(1, "a,10")
 	p := r.start(t.TempDir())
 	r.await("the rows before the last", func() bool { return strings.Contains(r.written(), "b,30") })
-	if r.stop(p, syscall.SIGTERM); !strings.HasPrefix(r.written(), "a,10 b,30") {
+	r.stop(p, syscall.SIGTERM)
+	if !strings.HasPrefix(r.written(), "a,10 b,30") {
 		t.Errorf("got %s", r.written())
 	}
 }
@@ -244,7 +247,8 @@ func sqlLogsInAndKeepsThePassword(t *testing.T) {
 	flags := []string{"--until-end", "--state", state, "--kafka-ca", secure.CAFile}
 	login(secure.Password, scram)
 	stdout, said, err := r.try(flags...)
-	if said += stdout; err != nil || !strings.HasSuffix(stdout, "+I[a]\n") {
+	said += stdout
+	if err != nil || !strings.HasSuffix(stdout, "+I[a]\n") {
 		t.Errorf("%v\n%s", err, said)
 	}
 	login(secure.Password+"x", scram)
@@ -273,11 +277,13 @@ func (r sqlRig) killAtRandom(wipe bool, awaitWork func()) *process {
 	state := r.TempDir()
 	for round := 0; ; round++ {
 		p := r.start(state)
-		if awaitWork(); round == 4 {
+		awaitWork()
+		if round == 4 {
 			return p
 		}
 		time.Sleep(time.Duration(r.random.Int64N(int64(1200 * time.Millisecond))))
-		if r.stop(p, syscall.SIGKILL); wipe && round == 2 {
+		r.stop(p, syscall.SIGKILL)
+		if wipe && round == 2 {
 			r.check(os.RemoveAll(state))
 		}
 	}
@@ -453,7 +459,8 @@ func (r sqlRig) judgeTotals(p *process) {
 	for id, total := range want {
 		missing += int(max(0, total.N-got[id].N))
 	}
-	if r.report(len(input), len(output), missing, duplicate, 0); !maps.Equal(got, want) {
+	r.report(len(input), len(output), missing, duplicate, 0)
+	if !maps.Equal(got, want) {
 		r.Errorf("the totals are %v, want %v", got, want)
 	}
 }
@@ -469,7 +476,8 @@ func sqlTotalsAreExactAfterKillsAndALostDisk(t *testing.T) {
 	seen := len(r.outputSoFar())
 	r.await("the job to go on", func() bool { return len(r.outputSoFar()) > seen+eventsPerSecond })
 	stop()
-	if r.judgeTotals(p); !strings.Contains(p.stderr.String(), "trying again from the last commit") || strings.Contains(p.stderr.String(), "has a worker already") {
+	r.judgeTotals(p)
+	if !strings.Contains(p.stderr.String(), "trying again from the last commit") || strings.Contains(p.stderr.String(), "has a worker already") {
 		t.Error("the last run must have started at once, and tried again")
 	}
 }
@@ -483,7 +491,8 @@ func sqlRefusesASecondWorker(t *testing.T) {
 	r.refuses("takes no second: this query cannot be split, since it has an aggregate", "--state", r.TempDir())
 	r.awaitOutput()
 	stop()
-	if r.judgeTotals(p); strings.Contains(p.stderr.String(), "trying again") {
+	r.judgeTotals(p)
+	if strings.Contains(p.stderr.String(), "trying again") {
 		t.Error("the first worker was disturbed")
 	}
 	_, group, _ := strings.Cut(p.stderr.String(), "(group ")
@@ -501,7 +510,8 @@ func runToATopicRefusesASecondRun(t *testing.T) {
 	stop()
 	r.awaitEnd()
 	r.stop(p, syscall.SIGTERM)
-	if r.judge(); strings.Contains(p.stderr.String(), "trying again") {
+	r.judge()
+	if strings.Contains(p.stderr.String(), "trying again") {
 		t.Error("the first run was disturbed")
 	}
 }
@@ -540,7 +550,8 @@ func sqlChangelogStaysBounded(t *testing.T) {
 	// A disk from before the trim, and a new one, both come to have the rows that live and no others.
 	for i, c := range []struct{ dir, added string }{{stale, "deleted"}, {r.TempDir(), "new"}} {
 		r.produce(row(c.added, 0), row("0", i))
-		if r.prints("", "--state", c.dir); !strings.HasSuffix(r.output(), fmt.Sprint("all=all,", rows+1+i)) {
+		r.prints("", "--state", c.dir)
+		if !strings.HasSuffix(r.output(), fmt.Sprint("all=all,", rows+1+i)) {
 			t.Errorf("after %q the counts are %s", c.added, r.output())
 		}
 	}

@@ -77,7 +77,8 @@ func (l *Ledger) persist(g *group) error {
 	if err == nil {
 		g.data, err = l.journal.append(g.data, at.micros)
 	}
-	if l.fail(err); err != nil {
+	l.fail(err)
+	if err != nil {
 		return l.Err()
 	}
 	if checkpoint != nil {

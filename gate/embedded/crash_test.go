@@ -128,7 +128,8 @@ func survives(t *testing.T, n int, fault crashfs.Fault, losePower bool) (reached
 			t.Fatalf("fault %d, life %d: %v", n, life, err)
 		}
 		reached = reached || life == 0 && disk.Operations() >= n
-		if disk.Restart(); losePower || life == 1 {
+		disk.Restart()
+		if losePower || life == 1 {
 			disk.LosePower()
 		}
 	}
@@ -157,7 +158,8 @@ func TestDamageIsNeverTakenForTheEnd(t *testing.T) {
 				disk, groups := crashed(t)
 				f, err := disk.OpenFile(filepath.Join("state", name), os.O_RDWR)
 				check(t, err)
-				switch b := make([]byte, 1); harm {
+				b := make([]byte, 1)
+				switch harm {
 				case "flip":
 					_, _ = f.ReadAt(b, at)
 					_, err = f.WriteAt([]byte{b[0] ^ 4}, at)

@@ -115,10 +115,12 @@ func TestTheClockNeverRunsBackwards(t *testing.T) {
 	o := Options{FS: disk, Now: clock.now, tuning: small}
 	l := open(t, "state", o)
 	set(t, l, "a", "", epoch+100)
-	if clock.Store(100); !has(t, l, "a") {
+	clock.Store(100)
+	if !has(t, l, "a") {
 		t.Fatal("the key went before its last millisecond was over")
 	}
-	if clock.Store(101); has(t, l, "a") {
+	clock.Store(101)
+	if has(t, l, "a") {
 		t.Fatal("the key outlived its expiry")
 	}
 	kill(l, disk)
@@ -184,7 +186,8 @@ func TestSpaceReturnsWhenIdle(t *testing.T) {
 			full := storeBytes(t, dir)
 			clock.Store(2000)
 			for storeBytes(t, dir) > full/4 { // Runs are written in the background, so it may take several rounds.
-				if l.tidy(); clock.Add(1) > 4000 {
+				l.tidy()
+				if clock.Add(1) > 4000 {
 					t.Fatalf("%d of %d bytes are left", storeBytes(t, dir), full)
 				}
 			}

@@ -118,7 +118,8 @@ func verifyJournal(fs vfs.FS, dir string) (fault error) {
 			return err
 		}
 		j := &journal{fs: fs, dir: dir, mark: last.Journal}
-		if before, fault = position, j.replay(func([]byte) error { return nil }); fault == nil {
+		before, fault = position, j.replay(func([]byte) error { return nil })
+		if fault == nil {
 			return nil
 		}
 	}

@@ -209,7 +209,8 @@ func TestOpenAPIAgreesWithTheHandlers(t *testing.T) {
 	}
 	same := func(what string, documented, actual []string) {
 		t.Helper()
-		if slices.Sort(documented); !slices.Equal(documented, slices.Sorted(slices.Values(actual))) {
+		slices.Sort(documented)
+		if !slices.Equal(documented, slices.Sorted(slices.Values(actual))) {
 			t.Errorf("%s: the file has %v, the code %v", what, documented, actual)
 		}
 	}

@@ -51,7 +51,8 @@ type meteredBody struct {
 
 func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.drawn += int64(n); b.budget.used.Add(int64(n)) > b.budget.limit {
+	b.drawn += int64(n)
+	if b.budget.used.Add(int64(n)) > b.budget.limit {
 		return n, errOverBudget
 	}
 	return n, err

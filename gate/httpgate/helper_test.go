@@ -119,7 +119,8 @@ func (r *rig) pass(d time.Duration) { r.ahead.Add(int64(d)) }
 // counting counts the runs of h. If h is nil, it answers with the number of the run.
 func (r *rig) counting(h http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if n := r.runs.Add(1); h == nil {
+		n := r.runs.Add(1)
+		if h == nil {
 			_, _ = fmt.Fprintf(w, "run %d.", n)
 		} else {
 			h(w, request)

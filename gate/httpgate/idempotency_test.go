@@ -288,7 +288,8 @@ func TestReplayWithAnotherEncoding(t *testing.T) {
 		t.Fatal(err)
 	}
 	url := newRig().serve(t, IdempotencyOptions{}, func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("Offered", r.Header.Get("Accept-Encoding")); r.Header.Get("Accept-Encoding") == "gzip" {
+		w.Header().Set("Offered", r.Header.Get("Accept-Encoding"))
+		if r.Header.Get("Accept-Encoding") == "gzip" {
 			w.Header().Set("Content-Encoding", "gzip")
 			w.Header().Set("Content-Length", strconv.Itoa(packed.Len()))
 			_, _ = w.Write(packed.Bytes())

@@ -240,7 +240,8 @@ func (m *Middleware) run(x *exchange, work gate.Work, next http.Handler, judge j
 			return m.verdict(response.late(ctx), judge)
 		})
 	})
-	switch w := response.client; {
+	w := response.client
+	switch {
 	case ran && response.refused != nil:
 		if errors.Is(err, gate.ErrUnknown) {
 			response.refused.detail += m.adviceOnUnknown(response.late != nil)

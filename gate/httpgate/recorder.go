@@ -74,7 +74,8 @@ func (r *recorder) Write(p []byte) (int, error) {
 }
 
 func (r *recorder) Flush() {
-	if r.WriteHeader(http.StatusOK); r.begun {
+	r.WriteHeader(http.StatusOK)
+	if r.begun {
 		_ = http.NewResponseController(r.client).Flush()
 	}
 }

@@ -123,7 +123,8 @@ func readBytes(value []byte, encoded bool) (text []byte, err error) {
 	if value[0] != '"' {
 		return nil, errors.New("want a string")
 	}
-	if text = jsonscan.AppendUnquoted(nil, value); encoded {
+	text = jsonscan.AppendUnquoted(nil, value)
+	if encoded {
 		return base64.StdEncoding.AppendDecode(nil, text)
 	}
 	return text, nil

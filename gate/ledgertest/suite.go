@@ -222,7 +222,8 @@ func (s *suite) deadWorker() {
 			time.Sleep(report.RetryAfter)
 			continue
 		}
-		if successes++; err != nil || runs != 1 || string(report.Result) != "paid" {
+		successes++
+		if err != nil || runs != 1 || string(report.Result) != "paid" {
 			s.Fatalf("%+v after %d runs: %v", report, runs, err)
 		}
 	}

@@ -74,7 +74,8 @@ func model(o Options, in, out []event) (counts [3]int64) {
 		}
 	}
 	for _, e := range byTime(in) {
-		if spread(); !near(covers, e) {
+		spread()
+		if !near(covers, e) {
 			counts[0]++
 			covers = append(covers, e)
 		}
@@ -140,7 +141,8 @@ func TestExamplesAreTheEarliest(t *testing.T) {
 	var in []event
 	var want []Example
 	for line := range 100 {
-		if in = append(in, event{key: strconv.Itoa(line)}); line < maxExamples {
+		in = append(in, event{key: strconv.Itoa(line)})
+		if line < maxExamples {
 			want = append(want, Example{Key: strconv.Itoa(line), Place: "0:" + strconv.Itoa(line)})
 		}
 	}

@@ -59,7 +59,8 @@ func (c *Comparison) Complete() error {
 		return err
 	}
 	input, output := &c.sides[Input], &c.sides[Output]
-	if *input = c.Job; c.Time == "" {
+	*input = c.Job
+	if c.Time == "" {
 		input.TimeFormat = "" // It is for a table's key.
 	}
 	*output = *input
@@ -103,7 +104,8 @@ func (c *Comparison) outputFormat() format.Name {
 // completeSide turns a copy of the audit's job into one that only reads place.
 func completeSide(j *job.Job, place string) error {
 	j.Inputs, j.Out, j.TTL, j.Refresh = []string{place}, "", 0, false
-	if j.UntilEnd = j.FromKafka(); !j.FromKafka() {
+	j.UntilEnd = j.FromKafka()
+	if !j.FromKafka() {
 		j.From, j.Registry = job.Job{}.From, ""
 	} else if j.Format != "" && j.Format != format.Avro {
 		j.Registry = "" // It is the other side's.

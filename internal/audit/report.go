@@ -95,7 +95,8 @@ func (a *Audit) examples(found []fault) []Example {
 	examples := make([]Example, len(found))
 	for i, f := range found {
 		e := &examples[i]
-		if e.Place = a.Place(f.side, f.Origin); f.key == nil {
+		e.Place = a.Place(f.side, f.Origin)
+		if f.key == nil {
 			e.Reason = cmp.Or(f.err, errNoKey).Error()
 			continue
 		}

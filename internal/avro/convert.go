@@ -67,7 +67,8 @@ func (c *Converter) convert(w walk, s *Schema, want *Selection) ([]byte, error) 
 	if len(w.data) > 0 {
 		w.fail(fmt.Errorf("the data goes on after its last value, for %d of its bytes", len(w.data)))
 	}
-	if c.instants = w.instants; w.err != nil {
+	c.instants = w.instants
+	if w.err != nil {
 		return w.out[:w.start], w.err
 	}
 	return w.out, nil
@@ -128,7 +129,8 @@ func (w *walk) choose(what string, n int) (i int, ok bool) {
 }
 
 func (w *walk) value(s *Schema, want *Selection, depth int) {
-	switch w.budget--; {
+	w.budget--
+	switch {
 	case w.budget < 0:
 		w.fail(errTooMany)
 	case depth >= jsonscan.MaxDepth:
@@ -213,7 +215,8 @@ func (w *walk) next(left *uint64) bool {
 			count = -count
 			w.long() // the block's size in bytes
 		}
-		if *left = uint64(count); count == 0 {
+		*left = uint64(count)
+		if count == 0 {
 			return false
 		}
 	}

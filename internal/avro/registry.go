@@ -59,7 +59,8 @@ func NewRegistry(address string) (*Registry, error) {
 		options = append(options, sr.BasicAuth(u.User.Username(), password))
 	}
 	// An "@" that is still there ends a password with "/", "?" or "#" in it.
-	if u.User = nil; strings.Contains(u.String(), "@") {
+	u.User = nil
+	if strings.Contains(u.String(), "@") {
 		return nil, errURL
 	}
 	client, err := sr.NewClient(append(options, sr.URLs(u.String()))...)
@@ -112,7 +113,8 @@ func (r *Registry) appendTexts(ctx context.Context, texts []string, s sr.Schema,
 		if seen[ref] {
 			continue
 		}
-		if seen[ref] = true; len(seen) > maxReferences {
+		seen[ref] = true
+		if len(seen) > maxReferences {
 			return nil, fmt.Errorf("%w: it has more than %d references", ErrNoSchema, maxReferences)
 		}
 		version, err := r.client.SchemaByVersion(ctx, ref.Subject, ref.Version)

@@ -64,7 +64,8 @@ func (s *Store) judge(e *nodup.Event) error {
 		}
 		return nil
 	}
-	if e.Verdict = nodup.Unique; e.Time < watermark {
+	e.Verdict = nodup.Unique
+	if e.Time < watermark {
 		e.Verdict = nodup.Late
 	}
 	// For each new event that passes, this many were dropped on average.

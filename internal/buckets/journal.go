@@ -95,7 +95,8 @@ func replay(d *Decoder, apply func(change) error) (moment, error) {
 		c.time += d.Int()
 		c.stamp += d.Int()
 		c.forget = d.Int() != 0
-		if c.member = d.Bytes(c.member); d.err != nil {
+		c.member = d.Bytes(c.member)
+		if d.err != nil {
 			break
 		}
 		if err := apply(c); err != nil {

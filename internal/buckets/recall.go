@@ -17,7 +17,8 @@ func (s *Store) Recall(key []byte) (m nodup.Memory, found bool, err error) {
 	}
 	for _, b := range s.timeline.live {
 		if has, _ := b.set.Has(member); has {
-			if found = true; s.timeline.ttl != 0 && time.UnixMilli(b.stamp+s.timeline.ttl).After(m.Expires) {
+			found = true
+			if s.timeline.ttl != 0 && time.UnixMilli(b.stamp+s.timeline.ttl).After(m.Expires) {
 				m.Expires = time.UnixMilli(b.stamp + s.timeline.ttl)
 			}
 		}

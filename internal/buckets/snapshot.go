@@ -19,7 +19,8 @@ func (s *Store) decodeSnapshot(d *Decoder) error {
 	}
 	for d.more() {
 		b := &bucket{address: address{d.Int(), d.Int(), d.Int()}, first: d.Int(), last: d.Int(), stamp: d.Int(), keys: d.Int()}
-		if b.set = s.kind.DecodeSet(d); d.err != nil {
+		b.set = s.kind.DecodeSet(d)
+		if d.err != nil {
 			break
 		}
 		if err := s.budget.reserve(b.memoryBytes()); err != nil {

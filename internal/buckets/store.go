@@ -118,7 +118,8 @@ func (s *Store) open(scratch bool) (err error) {
 	})
 	if errors.Is(err, nodup.ErrNoState) {
 		s.timeline.setTTL(m.TTL)
-		if err = nil; !scratch {
+		err = nil
+		if !scratch {
 			err = s.dir.writeManifest(m)
 		}
 	}

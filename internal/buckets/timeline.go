@@ -161,7 +161,8 @@ func (t *timeline) home(at moment) *bucket {
 			return b
 		}
 		if b.width == want.width && b.slot == want.slot {
-			if alike++; latest == nil || b.stamp > latest.stamp {
+			alike++
+			if latest == nil || b.stamp > latest.stamp {
 				latest = b
 			}
 		}

@@ -38,7 +38,8 @@ type claim struct {
 
 func newClaim(key []byte) *claim {
 	c := &claim{key: string(key)}
-	if c.id = c.key; len(key) > gate.MaxNameBytes {
+	c.id = c.key
+	if len(key) > gate.MaxNameBytes {
 		sum := sha256.Sum256(key)
 		c.id = string(sum[:])
 	}
@@ -87,7 +88,8 @@ func (s *Store) settle(ctx context.Context, claims []*claim, op gate.Op) error {
 	requests := make([]gate.Request, len(claims))
 	s.mu.Lock()
 	for i, c := range claims {
-		if requests[i] = s.request(op, c); c.delivered {
+		requests[i] = s.request(op, c)
+		if c.delivered {
 			requests[i] = s.request(gate.Complete, c)
 		}
 	}
@@ -152,7 +154,8 @@ func (s *Store) setDown(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasDown := !s.downSince.IsZero()
-	if s.downSince = (time.Time{}); err != nil {
+	s.downSince = (time.Time{})
+	if err != nil {
 		s.downSince = time.Now()
 	}
 	switch {

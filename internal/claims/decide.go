@@ -55,7 +55,8 @@ func (d *decision) gather(now time.Time, events []nodup.Event) (wanted []*claim)
 			e.Verdict = nodup.Invalid
 			continue
 		}
-		if e.Time = now.UnixMilli(); d.keys[string(e.Key)] != nil {
+		e.Time = now.UnixMilli()
+		if d.keys[string(e.Key)] != nil {
 			continue
 		}
 		c := d.held[string(e.Key)]

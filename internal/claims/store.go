@@ -155,7 +155,8 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 		err := s.save(position, claims)
 		s.mu.Lock()
 		for _, c := range claims {
-			if c.delivered = true; err != nil {
+			c.delivered = true
+			if err != nil {
 				delete(s.held, c.key) // Only the next run can tell whether to complete it or claim it again.
 			}
 		}

@@ -59,7 +59,8 @@ func (w *world) start(dir string, o claims.Options) *job {
 		for _, q := range requests { // One at a time, so that jobs' batches interleave.
 			time.Sleep(time.Microsecond)
 			reply, err := w.memory.Apply(ctx, []gate.Request{q})
-			if replies = append(replies, reply...); err != nil {
+			replies = append(replies, reply...)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -199,14 +200,16 @@ func TestRestart(t *testing.T) {
 		if err := j.commit(); !errors.Is(err, gate.ErrUnavailable) {
 			t.Fatal(err)
 		}
-		if j.close(); j.Counts().Unrecorded != 1 {
+		j.close()
+		if j.Counts().Unrecorded != 1 {
 			t.Errorf("%+v", j.Counts())
 		}
 
 		j, other := w.start("/state", claims.Options{}), w.start("", claims.Options{})
 		defer j.close()
 		defer other.close()
-		if w.check(j.commit()); string(j.Position()) != "position" {
+		w.check(j.commit())
+		if string(j.Position()) != "position" {
 			t.Errorf("position %q", j.Position())
 		}
 		other.want("d", 0, "undelivered")
@@ -222,7 +225,8 @@ func TestOvertakenClaimIsCounted(t *testing.T) {
 		j.cut.Store(true)
 		other.want("u", gate.DefaultLease, "a")
 		j.cut.Store(false)
-		if w.check(j.commit()); j.Counts().Unrecorded != 1 {
+		w.check(j.commit())
+		if j.Counts().Unrecorded != 1 {
 			t.Errorf("%+v", j.Counts())
 		}
 	})
@@ -277,7 +281,8 @@ func TestStopDuringAWait(t *testing.T) {
 		}
 		file.close()
 		pipe.stop()
-		if pipe.want("uuu", 3*time.Second, "a", "b", "c"); pipe.Counts().Unguarded != 2 {
+		pipe.want("uuu", 3*time.Second, "a", "b", "c")
+		if pipe.Counts().Unguarded != 2 {
 			t.Errorf("%+v", pipe.Counts())
 		}
 	})

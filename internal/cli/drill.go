@@ -205,7 +205,8 @@ func (o *drillOptions) run(cmd *cobra.Command, jobFlags []string) error {
 			break
 		}
 	}
-	if report.Held = len(broken) == 0 && len(report.Scenarios) == len(o.scenarios); len(broken) > 0 {
+	report.Held = len(broken) == 0 && len(report.Scenarios) == len(o.scenarios)
+	if len(broken) > 0 {
 		failure = errors.Join(fmt.Errorf("the guarantee was broken in: %s", strings.Join(broken, ", ")), failure)
 	}
 	if o.asJSON {

@@ -143,7 +143,8 @@ type sqlSummary struct {
 func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql.Session, console *console) error {
 	log, guarantee := r.Env.Log, ""
 	r.Watch = func(query *runner.Runner) func() {
-		if o.Job = query.Job; guarantee != o.Guarantee() {
+		o.Job = query.Job
+		if guarantee != o.Guarantee() {
 			guarantee = o.Guarantee()
 			log.Info(guarantee)
 		}

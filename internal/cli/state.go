@@ -73,7 +73,8 @@ func printStats(out io.Writer, s saved.Stats) error {
 		row("horizon", "%s", job.DurationText(time.Duration(s.TTLMillis)*time.Millisecond))
 	}
 	row("keys", "%s", humanize.Comma(s.Keys))
-	if disk := humanize.IBytes(uint64(s.DiskBytes)); s.Keys == 0 {
+	disk := humanize.IBytes(uint64(s.DiskBytes))
+	if s.Keys == 0 {
 		row("disk", "%s", disk)
 	} else {
 		row("disk", "%s (%s bytes a key)", disk, humanize.Commaf(math.Round(100*float64(s.DiskBytes)/float64(s.Keys))/100))

@@ -84,7 +84,8 @@ func keyCommand(cmd *cobra.Command, act func(*saved.State, []byte) (job.Explanat
 
 func explanationText(x job.Explanation, outcome string) string {
 	key := x.Key
-	if quoted := strconv.Quote(key); !json.Valid([]byte(key)) || !strconv.CanBackquote(key) {
+	quoted := strconv.Quote(key)
+	if !json.Valid([]byte(key)) || !strconv.CanBackquote(key) {
 		key = quoted
 	}
 	if !x.Remembered {

@@ -139,7 +139,8 @@ func (o *importOptions) runImport(cmd *cobra.Command) (err error) {
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return failed(err)
 		}
-		if cmd.SetIn(text); path != file.Standard {
+		cmd.SetIn(text)
+		if path != file.Standard {
 			o.Inputs[0] = file.Standard
 			return errors.Join(o.preload(cmd), r.Close())
 		}

@@ -18,7 +18,8 @@ func storeFlags(cmd *cobra.Command, j *job.Job) {
 	s, local := &j.Sharing, []string{"exact", "bitmap", "bloom"}
 	parsedFlag(cmd, &j.Store, "store", "exact|bitmap|bloom|URL", func(text string) (job.Store, error) {
 		// A URL is checked later, since the refusal of a flag's value would quote its password.
-		if s.Address = ""; strings.ContainsAny(text, ":@") {
+		s.Address = ""
+		if strings.ContainsAny(text, ":@") {
 			s.Address = text
 			return job.Redis, nil
 		}

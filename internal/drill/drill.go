@@ -183,7 +183,8 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	t.removers = append(t.removers, func(context.Context) error { return os.RemoveAll(t.dir) })
-	if t.places.State = filepath.Join(t.dir, "state"); t.From != File || t.To != File {
+	t.places.State = filepath.Join(t.dir, "state")
+	if t.From != File || t.To != File {
 		t.places.Group = t.name
 	}
 	if err := os.Mkdir(t.places.State, 0o700); err != nil {

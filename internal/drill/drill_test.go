@@ -43,8 +43,10 @@ func checkSerials(t *testing.T, g *generator) {
 		if isNew != (e.serial == passed) || e.serial > passed {
 			t.Fatalf("%s: after %d kept events, new is %t for %s", g.scenario, passed, isNew, e.line)
 		}
-		if bySource[fields.Source]++; isNew {
-			if kept[fields.identity], passed = fields.Time, passed+1; known {
+		bySource[fields.Source]++
+		if isNew {
+			kept[fields.identity], passed = fields.Time, passed+1
+			if known {
 				again++
 			}
 		}
@@ -58,7 +60,8 @@ func checkSerials(t *testing.T, g *generator) {
 func TestFigures(t *testing.T) {
 	var tally tally
 	var none, r Result
-	if tally.measure(&none); none != (Result{}) || tally.firstSeenFrom(0, 0) != nil {
+	tally.measure(&none)
+	if none != (Result{}) || tally.firstSeenFrom(0, 0) != nil {
 		t.Errorf("with no events: %+v", none)
 	}
 	// Event n is written at n ms, and waits n-99 ms. The last is lost.
@@ -81,11 +84,13 @@ func TestRequestsAreSummedOrUnknown(t *testing.T) {
 	run := &trial{Options: &Options{}, requests: new(int64), process: &process{done: make(chan struct{})}}
 	_, _ = fmt.Fprintln(run.process, "nodup: listening on", server.URL)
 	run.countRequests(t.Context())
-	if run.countRequests(t.Context()); run.requests == nil || *run.requests != 2*1_500_007 {
+	run.countRequests(t.Context())
+	if run.requests == nil || *run.requests != 2*1_500_007 {
 		t.Fatalf("two lives made %v requests", run.requests)
 	}
 	close(run.process.done)
-	if run.countRequests(t.Context()); run.requests != nil {
+	run.countRequests(t.Context())
+	if run.requests != nil {
 		t.Errorf("a life that has ended unasked leaves %d", *run.requests)
 	}
 }

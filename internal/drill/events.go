@@ -71,11 +71,13 @@ func (g *generator) next(line []byte) event {
 	id, base, isCopy := g.serials, g.began, false
 	replaying := g.scenario == Replay && g.sent >= g.total/2
 	if replaying {
-		if base = g.replayed; g.originals == 0 {
+		base = g.replayed
+		if g.originals == 0 {
 			g.originals = g.serials
 		}
 	}
-	switch tenth := g.total / 10; {
+	tenth := g.total / 10
+	switch {
 	case g.sent < edgeEvents || g.sent >= g.total-edgeEvents:
 	case replaying:
 		id, isCopy = (g.sent-g.total/2)%g.originals, true
@@ -101,7 +103,8 @@ func (g *generator) next(line []byte) event {
 func (g *generator) spell(line []byte, id, serial int64, base time.Time, isCopy bool) event {
 	source, number := id%sources, id/sources
 	if g.scenario == HotSource {
-		if source, number = 0, id; id%10 == 0 {
+		source, number = 0, id
+		if id%10 == 0 {
 			source, number = 1+id/10%(sources-1), id/10/(sources-1)
 		}
 	}

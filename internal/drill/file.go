@@ -93,7 +93,8 @@ func (f *fileOutput) read(visit func(int64)) (rest []byte, err error) {
 		} else if err != nil && err != bufio.ErrBufferFull { // So long a line is no event.
 			return nil, err
 		}
-		if f.offset += int64(len(line)); len(bytes.TrimSpace(line)) > 0 {
+		f.offset += int64(len(line))
+		if len(bytes.TrimSpace(line)) > 0 {
 			visit(f.serials.read(line))
 		}
 	}

@@ -56,7 +56,8 @@ func (t *trial) newTable(ctx context.Context) (output, string, error) {
 		return nil, "", fmt.Errorf("create schema %s: %w", t.name, err)
 	}
 	address, keyPassword := withoutPasswords(t.To)
-	if t.places.Table = b.name; config.ConnConfig.Password != "" {
+	t.places.Table = b.name
+	if config.ConnConfig.Password != "" {
 		t.secrets = append(t.secrets, "PGPASSWORD="+config.ConnConfig.Password)
 	}
 	if keyPassword != "" {

@@ -43,14 +43,16 @@ type trial struct {
 
 func (t *trial) run(ctx context.Context) (*Result, error) {
 	t.events = newGenerator(t.scenario, t.Events, t.TTL, t.TTL != 0 && !pg.IsAddress(t.To))
-	if t.tally.began = time.Now(); t.Metrics {
+	t.tally.began = time.Now()
+	if t.Metrics {
 		t.requests = new(int64)
 	}
 	if err := t.watch(ctx); err != nil {
 		return nil, err
 	}
 	r := &Result{Scenario: t.scenario, Sent: t.Events, Expected: t.events.serials, Requests: t.requests}
-	if t.tally.measure(r); t.recovered.at != 0 {
+	t.tally.measure(r)
+	if t.recovered.at != 0 {
 		r.RecoverySeconds = t.tally.firstSeenFrom(t.recovered.serial, t.recovered.at)
 	}
 	r.CheckpointBytes = treeBytes(t.places.State)
@@ -149,7 +151,8 @@ func (t *trial) endFault(ctx context.Context, replace bool) error {
 		t.countRequests(ctx)
 		t.process.kill()
 	}
-	if t.recovered.at, t.recovered.serial = t.tally.now(), t.events.serials; replace {
+	t.recovered.at, t.recovered.serial = t.tally.now(), t.events.serials
+	if replace {
 		return t.start()
 	}
 	return nil

@@ -11,7 +11,8 @@ import (
 // begin opens an input's text at its place.
 func (s *Source) begin(in *input) (err error) {
 	c, _ := codecFor(in.path)
-	if in.lastRead = time.Now(); in.place == nil {
+	in.lastRead = time.Now()
+	if in.place == nil {
 		in.pipe = newPipeClock(s.clock.began)
 		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in, c) }, in.pipe.readUpTo, func() {})
 		in.text = in.pump
@@ -29,11 +30,13 @@ func (s *Source) begin(in *input) (err error) {
 	}
 	var first start
 	var seek int64
-	if in.read = p.progress; p.Offset > 0 {
+	in.read = p.progress
+	if p.Offset > 0 {
 		if first, err = readStart(io.NewSectionReader(in.file, 0, math.MaxInt64), c, s.Format); err != nil {
 			return err
 		}
-		if in.layout = first.layout; first.verbatim {
+		in.layout = first.layout
+		if first.verbatim {
 			seek = int64(first.skipped) + p.Offset
 		}
 	}
@@ -51,7 +54,8 @@ func (s *Source) begin(in *input) (err error) {
 		raw = in.follow
 	}
 	open := func() (text io.Reader, err error) {
-		if text = (counter{raw, &s.readBytes}); seek > 0 {
+		text = (counter{raw, &s.readBytes})
+		if seek > 0 {
 			return text, nil
 		}
 		if text, _, _, err = openText(text, c, s.Format); err == nil {

@@ -70,7 +70,8 @@ func (f *Final) Write(b *nodup.Batch) error {
 	if b.Header == nil || f.checked {
 		return nil
 	}
-	if f.checked = true; f.columns.Header == nil {
+	f.checked = true
+	if f.columns.Header == nil {
 		f.columns.Header = b.Header
 		return nil
 	}

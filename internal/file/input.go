@@ -75,7 +75,8 @@ func (in *input) fill(buffer []byte) ([]byte, error) {
 		room = min(room, limit-from)
 		data = slices.Grow(data, room)
 		n, err := in.text.Read(data[from : from+room])
-		if data, quiet = data[:from+n], errors.Is(err, errQuiet); !quiet {
+		data, quiet = data[:from+n], errors.Is(err, errQuiet)
+		if !quiet {
 			in.err = err
 		}
 		if in.layout == nil {
@@ -126,7 +127,8 @@ func (in *input) tooLong() error {
 }
 
 func (in *input) close() {
-	if in.ended = true; in.file != nil {
+	in.ended = true
+	if in.file != nil {
 		_ = in.file.Close() // It was only read.
 	}
 }

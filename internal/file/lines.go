@@ -52,7 +52,8 @@ func (*Records) Stable(text []byte) int { return len(text) }
 func (r *Records) HasHeader() bool { return !r.Changelog }
 
 func appendLine(text, line []byte) []byte {
-	if text = append(text, line...); len(line) == 0 || line[len(line)-1] != '\n' {
+	text = append(text, line...)
+	if len(line) == 0 || line[len(line)-1] != '\n' {
 		text = append(text, '\n')
 	}
 	return text

@@ -149,7 +149,8 @@ func (s *Sink) openToAppend(last mark) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.empty = size == 0; last.Open && size > last.Length {
+	s.empty = size == 0
+	if last.Open && size > last.Length {
 		last.Path = s.Path
 		return s.openTail(last, size)
 	}

@@ -209,7 +209,8 @@ func (s *Source) take(in *input, c *chunk) (err error) {
 	c.input, c.layout, c.place = in.number, in.layout, in.place
 	c.from, c.to = in.read, in.read.plus(c.data)
 	in.pace = int(int64(len(c.data)) * chunkLines / max(1, c.to.Lines-c.from.Lines))
-	if in.read = c.to; err == nil {
+	in.read = c.to
+	if err == nil {
 		return nil
 	}
 	return s.end(in, c)

@@ -39,7 +39,8 @@ func (d *Decoder) Decode(l *Layout, data []byte, origin nodup.Origin, events []n
 			e.Record, e.Origin = data[:size], origin
 
 			var err error
-			switch text := TrimEnding(e.Record); {
+			text := TrimEnding(e.Record)
+			switch {
 			case l.plan == nil:
 				e.Judged = true
 			case tabular && d.row.fault != sound:

@@ -38,10 +38,12 @@ func (x *extractor) since(start int) []byte { return x.text[start:len(x.text):le
 func (x *extractor) fromLine(p *plan, e *nodup.Event, text []byte) (err error) {
 	start := len(x.text)
 	x.text = nodup.AppendKeyPart(x.text, text)
-	if e.Key = x.since(start); !p.changes {
+	e.Key = x.since(start)
+	if !p.changes {
 		return nil
 	}
-	if x.addChange(e); p.rowsAsJSON {
+	x.addChange(e)
+	if p.rowsAsJSON {
 		start = len(x.text)
 		x.text, err = appendLineAsJSON(x.text, text)
 		e.Change.Row = x.since(start)
@@ -53,7 +55,8 @@ func (x *extractor) fromCells(p *plan, e *nodup.Event, text []byte, cells [][]by
 	x.record.SetRow(p.selector, text, cells)
 	start := len(x.text)
 	err = x.appendKey(p)
-	if e.Key = x.since(start); err != nil || p.keyOnly() {
+	e.Key = x.since(start)
+	if err != nil || p.keyOnly() {
 		return err
 	}
 	if err = x.addTimeAndChange(p, e, p.record, p.record); err == nil && p.rowsAsJSON {
@@ -73,7 +76,8 @@ func (x *extractor) fromJSON(p *plan, e *nodup.Event, text []byte) (err error) {
 	}
 	start := len(x.text)
 	err = x.appendKey(p)
-	if e.Key = x.since(start); err != nil || p.keyOnly() {
+	e.Key = x.since(start)
+	if err != nil || p.keyOnly() {
 		return err
 	}
 	if err = x.addTimeAndChange(p, e, p.record, p.record); err == nil && p.rowsAsJSON {

@@ -29,7 +29,8 @@ type headRow struct {
 func readHeadRow(data []byte, d dialect) headRow {
 	var r row
 	d.spaced = d.delimiter == ','
-	if r.read(d, data, maxColumns+1); d.spaced && (r.tight || r.fields == 1) {
+	r.read(d, data, maxColumns+1)
+	if d.spaced && (r.tight || r.fields == 1) {
 		d.spaced = false
 		r.read(d, data, maxColumns+1)
 	}

@@ -116,13 +116,15 @@ func (d *MessageDecoder) Decode(p *MessagePlan, e *nodup.Event, m *Message) (err
 	start := len(d.text)
 	e.KeyMayBeBlank = p.key.Whole() // An empty message is like any other.
 	err = d.appendMessageKey(p.plan)
-	if e.Key = d.since(start); err != nil || p.keyOnly() {
+	e.Key = d.since(start)
+	if err != nil || p.keyOnly() {
 		return err
 	}
 	if err = d.addTimeAndChange(p.plan, e, p.record, p.record); err != nil || !p.rowsAsJSON {
 		return err
 	}
-	if e.Change.Row = TrimEnding(m.Text); p.opaque {
+	e.Change.Row = TrimEnding(m.Text)
+	if p.opaque {
 		start = len(d.text)
 		d.text, err = appendLineAsJSON(d.text, e.Change.Row)
 		e.Change.Row = d.since(start)

@@ -74,7 +74,8 @@ type Cells struct{ row row }
 
 // Split returns a record's first fields, unquoted and valid until the next call, and how many it has.
 func (c *Cells) Split(record []byte, delimiter byte, most int) (cells [][]byte, fields int, err error) {
-	if c.row.read(dialect{delimiter: delimiter}, record, most); c.row.fault != sound {
+	c.row.read(dialect{delimiter: delimiter}, record, most)
+	if c.row.fault != sound {
 		err = c.row.fault.err(c.row.faultField)
 	}
 	return c.row.cells, c.row.fields, err

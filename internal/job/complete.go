@@ -38,7 +38,8 @@ func (j *Job) Complete() error {
 	j.MaxRecordBytes = cmp.Or(j.MaxRecordBytes, defaultRecordBytes)
 	j.MemoryBytes = cmp.Or(j.MemoryBytes, DefaultMemoryBytes())
 	if j.Keep == Last && j.Emit == "" {
-		if j.Emit = Final; j.TTL != 0 || j.Follow || j.FromKafka() && !j.UntilEnd || j.NamesTopicOutput() || j.ToPostgres() {
+		j.Emit = Final
+		if j.TTL != 0 || j.Follow || j.FromKafka() && !j.UntilEnd || j.NamesTopicOutput() || j.ToPostgres() {
 			j.Emit = Upsert
 		}
 	}

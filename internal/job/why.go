@@ -120,7 +120,8 @@ func (j *Job) Explain(store nodup.Store, key []byte, name func(input int64) stri
 	}
 	x.Remembered, x.Approximate, x.Expires, x.EventTime = true, j.Store == Bloom, m.Expires.UTC(), j.Time != "" && !j.ToPostgres()
 	if m.First != nil {
-		if x.Seen, x.Input, x.Line = time.UnixMilli(m.First.Time).UTC(), name(m.First.Input), &m.First.Line; j.FromKafka() {
+		x.Seen, x.Input, x.Line = time.UnixMilli(m.First.Time).UTC(), name(m.First.Input), &m.First.Line
+		if j.FromKafka() {
 			x.Line, x.Offset = nil, x.Line
 		}
 	}

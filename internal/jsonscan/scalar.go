@@ -74,7 +74,8 @@ func (s *Scanner) number(data []byte, i int) int {
 		i = s.digits(data, i+1)
 	}
 	if at(data, i)|0x20 == 'e' {
-		if i++; at(data, i) == '+' || at(data, i) == '-' {
+		i++
+		if at(data, i) == '+' || at(data, i) == '-' {
 			i++
 		}
 		i = s.digits(data, i)

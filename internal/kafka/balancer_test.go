@@ -32,7 +32,8 @@ func TestEachWorkerGetsItsShareOfEachTopic(t *testing.T) {
 				t.Fatal(err)
 			}
 			for topic, partitions := range owned[a.MemberID] {
-				if total += len(partitions); len(partitions) > 1 {
+				total += len(partitions)
+				if len(partitions) > 1 {
 					t.Errorf("round %d: member %s has %v of %s", round, a.MemberID, partitions, topic)
 				}
 			}

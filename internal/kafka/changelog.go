@@ -44,7 +44,8 @@ func appendBytes(b, content []byte) []byte {
 func appendEvent(b []byte, now int64, e *nodup.Event) []byte {
 	var flags byte
 	if e.Change != nil {
-		if flags = hasChange; e.Change.Delete {
+		flags = hasChange
+		if e.Change.Delete {
 			flags |= isDelete
 		}
 		if e.Change.Truncate {

@@ -81,7 +81,8 @@ func TestLedgerIsBounded(t *testing.T) {
 		for n := range int64(1000) {
 			l.extend(n+1, n*100, ttl)
 		}
-		if l.expire(1<<40, 0); len(l.Stretches) != want || l.First != 0 || l.End != 1000 {
+		l.expire(1<<40, 0)
+		if len(l.Stretches) != want || l.First != 0 || l.End != 1000 {
 			t.Errorf("with TTL %d: %d stretches, from %d to %d", ttl, len(l.Stretches), l.First, l.End)
 		}
 	}

@@ -76,7 +76,8 @@ func (t *transaction) addNotes(request *kmsg.TxnOffsetCommitRequest) error {
 			if task == nil {
 				return fmt.Errorf("%s, partition %d, was taken away", topic.Topic, p.Partition)
 			}
-			if p.Metadata, task.sent = new(task.next.note.String()), true; p.Offset != task.next.offset {
+			p.Metadata, task.sent = new(task.next.note.String()), true
+			if p.Offset != task.next.offset {
 				p.Offset, p.LeaderEpoch = task.next.offset, -1
 			}
 		}

@@ -56,7 +56,8 @@ func TestOldTransactionsAreWarnedOf(t *testing.T) {
 	for versions, warned := range map[*kversion.Versions]bool{kversion.V3_8_0(): true, kversion.Stable(): false} {
 		_, a := newFake(t, kfake.MaxVersions(versions))
 		var log bytes.Buffer
-		if a.checkTransactions(t.Context(), slog.New(slog.NewTextHandler(&log, nil))); log.Len() > 0 != warned {
+		a.checkTransactions(t.Context(), slog.New(slog.NewTextHandler(&log, nil)))
+		if log.Len() > 0 != warned {
 			t.Errorf("for %s the log has %q", versions.VersionGuess(), &log)
 		}
 	}

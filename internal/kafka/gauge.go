@@ -102,7 +102,8 @@ func (s *Source) Ready() error { return s.gauge.reachable() }
 func (s *Source) report() {
 	reached := make([]reach, len(s.next))
 	for i, next := range s.next {
-		if reached[i] = (reach{partition: partition{s.topic.name, int32(i)}, next: next}); i < len(s.ends) {
+		reached[i] = (reach{partition: partition{s.topic.name, int32(i)}, next: next})
+		if i < len(s.ends) {
 			reached[i].end = s.ends[i]
 		}
 	}

@@ -67,7 +67,8 @@ func cutHop(r *kgo.Record, known []progress) (h hop, err error) {
 		return h, errForeign
 	}
 	c := cursor{rest: r.Headers[n-1].Value}
-	if r.Headers = r.Headers[:n-1]; n == 1 {
+	r.Headers = r.Headers[:n-1]
+	if n == 1 {
 		r.Headers = nil
 	}
 	kind := c.byte()

@@ -80,7 +80,8 @@ func TestSourcesFollowTheSlowest(t *testing.T) {
 		{"a partition is added", progress{2, 0, false}, 70},
 		{"which holds them back too", progress{1, 80, false}, 70},
 	} {
-		if s.hear(step.heard); s.watermark != step.want {
+		s.hear(step.heard)
+		if s.watermark != step.want {
 			t.Fatalf("%s: the watermark is %d, want %d", step.why, s.watermark, step.want)
 		}
 	}

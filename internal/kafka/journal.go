@@ -34,7 +34,8 @@ const (
 
 // Journal adds a write of Entries to the next commit. Calls may overlap only the sink's Write.
 func (p *Publisher) Journal(w Write) {
-	if p.decided++; p.shard != nil {
+	p.decided++
+	if p.shard != nil {
 		p.pending += int64(len(w.Key) + len(w.Value))
 		p.logWrite(w)
 	}
@@ -78,7 +79,8 @@ func (p *Publisher) rewrite() error {
 		live += int64(len(room))
 		return nil
 	})
-	if s.Live = live; err != nil || s.Logged < (rewriteFactor-1)*live {
+	s.Live = live
+	if err != nil || s.Logged < (rewriteFactor-1)*live {
 		return err // The state has grown, rather than changed.
 	}
 	before := s.Logged

@@ -177,7 +177,8 @@ func (p *Publisher) Prepare() (nodup.Commit, error) {
 			return err
 		}
 		p.Committed()
-		if p.saved = decided; p.shard == nil {
+		p.saved = decided
+		if p.shard == nil {
 			return nil
 		}
 		if err := p.rewrite(); err != nil || time.Since(p.lastSave) < time.Second {
@@ -259,7 +260,8 @@ func (publisherSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error)
 }
 
 func (s publisherSink) Write(b *nodup.Batch) error {
-	if s.now = b.CaughtUp.UnixMilli(); s.Horizon.EventTime {
+	s.now = b.CaughtUp.UnixMilli()
+	if s.Horizon.EventTime {
 		s.now = b.Watermark.UnixMilli()
 	}
 	if len(b.Events) == 0 {

@@ -41,7 +41,8 @@ func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Re
 	} else if slices.Contains(by.shards, shard) {
 		return
 	}
-	if by.shards = append(by.shards, shard); cap(by.room) < 64 {
+	by.shards = append(by.shards, shard)
+	if cap(by.room) < 64 {
 		by.room = make([]byte, 0, 16<<10)
 	}
 	header := appendHop(by.room, t.identity, e, watermark)

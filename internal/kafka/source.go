@@ -192,7 +192,8 @@ func (s *Source) grow(partitions int32) {
 func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, error) {
 	c, ok := spent.(*chunk)
 	if !ok {
-		if c = new(chunk); s.Reader != nil {
+		c = new(chunk)
+		if s.Reader != nil {
 			c.decoder = s.Reader.NewDecoder()
 		}
 	}
@@ -219,7 +220,8 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	default:
 		err = io.EOF
 	}
-	if s.report(); IsOutage(err) && ctx.Err() == nil {
+	s.report()
+	if IsOutage(err) && ctx.Err() == nil {
 		s.Log.Warn(err.Error() + "; trying again")
 		delay.Sleep(ctx, time.Second)
 		return c, nil
@@ -333,7 +335,8 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 		a.stamp(s.plan.Wall, s.plan.AfterOutage, records, events)
 		step.Arrival, step.Unsure = a.now, a.unsure
 	}
-	if c.events, c.step, c.lagging = events, &step, s.plan.Lagging; s.Reader == nil {
+	c.events, c.step, c.lagging = events, &step, s.plan.Lagging
+	if s.Reader == nil {
 		c.records = records
 	}
 	s.next[step.Partition], s.plan.Steps = step.To, s.plan.Steps[1:]

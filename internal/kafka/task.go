@@ -119,7 +119,8 @@ func (t *task) rollBack() error {
 	if t.moved() {
 		t.rewind()
 	}
-	if t.sent = false; t.shard == nil || !t.shard.dirty {
+	t.sent = false
+	if t.shard == nil || !t.shard.dirty {
 		return nil
 	}
 	return t.closeShard()
@@ -148,7 +149,8 @@ func (s *session) reassign(ctx context.Context) (changed bool, err error) {
 				return true, err
 			}
 		}
-		if changed = true; !c.gained {
+		changed = true
+		if !c.gained {
 			continue
 		}
 		if err := s.checkNote(s.layout, c.note); err != nil {

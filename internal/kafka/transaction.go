@@ -65,7 +65,8 @@ func (t *transaction) process(ctx context.Context) error {
 // release lets go of events and of what decoders hold, which would keep a whole fetch alive for each of many partitions.
 func (t *transaction) release(all []*work) error {
 	for _, w := range all {
-		if clear(w.events); len(t.tasks) > 16 {
+		clear(w.events)
+		if len(t.tasks) > 16 {
 			w.events = nil
 		}
 		if _, err := decode(t.producer.ctx, w.decoder, nil, nil); err != nil {
@@ -140,7 +141,8 @@ func (t *transaction) readInput(ctx context.Context, w *work) error {
 	if t.Changes != nil {
 		t.screenChanges(b.Events)
 	}
-	if b.CheckKeys(t.CheckKey); !t.AllowInvalid {
+	b.CheckKeys(t.CheckKey)
+	if !t.AllowInvalid {
 		if w.stopped = b.CutAtInvalid(); w.stopped != nil {
 			w.next.offset, w.records = w.stopped.Line, w.records[:len(b.Events)]
 		}

@@ -178,7 +178,8 @@ func (v *saver) begin(s *session, t *task, upload bool) error {
 			s.end(err)
 			return
 		}
-		if v.committing.Store(false); upload {
+		v.committing.Store(false)
+		if upload {
 			defer v.uploading.Store(false)
 			if err := v.upload(ctx, offset, files); err != nil && ctx.Err() == nil {
 				s.Log.Warn(fmt.Sprintf("no snapshot of shard %d was saved, so its changelog is kept: %v", t.number, err))

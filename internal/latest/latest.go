@@ -163,7 +163,8 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 		change.Replaced = append(change.Replaced, change.Row...) // Readers may still hold a row that we have forgotten.
 	}
 	if behind {
-		if e.Verdict, next.flags = nodup.Late, next.flags|late; s.LateIsDiverted {
+		e.Verdict, next.flags = nodup.Late, next.flags|late
+		if s.LateIsDiverted {
 			next.flags |= diverted
 		}
 	}

@@ -28,12 +28,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	send(Metric{Name: "nodup_ready", Help: "Whether /readyz succeeds."}, Of(ready))
 	send(Metric{Name: "nodup_info", Help: "The command and its version.", Labels: []string{"command", "version"}}, Of(1.0, c.command, c.version))
 	for _, r := range c.read() {
-		if send(r.Metric, r.samples...); r.Hits != nil {
+		send(r.Metric, r.samples...)
+		if r.Hits != nil {
 			send(Metric{Name: "nodup_hit_ratio", Help: "Share of the last minute's work that was a repeat."}, Of(hitRatio(c.points())))
 		}
 	}
 	if s := c.currentStream(); s != nil {
-		if out <- c.commitSeconds; !s.Opaque {
+		out <- c.commitSeconds
+		if !s.Opaque {
 			out <- histogramOf("nodup_duplicate_age_seconds", "Time between a dropped duplicate and its original.", s.snapshot().dropped)
 		}
 	}
@@ -43,7 +45,8 @@ func histogramOf(name, help string, a ages) prometheus.Metric {
 	var count uint64
 	buckets := map[float64]uint64{}
 	for i, bound := range a.bounds {
-		if count += uint64(a.counts[i]); bound != math.MaxInt64 {
+		count += uint64(a.counts[i])
+		if bound != math.MaxInt64 {
 			buckets[float64(bound)/1000] = count
 		}
 	}

@@ -117,7 +117,8 @@ func (s *escapes) passed(hash uint64, level uint8, e *nodup.Event) {
 		s.found.add(age, 1<<max(slot.level, level))
 		next.level = min(slot.level, level)
 	}
-	if *slot, s.oldest = next, min(s.oldest, e.Time); s.used >= maxSampled {
+	*slot, s.oldest = next, min(s.oldest, e.Time)
+	if s.used >= maxSampled {
 		s.makeRoom()
 	}
 }
@@ -153,7 +154,8 @@ func (s *escapes) sweep() {
 			continue
 		}
 		key := *slot
-		if slot.hash = 0; key.time < floor || !isChosen(key.hash, s.level) {
+		slot.hash = 0
+		if key.time < floor || !isChosen(key.hash, s.level) {
 			s.used--
 			continue
 		}

@@ -32,7 +32,8 @@ func (p plant) run(t *testing.T, s *Stream, store nodup.Store, seed uint64, from
 	for n := 0; n < p.events; {
 		for i := range events {
 			e := &events[i]
-			if ids[n] = from + n; random.Float64() < p.share {
+			ids[n] = from + n
+			if random.Float64() < p.share {
 				if back := horizon + random.IntN(4*horizon); back <= n {
 					ids[n] = ids[n-back]
 					planted++
@@ -65,7 +66,8 @@ func TestEscapesAreEstimatedWithinAFifth(t *testing.T) {
 			planted := p.run(t, s, store, 1, 0)
 			now := s.snapshot()
 			got := float64(now.escaped.above(-1))
-			if t.Logf("estimate %v, planted %v, level %d", got, planted, now.level); math.Abs(got-planted) > 0.2*planted || planted < p.share*float64(p.events)/2 {
+			t.Logf("estimate %v, planted %v, level %d", got, planted, now.level)
+			if math.Abs(got-planted) > 0.2*planted || planted < p.share*float64(p.events)/2 {
 				t.Fail()
 			}
 		})
@@ -75,7 +77,8 @@ func TestEscapesAreEstimatedWithinAFifth(t *testing.T) {
 func TestSamplingRecoversAfterABurst(t *testing.T) {
 	p := plant{3e5, 100, time.Minute, 0}
 	s, store := watchDecided(p.horizon)
-	if p.run(t, s, store, 1, 0); s.snapshot().level == 0 {
+	p.run(t, s, store, 1, 0)
+	if s.snapshot().level == 0 {
 		t.Fatal("the burst did not fill the sample")
 	}
 	later := epoch.Add(time.Hour)
@@ -110,7 +113,8 @@ func busyBatch(every int) (events []nodup.Event, next func()) {
 	events = make([]nodup.Event, 2048)
 	for i := range events {
 		e := &events[i]
-		if e.Key, e.Time = binary.AppendUvarint(make([]byte, 22), uint64(i)+128), epoch.UnixMilli(); rand.N(every) == 0 {
+		e.Key, e.Time = binary.AppendUvarint(make([]byte, 22), uint64(i)+128), epoch.UnixMilli()
+		if rand.N(every) == 0 {
 			e.Verdict, e.First.Time = nodup.Duplicate, e.Time-rand.Int64N(1<<rand.N(24))
 		}
 	}

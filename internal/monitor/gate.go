@@ -134,7 +134,8 @@ func (m *Monitor) ProbeLedger(ctx context.Context, ledger gate.Ledger) (stop fun
 		for tick := time.Tick(probeInterval); ctx.Err() == nil; {
 			wait, cancel := context.WithTimeout(ctx, probeWait)
 			_, err := ledger.Apply(wait, question)
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				err = errors.New("the ledger does not answer")
 			}
 			if sizer, ok := ledger.(Sizer); ok {

@@ -130,7 +130,8 @@ func scrape(t testing.TB, m *Monitor) map[string]float64 {
 	}
 	values := map[string]float64{}
 	for line := range strings.Lines(text) {
-		if at := strings.LastIndex(line, " "); line[0] != '#' {
+		at := strings.LastIndex(line, " ")
+		if line[0] != '#' {
 			values[line[:at]], _ = strconv.ParseFloat(strings.TrimSpace(line[at:]), 64)
 		}
 	}

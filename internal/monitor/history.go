@@ -33,7 +33,8 @@ func (m *Monitor) record(now time.Time) {
 			if r.Name == stateBytes {
 				bytes = s.Value
 			} else if r.Unit != "" {
-				if work += s.Value; slices.Contains(r.Hits, s.Labels[0]) {
+				work += s.Value
+				if slices.Contains(r.Hits, s.Labels[0]) {
 					hits += s.Value
 				}
 			}

@@ -102,7 +102,8 @@ func (s *Stream) observe(events []nodup.Event) {
 		switch e := &events[i]; {
 		case e.Verdict == nodup.Invalid || e.Judged || len(e.Key) == 0:
 		case e.Verdict == nodup.Duplicate:
-			if duplicates = append(duplicates, i); e.First.Time != 0 { // Not every store knows the original.
+			duplicates = append(duplicates, i)
+			if e.First.Time != 0 { // Not every store knows the original.
 				s.dropped.add(between(e.Time, e.First.Time), 1)
 			}
 			if sample != nil && s.Horizon.Refresh {

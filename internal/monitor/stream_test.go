@@ -43,7 +43,8 @@ func TestMetricsOfAStream(t *testing.T) {
 		t.Errorf("watermark lag %v, want %v", got["nodup_watermark_lag_seconds"], lag)
 	}
 	problems, err := testutil.GatherAndLint(r.registry)
-	if check(t, err); len(problems) > 0 {
+	check(t, err)
+	if len(problems) > 0 {
 		t.Errorf("lint: %v", problems)
 	}
 }

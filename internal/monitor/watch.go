@@ -154,7 +154,8 @@ func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error
 		w.batch[0] = len(*events)
 	}
 	w.note(func() {
-		if w.decidingSince, w.failed = (time.Time{}), w.failed || err != nil; err != nil {
+		w.decidingSince, w.failed = (time.Time{}), w.failed || err != nil
+		if err != nil {
 			return
 		}
 		if now.UnixMilli() > w.clock || nodup.Rewinds(*events) {
@@ -195,7 +196,8 @@ func (s watchedState) Prepare() (nodup.Commit, error) {
 		err := commit(position)
 		w.stream.commitSeconds.Observe((preparing + time.Since(began)).Seconds())
 		w.note(func() {
-			if w.committingSince, w.failed = (time.Time{}), w.failed || err != nil; err == nil {
+			w.committingSince, w.failed = (time.Time{}), w.failed || err != nil
+			if err == nil {
 				w.committed, w.checkpointBytes = true, added+int64(len(position))
 			}
 		})
@@ -210,7 +212,8 @@ func (w *Watch) measure() (added int64) {
 	}
 	keys, bytes, written := w.sizer.Size()
 	w.note(func() { w.keys, w.bytes = keys, bytes })
-	if added, w.written = written-w.written, written; added < 0 {
+	added, w.written = written-w.written, written
+	if added < 0 {
 		return written
 	}
 	return added

@@ -52,7 +52,8 @@ func Resolve(ctx context.Context, db DB, text string) (n Name, exists bool, err 
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return n, err == nil, err
 	}
-	if n = (Name{exact[0], exact[len(exact)-1]}); len(exact) == 1 {
+	n = (Name{exact[0], exact[len(exact)-1]})
+	if len(exact) == 1 {
 		return n, false, db.QueryRow(ctx, `SELECT coalesce(current_schema(), 'public')`).Scan(&n.Schema)
 	}
 	return n, false, nil

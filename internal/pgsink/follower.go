@@ -194,7 +194,8 @@ func (f *Follower) deliver() error {
 	}
 	p.next = f.step.To
 	err := f.retry(f.transact)
-	if f.rollback(); errors.Is(err, ErrChanged) && !f.Temporary {
+	f.rollback()
+	if errors.Is(err, ErrChanged) && !f.Temporary {
 		if err = f.retry(f.takeOver); err == nil {
 			err = f.retry(f.transact)
 			f.rollback()
@@ -233,7 +234,8 @@ func (f *Follower) transact() error {
 	}
 	if f.KeepLast { // Those who read a table that is appended to may well empty it.
 		empty, err := p.isEmpty(f.ctx, f.tx)
-		if p.Filled = !empty; err != nil {
+		p.Filled = !empty
+		if err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,8 @@ func TestFollowerRetriesALostCommit(t *testing.T) {
 			})
 			w.add("a.jsonl", ids(0, 10))
 			w.must(w.runSQL(vfs.OS{}, appended, allFirsts))
-			if w.expect("SELECT count(*) FROM t", "(10)"); met.Load() == 0 {
+			w.expect("SELECT count(*) FROM t", "(10)")
+			if met.Load() == 0 {
 				t.Error("no commit was cut")
 			}
 		})

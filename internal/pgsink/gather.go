@@ -73,7 +73,8 @@ func (g *Gatherer) gather(ctx context.Context) {
 		g.mu.Unlock()
 		bytes, err := p.fill(ctx, g.Source)
 		g.mu.Lock()
-		if g.err = err; err == nil {
+		g.err = err
+		if err == nil {
 			g.ready.pieces, g.ready.bytes = append(g.ready.pieces, p), g.ready.bytes+max(bytes, emptyBytes)
 		}
 		g.changed.Broadcast()
@@ -96,7 +97,8 @@ func (p *piece) fill(ctx context.Context, source nodup.Source) (bytes int, err e
 // Close must follow the pipeline's end, and precede the source's Close.
 func (g *Gatherer) Close() error {
 	g.mu.Lock()
-	if g.closed = true; g.changed != nil {
+	g.closed = true
+	if g.changed != nil {
 		g.changed.Broadcast()
 	}
 	g.mu.Unlock()

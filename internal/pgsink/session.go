@@ -103,10 +103,12 @@ func (s *session) hangUp() {
 
 // leave ends the session, and with it a job that is temporary.
 func (s *session) leave(p *position, temporary bool) {
-	if s.rollback(); s.conn != nil && temporary {
+	s.rollback()
+	if s.conn != nil && temporary {
 		p.remove(s.ctx, s.conn)
 	}
-	if s.hangUp(); s.cancel != nil {
+	s.hangUp()
+	if s.cancel != nil {
 		s.cancel()
 	}
 }

@@ -326,13 +326,15 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 			}
 			return s.tx.Commit(s.ctx)
 		})
-		if s.rollback(); err != nil && !errors.Is(err, errCommitted) {
+		s.rollback()
+		if err != nil && !errors.Is(err, errCommitted) {
 			return err
 		}
 		s.position.committed()
 		s.CaughtByDatabase.Add(s.caught)
 		s.CaughtLocally.Add(s.dropped - s.caught)
-		if s.written, s.caught, s.dropped = s.written[:0], 0, 0; time.Since(s.lastSave) < time.Second && !isSettled(checkpoint) {
+		s.written, s.caught, s.dropped = s.written[:0], 0, 0
+		if time.Since(s.lastSave) < time.Second && !isSettled(checkpoint) {
 			return nil
 		}
 		return s.save(local)

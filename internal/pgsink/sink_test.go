@@ -35,7 +35,8 @@ func TestEachLayerCatchesWhatItKnows(t *testing.T) {
 	w.expectRun(2, 10, 0, 0)
 	w.expect("SELECT count(*), min(n), (SELECT count(*) FROM o) FROM t", "(12,-1,11)")
 	dropped, err := os.ReadFile(w.Duplicates)
-	if w.must(err); bytes.Count(dropped, []byte("\n")) != 16 {
+	w.must(err)
+	if bytes.Count(dropped, []byte("\n")) != 16 {
 		t.Errorf("the duplicates are\n%s", dropped)
 	}
 	stats, err := saved.ReadStats(w.State)
@@ -220,7 +221,8 @@ func TestRefusedRowStopsTheRunThere(t *testing.T) {
 			w.add("a.jsonl", ids(0, 2000))
 			for _, unique := range []int64{700, 0} {
 				o := w.run()
-				if w.expectText(o.err, "a.jsonl: line 701: the database refuses"); o.Unique != unique || o.Invalid != 1 {
+				w.expectText(o.err, "a.jsonl: line 701: the database refuses")
+				if o.Unique != unique || o.Invalid != 1 {
 					t.Errorf("counted %+v", o.Counts)
 				}
 				w.expect("SELECT count(*) FROM t", "(700)")
@@ -378,7 +380,8 @@ func TestNoPasswordIsKept(t *testing.T) {
 	stats, err := exact.ReadStats(nil, w.State)
 	w.must(err)
 	position := w.query("SELECT position FROM nodup_positions")
-	if w.expectText(position, "postgres://127.0.0.1"); strings.Contains(position+string(stats.Position), w.conn.Config().Password) {
+	w.expectText(position, "postgres://127.0.0.1")
+	if strings.Contains(position+string(stats.Position), w.conn.Config().Password) {
 		t.Errorf("the password is in %s", position)
 	}
 }

@@ -90,7 +90,8 @@ func (s *spool) publish() error {
 func (s *spool) add(e *nodup.Event, replace bool) error {
 	at, known := s.places[string(e.Key)]
 	if !known {
-		if at, s.rows = len(s.rows), append(s.rows, nil); replace {
+		at, s.rows = len(s.rows), append(s.rows, nil)
+		if replace {
 			s.places[string(e.Key)] = at
 		}
 	}
@@ -101,7 +102,8 @@ func (s *spool) add(e *nodup.Event, replace bool) error {
 	for _, part := range [][]byte{e.Key, e.Record} {
 		row = append(binary.AppendUvarint(row, uint64(len(part))), part...)
 	}
-	if s.rows[at], s.bytes = row, s.bytes+len(row)-len(s.rows[at]); s.bytes < gatherBytes {
+	s.rows[at], s.bytes = row, s.bytes+len(row)-len(s.rows[at])
+	if s.bytes < gatherBytes {
 		return nil
 	}
 	return s.writePiece()

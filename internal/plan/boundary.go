@@ -121,7 +121,8 @@ func boundary(q Question, r *Report) (*Boundary, []Command) {
 func runOptions(j job.Job, r *Report) []string {
 	pieces := slices.Concat(fixed("nodup run"), option("--cdc", j.CDC), option("--key", j.Key))
 	if j.TTL != 0 {
-		if pieces = append(pieces, "--ttl "+flagDuration(j.TTL)); j.Refresh {
+		pieces = append(pieces, "--ttl "+flagDuration(j.TTL))
+		if j.Refresh {
 			pieces = append(pieces, "--ttl-refresh")
 		}
 	}

@@ -64,7 +64,8 @@ func deliveries(events int, chance float64, write func(d delivery) string) (text
 		lines = append(lines, write(delivery{n, attempts[n], len(lines), rand.New(rand.NewPCG(3, uint64(n))), fresh})+"\n")
 	}
 	for n := range events {
-		if deliver(n); fresh.Float64() < chance {
+		deliver(n)
+		if fresh.Float64() < chance {
 			deliver(n - fresh.IntN(min(n+1, 50)))
 		}
 	}

@@ -68,7 +68,8 @@ func (t *stream) adviseHorizon(q Question) (*HorizonAdvice, error) {
 			if h.Refresh {
 				from = rows[i]
 			}
-			if h.Farthest = max(h.Farthest, int(row-from)); t.clock != nil {
+			h.Farthest = max(h.Farthest, int(row-from))
+			if t.clock != nil {
 				delays = append(delays, t.clock.between(from, row))
 			}
 		}
@@ -94,7 +95,8 @@ func (t *stream) adviseHorizon(q Question) (*HorizonAdvice, error) {
 	h.Median, h.Latest = millis(delays[(len(delays)-1)/2]), millis(latest)
 	h.Blind = margin*latest >= t.clock.running[t.clock.order[t.rows-1]]-t.clock.running[t.clock.order[0]]
 	for _, ttl := range ladder() {
-		if h.Recommended = Seconds(ttl); ttl.Milliseconds() >= margin*latest && ttl >= leastTTL && (!h.Blind || ttl >= blindTTL) {
+		h.Recommended = Seconds(ttl)
+		if ttl.Milliseconds() >= margin*latest && ttl >= leastTTL && (!h.Blind || ttl >= blindTTL) {
 			break
 		}
 	}
@@ -126,7 +128,8 @@ func (t *stream) steps(q Question, delays []int64) (steps []Step, err error) {
 		j.TTL = ttl
 		under, _ := slices.BinarySearch(delays, ttl.Milliseconds())
 		step := Step{TTL: Seconds(ttl), Copies: under - covered, Escaped: t.escapesLive(j)}
-		if covered = under; t.clock.field != "" {
+		covered = under
+		if t.clock.field != "" {
 			escaped, err := t.escapesInEventTime(j)
 			if err != nil {
 				return nil, err

@@ -19,7 +19,8 @@ func lateCopy(timeOf func(n int) int) string {
 	var text strings.Builder
 	for n := range 1000 {
 		line := func(n int) { fmt.Fprintf(&text, `{"id":%d,"born":"%d-01-01","ts":%d}`+"\n", n, 1950+n*7%50, timeOf(n)) }
-		if line(n); n == 400 {
+		line(n)
+		if n == 400 {
 			line(100)
 		}
 	}

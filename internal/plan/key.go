@@ -215,7 +215,8 @@ func (s *Sample) sign(k *key, g groups, fields []*field) *Sign {
 		for _, row := range rows[1:] {
 			for _, f := range fields {
 				if f.ids[row] != f.ids[rows[0]] {
-					if counts[f]++; row < pair[1] {
+					counts[f]++
+					if row < pair[1] {
 						pair = [2]int32{rows[0], row}
 					}
 				}

@@ -30,7 +30,8 @@ type page struct {
 }
 
 func (p *page) line(s style, text string) {
-	if text = strings.TrimRight(printable(text), " "); p.styled && s != plain {
+	text = strings.TrimRight(printable(text), " ")
+	if p.styled && s != plain {
 		text = "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 	}
 	p.text.WriteString(text + "\n")
@@ -83,7 +84,8 @@ func (p *page) table(align string, rows [][]string) {
 	for _, row := range rows {
 		var line string
 		for i, cell := range row {
-			if pad := strings.Repeat(" ", widths[i]-columns(cell)); align[i] == 'r' {
+			pad := strings.Repeat(" ", widths[i]-columns(cell))
+			if align[i] == 'r' {
 				line += indent + pad + cell
 			} else {
 				line += indent + cell + pad

@@ -46,7 +46,8 @@ func Answer(q Question, s *Sample) (r *Report, err error) {
 		if r.Horizon, err = stream.adviseHorizon(q); err != nil {
 			return nil, err
 		}
-		if q.Job.Key = key.text; key.changes {
+		q.Job.Key = key.text
+		if key.changes {
 			q.Job.CDC = format.Debezium
 		}
 		if q.Job.TTL == 0 && !q.Forever {

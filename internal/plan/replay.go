@@ -134,7 +134,8 @@ func (t *stream) replay(dir string, j job.Job, wanted func(row int32) bool) (dro
 			keys = binary.AppendUvarint(keys, uint64(t.first[row]))
 			keys = append(keys, make([]byte, max(0, start+int(t.keyBytes[t.first[row]])-len(keys)))...)
 			e := nodup.Event{Key: keys[start:], Judged: !t.key.has(row)}
-			if e.Line = int64(row); eventTime {
+			e.Line = int64(row)
+			if eventTime {
 				e.Time, e.Judged = t.clock.own[row], e.Judged || t.clock.own[row] == noTime
 			}
 			b.Events = append(b.Events, e)

@@ -107,7 +107,8 @@ func (s *Sample) take(b *nodup.Batch, name func(input int64) string, limits Limi
 		}
 		switch {
 		case e.Verdict == nodup.Invalid:
-			if s.invalid++; s.invalid == 1 {
+			s.invalid++
+			if s.invalid == 1 {
 				s.firstInvalid = fmt.Sprintf("%s: %v", s.place(e.Origin), e.Err)
 			}
 		case e.Change != nil && !e.Change.Delete && string(e.Change.Row) != "null": // Tombstones repeat nothing.
@@ -118,7 +119,8 @@ func (s *Sample) take(b *nodup.Batch, name func(input int64) string, limits Limi
 }
 
 func (s *Sample) add(e *nodup.Event) {
-	if s.others = 0; s.repeated == nil && s.job.IsTabular() {
+	s.others = 0
+	if s.repeated == nil && s.job.IsTabular() {
 		s.repeated = map[string]bool{}
 		for name := range jsonscan.Members(e.Change.Row) {
 			path := identity.Member(name).String()
@@ -167,7 +169,8 @@ func (s *Sample) field(name string) *field {
 func (s *Sample) set(f *field, text []byte) {
 	known := len(f.values)
 	f.pad(s.rows + 1)
-	if f.ids[s.rows] = f.intern(text); len(f.values) > known {
+	f.ids[s.rows] = f.intern(text)
+	if len(f.values) > known {
 		s.bytes += int64(len(text) + valueBytes)
 	}
 }

@@ -36,7 +36,8 @@ func (s *Sample) newKey(parts ...*field) *key {
 	k := &key{parts: parts, keyless: parts[0].absent}
 	var names []string
 	for _, f := range slices.SortedFunc(slices.Values(parts), func(a, b *field) int { return a.order - b.order }) {
-		if names = append(names, f.name); f != parts[0] && f.absent > 0 {
+		names = append(names, f.name)
+		if f != parts[0] && f.absent > 0 {
 			names[len(names)-1] += "?"
 		}
 	}
@@ -109,7 +110,8 @@ func (s *Sample) search() (found []*key) {
 		}
 	}
 	for _, f := range usable {
-		if k := s.newKey(f); 2*f.absent <= s.rows {
+		k := s.newKey(f)
+		if 2*f.absent <= s.rows {
 			try(k, s.all(k.has))
 		}
 	}
@@ -187,7 +189,8 @@ func (k *key) countsAttempts(f *field) bool {
 func (k *key) shareOfGroups(test func(rows []int32) bool) float64 {
 	var tried, passed float64
 	for i := 0; i < len(k.groups); i += len(k.groups)/1000 + 1 {
-		if tried++; test(k.groups[i]) {
+		tried++
+		if test(k.groups[i]) {
 			passed++
 		}
 	}

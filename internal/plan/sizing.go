@@ -81,7 +81,8 @@ func size(q Question, l load) *Sizing {
 		if c.name == "bloom" && q.Protects == Money || c.name == "bitmap" && !l.bitmap {
 			continue
 		}
-		if longer := s.KeyBytes - measuredKeyBytes; c.holdsKeys && c.disk > 0 {
+		longer := s.KeyBytes - measuredKeyBytes
+		if c.holdsKeys && c.disk > 0 {
 			c.disk += longer
 		} else if c.holdsKeys {
 			c.memory += longer

@@ -108,7 +108,8 @@ func percent(part, whole int) string {
 
 func shorten(text string, runes int) string {
 	for i := range text {
-		if runes--; runes < 0 {
+		runes--
+		if runes < 0 {
 			return text[:i] + "…"
 		}
 	}
@@ -120,7 +121,8 @@ func escape(text string, as func(char string) string) string {
 	var safe strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if char := text[:size]; strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+		char := text[:size]
+		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
 			safe.WriteString(char)
 		} else {
 			safe.WriteString(as(char))

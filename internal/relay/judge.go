@@ -68,7 +68,8 @@ func (j *judge) decide(c claim, r Result, now time.Time) outcome {
 		return j.giveUp(c, r)
 	}
 	if r.Verdict == Refused {
-		if j.refusals++; j.refusals <= suspectRefusals {
+		j.refusals++
+		if j.refusals <= suspectRefusals {
 			return j.giveUp(c, r)
 		}
 		// A wrong URL or a broken release can refuse everything, and must not kill the backlog.

@@ -127,7 +127,8 @@ func (c *conn) parse(data []byte) (rest []byte, more bool) {
 		if c.args, n, c.fault = c.parser.next(c.args, data, c.trusted); n == 0 {
 			break
 		}
-		if data = data[n:]; len(c.args) > first {
+		data = data[n:]
+		if len(c.args) > first {
 			c.parsed = append(c.parsed, c.args[first:])
 			// This one may be AUTH, which changes the limits on the next.
 			more = !c.trusted || len(c.args) >= maxArgs

@@ -24,7 +24,8 @@ func (w *directWriter) open(stream net.Conn) {
 }
 
 func (w *directWriter) write(data []byte) int {
-	if w.data, w.written = data, 0; w.socket != nil && len(data) > 0 {
+	w.data, w.written = data, 0
+	if w.socket != nil && len(data) > 0 {
 		_ = w.socket.Control(w.attempt)
 	}
 	w.data = nil

@@ -29,7 +29,8 @@ func check(t testing.TB, err error) {
 }
 
 func openLedger(t testing.TB, o embedded.Options) *embedded.Ledger {
-	if o.MemoryBytes = 1 << 20; o.FS == nil {
+	o.MemoryBytes = 1 << 20
+	if o.FS == nil {
 		o.FS = crashfs.New(1)
 	}
 	l, err := embedded.Open("state", o)

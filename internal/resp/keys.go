@@ -143,7 +143,8 @@ func (s *session) set(c *command, args [][]byte) {
 func (s *session) setNX(_ *command, args [][]byte) {
 	_, _, found := s.tx.Get(s.db, args[1])
 	s.noteSetNX(found)
-	if s.reply.flag(!found); !found {
+	s.reply.flag(!found)
+	if !found {
 		s.tx.Set(s.db, args[1], args[2], plain.Forever)
 	}
 }
@@ -263,7 +264,8 @@ func (s *session) get(c *command, args [][]byte) {
 			return
 		}
 		value, _, found := s.tx.Get(s.db, key)
-		if s.reply.bulkOrNull(value, found); found && c.traits&writes != 0 {
+		s.reply.bulkOrNull(value, found)
+		if found && c.traits&writes != 0 {
 			s.tx.Delete(s.db, key)
 		}
 	}
@@ -274,7 +276,8 @@ func (s *session) count(c *command, args [][]byte) {
 	var n int64
 	for _, key := range args[1:] {
 		if _, _, found := s.tx.Get(s.db, key); found {
-			if n++; c.traits&writes != 0 {
+			n++
+			if c.traits&writes != 0 {
 				s.tx.Delete(s.db, key)
 			}
 		}
@@ -329,7 +332,8 @@ func (u unit) expire(s *session, c *command, args [][]byte) {
 func (s *session) persist(_ *command, args [][]byte) {
 	_, expires, found := s.tx.Get(s.db, args[1])
 	expiring := found && expires != plain.Forever
-	if s.reply.flag(expiring); expiring {
+	s.reply.flag(expiring)
+	if expiring {
 		s.tx.Expire(s.db, args[1], plain.Forever)
 	}
 }

@@ -40,7 +40,8 @@ func (s *session) enqueue(c *command, args [][]byte) {
 		for i, arg := range args {
 			kept[i], m.bytes = bytes.Clone(arg), m.bytes+len(arg)+overheadBytes
 		}
-		if m.queue = append(m.queue, queued{c, kept}); m.bytes > maxMultiBytes {
+		m.queue = append(m.queue, queued{c, kept})
+		if m.bytes > maxMultiBytes {
 			s.refuse(c, fmt.Sprintf("ERR the commands of one MULTI are over %d bytes; send fewer at a time", maxMultiBytes))
 			return
 		}
@@ -60,7 +61,8 @@ func (s *session) refuse(c *command, fault string) {
 
 func (s *session) exec(*command, [][]byte) {
 	m := s.multi
-	switch s.multi = nil; {
+	s.multi = nil
+	switch {
 	case m == nil:
 		s.reply.fail("ERR EXEC without MULTI")
 	case m.spoiled:

@@ -55,17 +55,20 @@ func (o *outbox) release(err error) {
 		_ = o.stream.SetReadDeadline(time.Now())
 		return
 	}
-	if o.ready += size; o.sending {
+	o.ready += size
+	if o.sending {
 		return
 	}
-	if o.sent(o.direct.write(o.data[:o.ready])); o.ready > 0 {
+	o.sent(o.direct.write(o.data[:o.ready]))
+	if o.ready > 0 {
 		o.sending = true
 		go o.send() // drain waits for it.
 	}
 }
 
 func (o *outbox) sent(n int) {
-	if o.ready -= n; n == len(o.data) {
+	o.ready -= n
+	if n == len(o.data) {
 		o.data = emptied(o.data)
 	} else {
 		o.data = o.data[n:]
@@ -81,7 +84,8 @@ func (o *outbox) send() {
 		_ = o.stream.SetWriteDeadline(time.Now().Add(stallTimeout)) // If this fails, so does the write.
 		n, err := o.stream.Write(data)
 		o.mu.Lock()
-		if o.sent(n); err != nil {
+		o.sent(n)
+		if err != nil {
 			o.broken = true
 			_ = o.stream.SetReadDeadline(time.Now())
 		}

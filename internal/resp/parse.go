@@ -173,7 +173,8 @@ func appendQuoted(word, line []byte) (_, rest []byte, ok bool) {
 			i += 3
 			continue
 		default:
-			if c, i = next, i+1; strings.IndexByte("nrtba", c) >= 0 {
+			c, i = next, i+1
+			if strings.IndexByte("nrtba", c) >= 0 {
 				c = "\n\r\t\b\a"[strings.IndexByte("nrtba", c)]
 			}
 		}

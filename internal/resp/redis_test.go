@@ -65,7 +65,8 @@ func (s *generator) command() []string {
 		args = append(args, value)
 		for range s.IntN(4) {
 			option := s.one("NX", "nx", "XX", "GET", "KEEPTTL", "EX", "PX", "EXAT", "pxat", "no")
-			if args = append(args, option); strings.ContainsAny(option[:1], "EPp") {
+			args = append(args, option)
+			if strings.ContainsAny(option[:1], "EPp") {
 				args = append(args, s.time(option))
 			}
 		}

@@ -47,7 +47,8 @@ func overRESP(t *testing.T, addr string, protocol int) gate.Ledger {
 			for r.Status.String() != pair[0] {
 				r.Status++
 			}
-			if n, _ := pair[1].(int64); r.Status == gate.Pending {
+			n, _ := pair[1].(int64)
+			if r.Status == gate.Pending {
 				r.RetryAfter = time.Duration(n) * time.Millisecond
 			} else if result, _ := pair[1].(string); result != "" {
 				r.Result = []byte(result)
@@ -101,7 +102,8 @@ func TestRemoteLedger(t *testing.T) {
 	var calls atomic.Int64
 	memory := new(ledgertest.Memory)
 	c := dial(t, start(t, ledgertest.Func(func(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
-		if calls.Add(1); requests[0].Key.ID == "down" {
+		calls.Add(1)
+		if requests[0].Key.ID == "down" {
 			return nil, errors.New("a secret")
 		}
 		return memory.Apply(ctx, requests)
@@ -157,7 +159,8 @@ func TestOneOfManyWins(t *testing.T) {
 			}
 		})
 	}
-	if clients.Wait(); wins.Load() != 2000 {
+	clients.Wait()
+	if wins.Load() != 2000 {
 		t.Errorf("%d wins for 2000 keys", wins.Load())
 	}
 }

@@ -41,7 +41,8 @@ func TestOnlyAuthExtendsAConnection(t *testing.T) {
 			began := time.Now()
 			time.Sleep(time.Second)
 			c.want(step.command, step.reply)
-			if c.wantEnd(""); time.Since(began) != step.lasts {
+			c.wantEnd("")
+			if time.Since(began) != step.lasts {
 				c.t.Errorf("with %s the connection lasted %v, want %v", step.command, time.Since(began), step.lasts)
 			}
 		})

@@ -57,7 +57,8 @@ func (s *session) run(text string) (string, error) {
 	}
 	var out bytes.Buffer
 	r := &runsql.Session{Script: script, Job: s.job, Env: runner.Env{Stdout: &out, Log: slog.New(slog.DiscardHandler), FS: vfs.OS{}, Now: s.now}}
-	if r.Job.MemoryBytes = 32 << 20; r.Job.Complete() != nil {
+	r.Job.MemoryBytes = 32 << 20
+	if r.Job.Complete() != nil {
 		s.t.Fatal(r.Job.Complete())
 	}
 	if err = r.Check(); err == nil {

@@ -37,7 +37,8 @@ func (m *model) deduplicate(random *rand.Rand) {
 	m.sql = fmt.Sprintf("SELECT a, b, v, ts FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY %s ORDER BY %s %s) AS rn FROM (%s)) WHERE rn = 1",
 		names[key], names[order], map[bool]string{true: "DESC"}[descending], m.sql)
 	in, wasUpdating := m.steps, m.updating
-	if m.steps = nil; order == ts && !descending && !wasUpdating {
+	m.steps = nil
+	if order == ts && !descending && !wasUpdating {
 		m.hold(in, key)
 		return
 	}
@@ -145,7 +146,8 @@ func (m *model) totalled() (script string, lines []string) {
 		}
 		key := s.row[1] % 2
 		before := result(key)
-		if i := slices.Index(groups[key], s.row[v]); s.adds() {
+		i := slices.Index(groups[key], s.row[v])
+		if s.adds() {
 			groups[key] = append(groups[key], s.row[v])
 		} else {
 			groups[key] = slices.Delete(groups[key], i, i+1)
@@ -186,7 +188,8 @@ func randomInput(random *rand.Rand, changes bool) (records []string, m *model) {
 			records, steps = append(records, `{"op":"u","before":`+spell(live[i])+`,"after":`+spell(row)+"}"), []step{{"-U", live[i]}, {"+U", row}}
 			live[i] = row
 		}
-		if m.steps = append(m.steps, steps...); row[ts]-3000 > watermark+200 {
+		m.steps = append(m.steps, steps...)
+		if row[ts]-3000 > watermark+200 {
 			watermark = row[ts] - 3000
 			m.steps = append(m.steps, step{row: [4]int{ts: watermark}})
 		}
@@ -199,7 +202,8 @@ func TestAgainstANaiveModel(t *testing.T) {
 		random, format := rand.New(rand.NewPCG(seed, 7)), []string{"json", "json", "debezium-json"}[seed%3]
 		records, m := randomInput(random, format != "json")
 		for range 1 + random.IntN(2) {
-			if m.deduplicate(random); random.IntN(4) == 0 {
+			m.deduplicate(random)
+			if random.IntN(4) == 0 {
 				m.filter()
 			}
 		}
@@ -220,7 +224,8 @@ func TestAgainstANaiveModel(t *testing.T) {
 			if _, invalid := errors.AsType[*runner.InvalidError](err); invalid != (stop <= len(records)) || !invalid && err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
-			if got, counted = got+out, counted+s.counts.Unique+s.counts.Duplicate; s.counts.Late > s.counts.Unique {
+			got, counted = got+out, counted+s.counts.Unique+s.counts.Duplicate
+			if s.counts.Late > s.counts.Unique {
 				t.Fatalf("seed %d: %+v", seed, s.counts)
 			}
 		}

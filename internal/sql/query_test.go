@@ -63,7 +63,8 @@ func TestARerunEmitsNoSecondRowForAFlushedKey(t *testing.T) {
 	s.write("in", "a,2025-03-10 09:00\n")
 	s.expect(script, "+I[a, 9]")
 	s.write("in", "a,2025-03-10 09:00\na,2025-03-10 08:00\nb,2025-03-10 07:00\nb,2025-03-10 06:00\n")
-	if s.expect(script, "+I[b, 6]"); s.counts.Late != 0 {
+	s.expect(script, "+I[b, 6]")
+	if s.counts.Late != 0 {
 		t.Errorf("the end of the first input moved the watermark: %+v", s.counts)
 	}
 }

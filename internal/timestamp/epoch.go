@@ -75,7 +75,8 @@ func (u unit) epoch(d *jsonscan.Decimal) (t time.Time, exact bool) {
 	sec, nsec := d.Digits(0, point), d.Digits(point, point+9)
 	exact = d.Len() == 0 || d.Len() <= point+9
 	if d.Negative {
-		if sec, nsec = -sec, -nsec; !exact {
+		sec, nsec = -sec, -nsec
+		if !exact {
 			nsec--
 		}
 	}

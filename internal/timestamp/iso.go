@@ -114,7 +114,8 @@ func parseZone(text []byte) (offset int, err error) {
 	if hours|minutes < 0 || !isClock(hours, minutes, 0) {
 		return 0, ErrUnknown
 	}
-	if offset = hours*3600 + minutes*60; text[0] == '-' {
+	offset = hours*3600 + minutes*60
+	if text[0] == '-' {
 		offset = -offset
 	}
 	return offset, nil

@@ -142,7 +142,8 @@ func (s *script) formatName() string {
 // setFormat takes the name of the option, which the format's own may have to begin with.
 func (s *script) setFormat(t *table, option, name string) {
 	prefix := strings.TrimSuffix(option, "format") + name
-	switch t.set(option, name); {
+	t.set(option, name)
+	switch {
 	case name == "csv" && s.sample.delimiter != ',':
 		t.set(prefix+".field-delimiter", strings.NewReplacer("\t", `\t`, `\`, `\\`).Replace(string(s.sample.delimiter)))
 	case strings.HasSuffix(name, "json") && t == s.output:

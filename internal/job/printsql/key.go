@@ -95,7 +95,8 @@ func (s *script) places(f identity.Field, structures bool, documents ...string) 
 		case s.IsJSON():
 			for _, document := range documents {
 				for _, path := range pathsOf(a) {
-					if found = append(found, operand{sql: "JSON_VALUE(" + document + ", " + jsonPath(path) + ")"}); structures {
+					found = append(found, operand{sql: "JSON_VALUE(" + document + ", " + jsonPath(path) + ")"})
+					if structures {
 						found = append(found, operand{sql: "JSON_QUERY(" + document + ", " + jsonPath(path) + ")"})
 					}
 				}
@@ -146,7 +147,8 @@ func (s *script) identify() error {
 		}
 		// An optional part must not pass for absent, as that would drop events that differ in it.
 		name := s.derive(fmt.Sprint("key_", i+1), firstOf(s.places(f, f.Optional(), cmp.Or(s.row, s.record)), absent).sql)
-		if s.keys, s.partition = append(s.keys, column{name, "STRING"}), append(s.partition, name); f.Optional() {
+		s.keys, s.partition = append(s.keys, column{name, "STRING"}), append(s.partition, name)
+		if f.Optional() {
 			optional = append(optional, name+" = ''")
 		} else {
 			required = append(required, name+" = ''")
@@ -159,13 +161,15 @@ func (s *script) identify() error {
 		value := firstOf(s.places(f, true, cmp.Or(s.row, s.record)), "''")
 		s.partition = append(s.partition, s.derive(fmt.Sprint("compared_", i+1), value.sql))
 	}
-	if keyless = append(keyless, required...); required == nil {
+	keyless = append(keyless, required...)
+	if required == nil {
 		keyless = append(keyless, strings.Join(optional, " AND "))
 	}
 	if s.FromKafka() && s.Keep == job.First {
 		keyless = append(keyless, s.record+" IS NULL") // A tombstone is no copy of what it deletes.
 	}
-	if s.newLayer(); !s.ToPostgres() {
+	s.newLayer()
+	if !s.ToPostgres() {
 		s.partition = append(s.partition, s.derive("keyless", "CASE WHEN "+strings.Join(keyless, " OR ")+" THEN UUID() ELSE '' END"))
 	}
 	return nil
@@ -187,7 +191,8 @@ func (s *script) openChange() (keyless []string) {
 	for _, name := range []string{"db", "schema", "table"} {
 		s.partition = append(s.partition, s.derive(name, "COALESCE("+member("source."+name)+", '')"))
 	}
-	if s.newLayer(); s.Keep == job.First {
+	s.newLayer()
+	if s.Keep == job.First {
 		s.partition = append(s.partition, s.order, op)
 		return []string{s.order + " = ''"}
 	}

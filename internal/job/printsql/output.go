@@ -21,7 +21,8 @@ import (
 
 // write declares the output, and what is selected into it.
 func (s *script) write() error {
-	if s.output = new(table); s.ToPostgres() {
+	s.output = new(table)
+	if s.ToPostgres() {
 		return s.writeTable()
 	}
 	toTopic := cluster.IsAddress(s.Out)
@@ -121,7 +122,8 @@ func (s *script) writeTable() error {
 		if !plainWord.MatchString(name) || slices.Contains(names[:i], name) {
 			return fmt.Errorf("the column name %q is taken twice, or needs the quotes that Flink's JDBC connector omits; name another with --column", name)
 		}
-		if s.fill(column{identifier(name), "STRING"}, values[i]); i < len(s.keys) {
+		s.fill(column{identifier(name), "STRING"}, values[i])
+		if i < len(s.keys) {
 			key = append(key, identifier(name))
 		}
 	}

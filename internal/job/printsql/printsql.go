@@ -130,7 +130,8 @@ func (s *script) String() string {
 	if s.skip != "" {
 		from += "\n  WHERE NOT (" + s.skip + ")"
 	}
-	if b.WriteString("\n"); s.output != nil {
+	b.WriteString("\n")
+	if s.output != nil {
 		b.WriteString("INSERT INTO deduplicated\n")
 	}
 	number := s.fresh("row_num")

@@ -156,7 +156,8 @@ func remaining(t *testing.T, changelog string) string {
 		value, err := decodeJSON(line)
 		check(t, err)
 		c := value.(map[string]any)
-		if row := meaning(cmp.Or(c["row"], c["after"], c["before"])) + "\n"; slices.Contains([]any{"+I", "+U", "c"}, c["op"]) {
+		row := meaning(cmp.Or(c["row"], c["after"], c["before"])) + "\n"
+		if slices.Contains([]any{"+I", "+U", "c"}, c["op"]) {
 			rows = append(rows, row)
 		} else if i := slices.Index(rows, row); i >= 0 {
 			rows = slices.Delete(rows, i, i+1)
@@ -226,7 +227,8 @@ func TestPrintedScriptsGiveTheSameRows(t *testing.T) {
 			if !strings.Contains(script, c.uses) {
 				t.Errorf("no %s in:\n%s", c.uses, script)
 			}
-			switch out := onFlink(t, script); {
+			out := onFlink(t, script)
+			switch {
 			case c.Out == "":
 				sameRows(t, remaining(t, out), want, script)
 			case c.Keep == job.Last:
@@ -310,7 +312,8 @@ func TestPrintedScriptTurnsDeletesIntoTombstones(t *testing.T) {
 	onFlink(t, script)
 	latest := map[string]string{}
 	for _, r := range testenv.ReadTopic(t, addr, out) {
-		if latest[string(r.Key)] = string(r.Value) + "\n"; r.Value == nil {
+		latest[string(r.Key)] = string(r.Value) + "\n"
+		if r.Value == nil {
 			delete(latest, string(r.Key))
 		}
 	}
@@ -364,7 +367,8 @@ func TestPrintedScriptNotesWhatIsLost(t *testing.T) {
 		"reads no pipe":      {Inputs: []string{"-"}},
 		"start of the input": {Inputs: []string{input(t, "long.jsonl", strings.Repeat(payments, 8000))}},
 	} {
-		if j.Key = "id"; j.Inputs == nil {
+		j.Key = "id"
+		if j.Inputs == nil {
 			j.Inputs = in
 		}
 		if script := strings.ReplaceAll(printed(t, j), "\n--  ", ""); !strings.Contains(script, note) || strings.Contains(plain, note) {

@@ -234,7 +234,8 @@ func (s *shape) find(path []jsonscan.Step) (o operand, ok bool) {
 			return o, false
 		}
 	}
-	if o.example = s.example; s.kind != '"' {
+	o.example = s.example
+	if s.kind != '"' {
 		o.sql = "CAST(" + o.sql + " AS STRING)"
 	}
 	return o, s.kind != '{' && s.kind != '['

@@ -31,7 +31,8 @@ func (s *script) rank() error {
 		s.order = eventTime + " DESC"
 	default:
 		s.order = s.fresh("arrival")
-		if input.columns = append(input.columns, s.order+" AS PROCTIME()"); s.Keep == job.Last {
+		input.columns = append(input.columns, s.order+" AS PROCTIME()")
+		if s.Keep == job.Last {
 			s.order += " DESC"
 		}
 	}

@@ -110,7 +110,8 @@ func (a *Assembly) Execute(ctx context.Context) error {
 	err := a.Pipeline.Run(ctx)
 	stopSample()
 	unwatch()
-	if a.Result.Resumed = *a.resumed; a.final != nil {
+	a.Result.Resumed = *a.resumed
+	if a.final != nil {
 		a.Result.Rows = a.final.Written
 	}
 	if s, ok := a.Store.(*bloom.Store); ok {

@@ -50,7 +50,8 @@ func TestFaultAtEveryOperation(t *testing.T) {
 					if fault == crashfs.Halt && n%2 == 0 {
 						w.fs.LosePower()
 					}
-					if w.crash(j, 1+n*7%40, crashfs.Halt); n%3 == 0 {
+					w.crash(j, 1+n*7%40, crashfs.Halt)
+					if n%3 == 0 {
 						w.fs.LosePower()
 					}
 					check(t, w.run(j))

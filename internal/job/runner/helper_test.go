@@ -98,7 +98,8 @@ func events(layout string, from, count int) (all, unique string) {
 	for n := range count {
 		id := from + random.IntN(count)
 		line := fmt.Sprintf(layout, id, n)
-		if a.WriteString(line); !seen[id] {
+		a.WriteString(line)
+		if !seen[id] {
 			seen[id] = true
 			u.WriteString(line)
 		}

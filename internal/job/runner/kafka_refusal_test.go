@@ -226,7 +226,8 @@ func TestRecordTooLargeForTheOutput(t *testing.T) {
 			j, in, _ := b.newJob(1)
 			out := testenv.Topic(t, b.addr, 1)
 			j.Out = b.url(out)
-			if b.produce(in, spread(lines, 1)...); route == "file" {
+			b.produce(in, spread(lines, 1)...)
+			if route == "file" {
 				j.Inputs, j.UntilEnd = []string{filepath.Join(t.TempDir(), "in.jsonl")}, false
 				add(t, j.Inputs[0], lines)
 			}

@@ -47,7 +47,8 @@ func TestInternalTopicsAreTrimmed(t *testing.T) {
 			start := b.logStart(j.Group + "-changelog")
 			feed(everySecond(30, 300))
 			b.shared = route == "topic"
-			if b.mustRun(j); b.logStart(j.Group+"-changelog") <= start {
+			b.mustRun(j)
+			if b.logStart(j.Group+"-changelog") <= start {
 				t.Error("the changelog has keys that expired")
 			}
 			if route == "topic" && b.logStart(j.Group+"-repartition") < 270 {
@@ -122,7 +123,8 @@ func TestChangedTTL(t *testing.T) {
 				j.Time, j.TTL, j.MaxDelay, j.PartitionedByKey = "t", ttls[0], time.Second, true
 				b.produce(in, spread(everySecond(0, 100), 1)...)
 				b.mustRun(j)
-				if j.TTL = ttls[1]; wiped {
+				j.TTL = ttls[1]
+				if wiped {
 					j.State = t.TempDir()
 				}
 				b.produce(in, spread(old+recent, 1)...)

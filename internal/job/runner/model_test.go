@@ -88,7 +88,8 @@ func TestEventTimeAgreesWithAModel(t *testing.T) {
 			if covers == nil || j.Refresh && e.time > slices.Max(covers) {
 				marks[e.key] = append(marks[e.key], mark{e.time, max(e.time, watermark) + horizon})
 			}
-			if newest = max(newest, e.time); covers == nil && e.time < watermark {
+			newest = max(newest, e.time)
+			if covers == nil && e.time < watermark {
 				late += e.line()
 			} else if covers == nil {
 				out += e.line()
@@ -126,7 +127,8 @@ func TestKeepLastAgreesWithAModel(t *testing.T) {
 				continue
 			}
 			winners[e.key], expires[e.key] = e, max(e.time, watermark)+horizon
-			if want[job.Upsert] += e.line(); known {
+			want[job.Upsert] += e.line()
+			if known {
 				want[job.Changelog] += `{"op":"-U","row":` + old.json() + "}\n" + `{"op":"+U","row":` + e.json() + "}\n"
 			} else {
 				want[job.Changelog] += `{"op":"+I","row":` + e.json() + "}\n"

@@ -68,7 +68,8 @@ func (a *Assembly) addSource() error {
 		Arrival: j.Time == "", Planned: j.State != "" && !j.DryRun, ResumeOnly: a.repairing, Log: a.Env.Log,
 		KeepsRows: j.CDC != "" && j.Keep == job.Last,
 	}
-	if a.ReadTopic(s); s.Arrival {
+	a.ReadTopic(s)
+	if s.Arrival {
 		a.Pipeline.MaxDelay = arrivalSlack
 	}
 	return err

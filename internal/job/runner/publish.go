@@ -73,7 +73,8 @@ func (a *Assembly) WriteTopics(publisher *kafka.Publisher) {
 
 func topicOutputs(j *job.Job) (outputs []*kafka.Output) {
 	for _, o := range j.Outputs() {
-		if changelog := j.Emit == job.Changelog; cluster.IsAddress(*o.Path) {
+		changelog := j.Emit == job.Changelog
+		if cluster.IsAddress(*o.Path) {
 			outputs = append(outputs, &kafka.Output{
 				Cluster: j.Cluster(*o.Path), Verdicts: o.Verdicts, Report: o.Report,
 				Rows: o.Name == "out" && (j.CDC != "" || changelog), Changelog: changelog,

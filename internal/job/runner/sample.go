@@ -108,7 +108,8 @@ func (r *Runner) describe(report differ.Report, inputName func(int64) string) st
 	}
 	text := fmt.Sprintf("%s of %s dropped records that were compared with their originals differ in %s",
 		humanize.Comma(report.Differing), humanize.Comma(report.Compared), english.WordSeries(fields, "and"))
-	if at := report.Example.Dropped; inputName != nil {
+	at := report.Example.Dropped
+	if inputName != nil {
 		text += "; see " + r.Job.Place(inputName(at.Input), at.Line)
 	}
 	if r.Job.Key == "" {

@@ -43,7 +43,8 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 			o.Shards = 4 // Cleaning makes the shards' work uneven, and more of them share it out better.
 		}
 		var keys *exact.Store
-		if keys, err = exact.Open(dir, o); j.Keep == job.First {
+		keys, err = exact.Open(dir, o)
+		if j.Keep == job.First {
 			return keys, err
 		}
 		if err == nil && j.Emit == job.Final && keys.Forgets() {

@@ -35,7 +35,8 @@ func (s *Session) checkFiles(q *plan.Query, written, others []string) error {
 		}
 	}
 	j := s.Job
-	if j.Inputs = []string{source}; q.Sink.Connector != plan.Result && q.Sink.Connector != plan.Print {
+	j.Inputs = []string{source}
+	if q.Sink.Connector != plan.Result && q.Sink.Connector != plan.Print {
 		j.Out = sink
 	}
 	return j.CheckOverlap(s.Env.Stdin, s.Env.Stdout, others...)
@@ -106,7 +107,8 @@ func (q *query) readFiles() (err error) {
 		s.Table = q.Source.Options["path"]
 	}
 	q.ReadFiles(s)
-	if q.options.Live = j.Endless(); len(q.Source.Metadata) > 0 {
+	q.options.Live = j.Endless()
+	if len(q.Source.Metadata) > 0 {
 		q.options.Describe = func(_ nodup.Chunk, _ int, e *nodup.Event, m *engine.Message) {
 			m.Source = append(m.Source[:0], s.Path(e.Input)...)
 		}

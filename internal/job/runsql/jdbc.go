@@ -69,7 +69,8 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 	if f.URL, err = jdbcAddress(&sink.Endpoint); err != nil {
 		return err
 	}
-	if j.Promise = "exactly once: rows are saved together with the state, and then committed to the table"; f.Temporary {
+	j.Promise = "exactly once: rows are saved together with the state, and then committed to the table"
+	if f.Temporary {
 		j.Promise = "no --state: keys and totals are remembered for this run only, and the next run writes its rows again"
 	} else if slices.ContainsFunc(j.Inputs, file.IsStream) {
 		j.Promise += "; what was read from a pipe since the last commit must be sent again"
@@ -86,10 +87,12 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 	for _, name := range sink.PrimaryKey {
 		f.Options.Key, keys = strings.TrimPrefix(f.Options.Key+","+field(name), ","), append(keys, column(name))
 	}
-	if f.KeepLast, f.Append, f.OrderedBy = keys != nil, keys == nil, "arrival"; f.KeepLast {
+	f.KeepLast, f.Append, f.OrderedBy = keys != nil, keys == nil, "arrival"
+	if f.KeepLast {
 		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(keys, ", ")+")")
 	}
-	if f.Definition = strings.Join(definitions, ", "); f.Temporary {
+	f.Definition = strings.Join(definitions, ", ")
+	if f.Temporary {
 		dir, err := runner.NewTempDir()
 		if err != nil {
 			return err

@@ -130,14 +130,16 @@ func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) 
 
 // overTopics adds the publisher, if there is one, and returns what the pipeline is to run.
 func (s *Session) overTopics(q *query, p *engine.Processor) (run nodup.Processor) {
-	if run = p; q.Source.IsTopic() {
+	run = p
+	if q.Source.IsTopic() {
 		run = byOffset{engine.Partitioned{Processor: p}, q.InputName}
 	}
 	if q.publisher == nil {
 		return run
 	}
 	q.WriteTopics(q.publisher)
-	if q.publisher.Committed = func() {}; q.canRepeat() {
+	q.publisher.Committed = func() {}
+	if q.canRepeat() {
 		q.publisher.Committed = func() { s.committed = new(p.Counts()) }
 	}
 	return published{q.publisher, run.Process}

@@ -83,7 +83,8 @@ func (s *Session) outlastOutages(ctx context.Context, run func() error) error {
 	s.limits = kafka.Limits{}
 	return kafka.Persist(ctx, s.Env.Log, func() (resumable bool, err error) {
 		before, resumed, again := s.Counts, s.Resumed, s.committed != nil
-		if err = run(); again {
+		err = run()
+		if again {
 			s.Resumed = resumed
 		}
 		if resumable = s.committed != nil && kafka.IsOutage(err); resumable {

@@ -102,7 +102,8 @@ type query struct {
 // runQuery gives the first query the state directory itself, and each later one a directory inside that.
 func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) (err error) {
 	j := s.Job
-	if j.TTL = planned.TTL; j.State != "" && number > 1 {
+	j.TTL = planned.TTL
+	if j.State != "" && number > 1 {
 		j.State = filepath.Join(j.State, "query-"+strconv.Itoa(number))
 	}
 	if planned.Sink.Connector == plan.Result && s.AsTable {

@@ -106,7 +106,8 @@ func TestAvroFaultsAndLines(t *testing.T) {
 		{none, "null", "judged unique"},
 	} {
 		e := decode(t, o, "b.id", record("k", test.value))[0]
-		if expect(t, e, test.want); string(e.Record) != test.record && (test.record != "" || string(e.Record) != test.value) {
+		expect(t, e, test.want)
+		if string(e.Record) != test.record && (test.record != "" || string(e.Record) != test.value) {
 			t.Errorf("%q became %q", test.value, e.Record)
 		}
 	}

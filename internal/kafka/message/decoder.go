@@ -88,7 +88,8 @@ func (d *Decoder) fromTombstone(e *nodup.Event, key []byte) error {
 	}
 	start := len(d.text)
 	d.text = append(d.text, "null"...)
-	if e.Record = d.since(start); e.Change != nil {
+	e.Record = d.since(start)
+	if e.Change != nil {
 		start = len(d.text)
 		d.text = appendKeyAsRow(d.text, key)
 		e.Change.Row = d.since(start)
@@ -124,7 +125,8 @@ func withHint(err error, value []byte) error {
 // fetchSchemas asks about each id once, before any record is decoded, so that
 // a registry that fails cannot be taken for a fault in a record.
 func (d *Decoder) fetchSchemas(ctx context.Context, records []*kgo.Record) error {
-	if clear(d.schemas); d.schemas == nil {
+	clear(d.schemas)
+	if d.schemas == nil {
 		d.schemas = map[uint32]answer{}
 	}
 	for _, r := range records {
@@ -176,11 +178,13 @@ func (d *Decoder) convert(e *nodup.Event, schema *avro.Schema, data []byte) (err
 		if d.text, err = d.converter.Append(d.text, schema, data); err != nil {
 			return err
 		}
-		if m.Text = d.since(start); d.reader.options.AsLines {
+		m.Text = d.since(start)
+		if d.reader.options.AsLines {
 			e.Record = m.Text
 		}
 	}
-	if m.JSON, m.Types = m.Text, &d.converter; d.reader.selection != nil {
+	m.JSON, m.Types = m.Text, &d.converter
+	if d.reader.selection != nil {
 		d.selected, err = d.converter.AppendSelected(d.selected[:0], schema, data, d.reader.selection)
 		m.JSON = d.selected
 	}

@@ -201,7 +201,8 @@ func TestAsLines(t *testing.T) {
 		records = append(records, record(test.key, test.value))
 	}
 	for i, e := range decode(t, Options{Options: opts{Name: format.Lines, Changes: true}, AsLines: true}, "@key", records...) {
-		if expect(t, e, tests[i].want); string(e.Record) != tests[i].record {
+		expect(t, e, tests[i].want)
+		if string(e.Record) != tests[i].record {
 			t.Errorf("%q became %q", tests[i].value, e.Record)
 		}
 	}

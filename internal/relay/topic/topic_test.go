@@ -145,7 +145,8 @@ func TestSilentBrokerIsAnOutage(t *testing.T) {
 	})
 	for _, want := range []relay.Verdict{relay.Acknowledged, relay.Unavailable, relay.Acknowledged} {
 		silent.Store(want == relay.Unavailable)
-		if p.timeout = time.Minute; silent.Load() {
+		p.timeout = time.Minute
+		if silent.Load() {
 			p.timeout = 200 * time.Millisecond
 		}
 		if results, err := p.Send(t.Context(), []relay.Entry{{ID: "id"}}); err != nil || results[0].Verdict != want {

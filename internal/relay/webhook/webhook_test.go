@@ -71,7 +71,8 @@ func TestStatuses(t *testing.T) {
 
 func TestNoAnswer(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if _, _ = io.ReadAll(r.Body); r.URL.Path == "/hang" {
+		_, _ = io.ReadAll(r.Body)
+		if r.URL.Path == "/hang" {
 			<-r.Context().Done()
 		}
 		panic(http.ErrAbortHandler)

@@ -57,7 +57,8 @@ func (r *Reader) misfit(record []byte, fields int, err error) error {
 	hint := ""
 	if err == nil {
 		err = fmt.Errorf("the table has %d columns, and the row %d", len(r.columns), fields)
-		if hint = "; Flink's csv has nothing but rows, so remove any title or note"; fields > len(r.columns) {
+		hint = "; Flink's csv has nothing but rows, so remove any title or note"
+		if fields > len(r.columns) {
 			hint = fmt.Sprintf("; put quotes round fields that hold %q", r.Delimiter)
 		}
 	}

@@ -23,7 +23,8 @@ func (r *Reader) add(names ...string) (slot int) {
 func (r *Reader) addColumns(base ...string) []int {
 	slots := make([]int, len(r.columns))
 	for i, c := range r.columns {
-		switch n := len(base); {
+		n := len(base)
+		switch {
 		case c.Source != nil:
 			slots[i] = r.add(append(base[:n-1:n-1], c.Source...)...)
 		case c.At >= 0:
@@ -89,7 +90,8 @@ func (r *Reader) emitScanned(slots []int, row []types.Value, op Op, emit func(Op
 			text = raw[1 : len(raw)-1]
 		}
 		if v := &row[c.At]; c.Type.Kind == types.String {
-			if v.S, v.Valid = text, true; quoted && !escaped {
+			v.S, v.Valid = text, true
+			if quoted && !escaped {
 				continue
 			}
 		} else if setPlain(v, c.Type, text) {
@@ -160,7 +162,8 @@ func (r *Reader) composite(t *types.Type, raw []byte, depth int) (_ types.Value,
 	pack := func(member *types.Type, raw []byte) {
 		var v types.Value
 		if raw != nil && err == nil {
-			if v, err = r.value(member, raw, depth+1); r.IgnoreErrors {
+			v, err = r.value(member, raw, depth+1)
+			if r.IgnoreErrors {
 				err = nil
 			}
 		}
@@ -183,12 +186,14 @@ func (r *Reader) composite(t *types.Type, raw []byte, depth int) (_ types.Value,
 		if fields[i] == nil && r.NeedFields {
 			err = errMissing
 		}
-		if pack(t.Member(i), fields[i]); err != nil {
+		pack(t.Member(i), fields[i])
+		if err != nil {
 			err = fmt.Errorf("field %s: %w", t.Fields[i].Name, err)
 			break
 		}
 	}
-	if r.levels[depth] = (level{packed, fields}); err != nil {
+	r.levels[depth] = (level{packed, fields})
+	if err != nil {
 		return types.Value{}, err
 	}
 	if t.Kind == types.Map {

@@ -73,7 +73,8 @@ var errNull = errors.New("it is NULL or missing, but declared NOT NULL")
 
 // set completes a column.
 func (r *Reader) set(row []types.Value, c *Column, v types.Value, err error) error {
-	if row[c.At] = v; err == nil || r.IgnoreErrors {
+	row[c.At] = v
+	if err == nil || r.IgnoreErrors {
 		if v.Valid || !c.NotNull {
 			return nil
 		}

@@ -77,7 +77,8 @@ func (w *Writer) appendObject(dst []byte, row []types.Value) []byte {
 			continue
 		}
 		// The first cases only spare the commonest values some copying.
-		switch dst = w.names[i].appendTo(dst); {
+		dst = w.names[i].appendTo(dst)
+		switch {
 		case v.Valid && c.Type.Kind == types.String:
 			dst = jsonscan.AppendQuoted(dst, v.S)
 		case v.Valid && c.Type.Kind.IsExact() && v.S == nil && w.Name != Changelog:

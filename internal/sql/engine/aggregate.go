@@ -50,7 +50,8 @@ func newGroups(b base, s *plan.Stage, stage int) *groups {
 }
 
 func (g *groups) pack(f *feeder, c *change) error {
-	if c.key, c.row = f.packKey(g.tag, g.Keys), f.packRow(g.inputs); g.Due != nil {
+	c.key, c.row = f.packKey(g.tag, g.Keys), f.packRow(g.inputs)
+	if g.Due != nil {
 		c.time = f.eval(g.Due).N
 	}
 	return f.env.Err
@@ -127,7 +128,8 @@ func (g *groups) take(c *change) {
 		*g.late++
 	}
 	if !found {
-		if g.number = g.state.Next(); open {
+		g.number = g.state.Next()
+		if open {
 			g.timers.set(c, g.number, c.row[:len(c.row)-len(values)])
 		}
 	}
@@ -135,7 +137,8 @@ func (g *groups) take(c *change) {
 	g.rows += step
 	for i := range g.totals {
 		var v types.Value
-		if values = g.totals[i].Value.Type.UnpackTo(&v, values); v.Valid {
+		values = g.totals[i].Value.Type.UnpackTo(&v, values)
+		if v.Valid {
 			g.add(i, v, step)
 		}
 	}
@@ -146,7 +149,8 @@ func (g *groups) take(c *change) {
 		g.state.Delete(c.key)
 		return
 	}
-	switch g.finish(g.after, c.origin); {
+	g.finish(g.after, c.origin)
+	switch {
 	case g.shown == 0 && !open:
 		g.shown = 1
 		g.emit(codec.Insert, g.after, c.origin)

@@ -29,7 +29,8 @@ func packDedup(tag []byte, d *plan.Dedup) packer {
 				types.Reverse(f.text[start:])
 			}
 		}
-		if c.order = f.since(order); d.Due != nil {
+		c.order = f.since(order)
+		if d.Due != nil {
 			c.time = f.eval(d.Due).N
 		}
 		return f.env.Err
@@ -39,11 +40,13 @@ func packDedup(tag []byte, d *plan.Dedup) packer {
 // packAhead makes a row's key, and also the record that it becomes if it is the first. A fault in that waits until it is.
 func packAhead(tag []byte, keys []*expr.Expr, after []plan.Step, record packer) packer {
 	return func(f *feeder, c *change) error {
-		if c.key = f.packKey(tag, keys); f.env.Err != nil {
+		c.key = f.packKey(tag, keys)
+		if f.env.Err != nil {
 			return f.env.Err
 		}
 		passed, _, err := f.run(after, c.op)
-		if c.hidden, c.err = !passed, err; passed {
+		c.hidden, c.err = !passed, err
+		if passed {
 			c.err = record(f, c)
 		}
 		return nil
@@ -142,7 +145,8 @@ func (o *held) release(key, row []byte, at nodup.Origin) {
 func (o *held) take(c *change) {
 	value, found := o.state.Get(c.key)
 	if found {
-		if o.countDuplicate(c); len(value) == 0 {
+		o.countDuplicate(c)
+		if len(value) == 0 {
 			return
 		}
 		order, timer := cutWinner(value)
@@ -152,7 +156,8 @@ func (o *held) take(c *change) {
 		o.timers.tree.Delete(timer)
 	}
 	if passed := o.timers.watermark; c.time < passed || c.time == passed && o.Windowed {
-		if o.release(c.key, c.row, c.origin); !found {
+		o.release(c.key, c.row, c.origin)
+		if !found {
 			*o.late++
 		}
 		return
@@ -208,7 +213,8 @@ func (o *ranked) take(c *change) {
 	} else {
 		return // It never came.
 	}
-	if o.value = types.PackInt(o.value, arrival); o.laterWins {
+	o.value = types.PackInt(o.value, arrival)
+	if o.laterWins {
 		arrival = -arrival
 	}
 	o.rank = types.PackInt(append(append(o.rank[:0], byRank), c.order...), arrival)

@@ -179,7 +179,8 @@ func (p *Processor) Process(b *nodup.Batch) error {
 		p.now = p.times.Clock
 	}
 	p.state.Advance(b.CaughtUp, b.Now)
-	switch c, _ := b.Decoded.(*chunk); {
+	c, _ := b.Decoded.(*chunk)
+	switch {
 	case b.End:
 		p.first.process([]change{{kind: end}})
 	case len(b.Events) > 0 && p.mirror != nil:

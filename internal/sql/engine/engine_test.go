@@ -55,7 +55,8 @@ func open(t *testing.T, text string, o Options) (*Processor, *exact.Store) {
 func process(t *testing.T, p *Processor, now int64, m messages) (b *nodup.Batch, lines []string) {
 	b = &nodup.Batch{Now: time.UnixMilli(now)}
 	c, _ := p.Source(m).Read(t.Context(), nil)
-	if c.Decode(b); p.Process(b) != nil {
+	c.Decode(b)
+	if p.Process(b) != nil {
 		t.Fatal(p.failure())
 	}
 	for _, e := range b.Output {
@@ -142,7 +143,8 @@ func TestKeepFirstAllocatesNothingForARow(t *testing.T) {
 	b := new(nodup.Batch)
 	allocations := testing.AllocsPerRun(3, func() {
 		b.Reset()
-		if c.Decode(b); p.Process(b) != nil {
+		c.Decode(b)
+		if p.Process(b) != nil {
 			t.Fatal(p.failure())
 		}
 	})

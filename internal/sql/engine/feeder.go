@@ -131,7 +131,8 @@ func (f *feeder) eval(x *expr.Expr) *types.Value {
 		return &f.row[x.Inputs[0]]
 	}
 	sound := f.env.Err == nil
-	if f.result = x.Eval(&f.env, f.row); sound && f.env.Err != nil {
+	f.result = x.Eval(&f.env, f.row)
+	if sound && f.env.Err != nil {
 		f.env.Err = fmt.Errorf("%s: %w", x.Text, f.env.Err)
 	}
 	return &f.result

@@ -24,7 +24,8 @@ type output struct {
 func newOutput(p *Processor) *output {
 	s := &p.query.Sink
 	o := &output{Processor: p, sink: s, value: codec.NewWriter(s.Value.Format, s.Value.Columns, p.query.Zone)}
-	if p.writer, p.header = o.value, o.value.Header(); s.Key.Columns != nil {
+	p.writer, p.header = o.value, o.value.Header()
+	if s.Key.Columns != nil {
 		o.key = codec.NewWriter(s.Key.Format, s.Key.Columns, p.query.Zone)
 	}
 	for _, c := range slices.Concat(s.Value.Columns, s.Key.Columns) {
@@ -112,7 +113,8 @@ func (o *output) add(c *change) {
 	} else {
 		e.Key = bytes.Clone(c.order)
 	}
-	if e.Origin, e.Time = c.origin, c.time; o.sink.Mode == plan.Upsert {
+	e.Origin, e.Time = c.origin, c.time
+	if o.sink.Mode == plan.Upsert {
 		e.Change = &nodup.Change{Row: e.Record, Delete: !c.op.Adds()}
 	}
 	o.tally.Written, o.bytes = o.tally.Written+1, o.bytes+len(c.row)

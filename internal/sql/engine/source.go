@@ -83,7 +83,8 @@ func newChunk(p *Processor) *chunk {
 	if t.Key.Columns != nil {
 		c.key = codec.NewReader(t.Key.Format, t.Key.Columns)
 	}
-	if c.filtered = &c.sum.filtered; p.writer.Echoes(c.value) {
+	c.filtered = &c.sum.filtered
+	if p.writer.Echoes(c.value) {
 		c.echoed = c.value
 	}
 	c.emit = func(op codec.Op) error {

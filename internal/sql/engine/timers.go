@@ -43,7 +43,8 @@ func (t *timers) fire(signal *change, handle func(number int64, key, row []byte,
 		at.Input, entry = types.UnpackInt(entry)
 		at.Line, entry = types.UnpackInt(entry)
 		size, entry := types.UnpackInt(entry)
-		if handle(number, entry[:size], entry[size:], at); !t.out.pause() {
+		handle(number, entry[:size], entry[size:], at)
+		if !t.out.pause() {
 			return
 		}
 	}

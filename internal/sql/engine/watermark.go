@@ -30,7 +30,8 @@ func (w *watermarks) process(changes []change) {
 		} else if c.kind != quiet {
 			continue
 		}
-		if c.kind = nothing; t.Reached > t.Watermark+step {
+		c.kind = nothing
+		if t.Reached > t.Watermark+step {
 			c.kind, c.time, t.Watermark = watermark, t.Reached, t.Reached
 		}
 	}

@@ -156,7 +156,8 @@ func rounding(mode types.Rounding) builder {
 			return strict(from, c.args, func(e *Env, a []value) value { return roundFloat(e, from, a[0], places, mode) }), nil
 		}
 		t := from
-		if scale := max(places, 0); places < from.Scale && from.Kind == types.Decimal {
+		scale := max(places, 0)
+		if places < from.Scale && from.Kind == types.Decimal {
 			t = types.DecimalOf(min(types.MaxPrecision, 1+from.Precision-from.Scale+scale), scale)
 		}
 		return strict(t, c.args, func(e *Env, a []value) value {

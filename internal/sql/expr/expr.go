@@ -159,7 +159,8 @@ func derive(x *Expr, text string, args ...*Expr) *Expr {
 		constant = constant && a.constant != nil
 	}
 	slices.Sort(x.Inputs)
-	if x.Inputs = slices.Clip(slices.Compact(x.Inputs)); constant {
+	x.Inputs = slices.Clip(slices.Compact(x.Inputs))
+	if constant {
 		// A fault waits for a row to reach it, as none may.
 		var env Env
 		if v := x.Eval(&env, nil); env.Err == nil && len(v.S) <= maxFoldedBytes {

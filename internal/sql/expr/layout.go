@@ -121,7 +121,8 @@ func (l layout) read(text []byte) (local value, offset int64, zoned bool) {
 			size = len(text) - len(bytes.TrimPrefix(text, []byte{p.letter}))
 		case p.spelling() != "":
 			var t time.Time
-			switch t, size = p.readSpelled(text); p.letter {
+			t, size = p.readSpelled(text)
+			switch p.letter {
 			case 'M':
 				f['M'] = int(t.Month())
 			case 'a':

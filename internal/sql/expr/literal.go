@@ -21,7 +21,8 @@ func numberLiteral(text string) (*Expr, error) {
 	}
 	v, err := t.Parse([]byte(text))
 	if t.Kind == types.Decimal && !point && v.S == nil {
-		if t = types.Of(types.BigInt); math.MinInt32 <= v.N && v.N <= math.MaxInt32 {
+		t = types.Of(types.BigInt)
+		if math.MinInt32 <= v.N && v.N <= math.MaxInt32 {
 			t = types.Of(types.Int)
 		}
 	}
@@ -30,7 +31,8 @@ func numberLiteral(text string) (*Expr, error) {
 
 func (b *Binder) stringLiteral(kind, text string) (*Expr, error) {
 	t := types.Of(types.String)
-	if _, fraction, _ := strings.Cut(text, "."); kind != "" {
+	_, fraction, _ := strings.Cut(text, ".")
+	if kind != "" {
 		kinds := map[string]types.Kind{"DATE": types.Date, "TIME": types.Time, "TIMESTAMP": types.Timestamp}
 		t = &types.Type{Kind: kinds[kind], Precision: min(len(fraction), 9)}
 	}

@@ -147,7 +147,8 @@ func substring(_ *Env, a []value) value {
 			return types.Text(nil)
 		}
 	}
-	if text = text[types.RuneOffset(text, skip):]; len(a) == 2 {
+	text = text[types.RuneOffset(text, skip):]
+	if len(a) == 2 {
 		return types.Text(text)
 	} else if a[2].N < 0 {
 		return value{}
@@ -214,7 +215,8 @@ func locate(_ *Env, a []value) value {
 func splitIndex(_ *Env, a []value) value {
 	var i int64
 	for part := range bytes.SplitSeq(a[0].S, a[1].S) {
-		if i++; i-1 == a[2].N && len(a[0].S) > 0 {
+		i++
+		if i-1 == a[2].N && len(a[0].S) > 0 {
 			return types.Text(part)
 		}
 	}

@@ -190,7 +190,8 @@ func roundTime(c *call, up bool) (*Expr, error) {
 		const sunday = 3 * types.DayMillis
 		v := types.InZone(a[0], zone)
 		var floor value
-		if local := v.Time(); u.months != 0 {
+		local := v.Time()
+		if u.months != 0 {
 			floor = types.Moment(time.Date(local.Year(), local.Month()-(local.Month()-1)%time.Month(u.months), 1, 0, 0, 0, 0, time.UTC))
 		} else {
 			floor = types.Integer(types.FloorTo(v.N-sunday, u.millis) + sunday)

@@ -100,13 +100,15 @@ func (s session) execute(ctx context.Context, text string) (last page, err error
 		if err := s.call(ctx, http.MethodGet, next, nil, &p); err != nil {
 			return last, err
 		}
-		if last = p; p.ResultType == "EOS" && p.submitted() {
+		last = p
+		if p.ResultType == "EOS" && p.submitted() {
 			_, _ = fmt.Fprintf(s.out, "{\"job\":%q}\n", p.JobID) // Flush reports it.
 		}
 		if err := errors.Join(p.print(s.out), s.out.Flush()); err != nil || p.ResultType == "EOS" {
 			return last, err
 		}
-		if next = p.NextResultURI; len(p.Results.Data) > 0 {
+		next = p.NextResultURI
+		if len(p.Results.Data) > 0 {
 			wait = 0
 		} else {
 			wait = min(2*wait+time.Millisecond, 50*time.Millisecond)

@@ -88,7 +88,8 @@ SELECT * FROM endless`, writerFunc(func(p []byte) {
 	defer mustRun(t, g, "STOP JOB '"+id[1]+"'")
 	var jobs string
 	for deadline := time.Now().Add(time.Minute); !strings.Contains(jobs, name+`","status":"CANCELED"`); {
-		if jobs = mustRun(t, g, "SHOW JOBS"); time.Now().After(deadline) {
+		jobs = mustRun(t, g, "SHOW JOBS")
+		if time.Now().After(deadline) {
 			t.Fatalf("the query goes on:\n%s", jobs)
 		}
 	}

@@ -60,7 +60,8 @@ func (g *Gateway) call(ctx context.Context, method, path string, question, answe
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if password, _ := g.url.User.Password(); g.url.User != nil {
+	password, _ := g.url.User.Password()
+	if g.url.User != nil {
 		request.SetBasicAuth(g.url.User.Username(), password)
 	}
 	response, err := g.client.Do(request)

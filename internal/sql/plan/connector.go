@@ -92,10 +92,12 @@ func (o *options) filesystem(e *Endpoint) {
 	if rest, ok := strings.CutPrefix(path, "file:"); ok {
 		path = strings.TrimPrefix(rest, "//")
 	}
-	if e.Options["path"] = path; scheme.MatchString(path) || path == "" {
+	e.Options["path"] = path
+	if scheme.MatchString(path) || path == "" {
 		o.fail("path", "nodup reads and writes local files only, and 'path' names none")
 	}
-	if e.Value.Format = o.format("format"); e.Value.Name == codec.Raw {
+	e.Value.Format = o.format("format")
+	if e.Value.Name == codec.Raw {
 		o.fail("format", "nodup supports the format raw only on Kafka")
 	}
 	o.refuse("source.monitor-interval", "source.path.regex-pattern", "sink.partition-commit.")
@@ -182,7 +184,8 @@ func (o *options) kafkaKey(e *Endpoint) {
 	if !keyed {
 		return
 	}
-	if o.takeKey(e, o.format("key.format"), names, prefix); e.Key.Name == codec.Debezium {
+	o.takeKey(e, o.format("key.format"), names, prefix)
+	if e.Key.Name == codec.Debezium {
 		o.fail("key.format", "a key's format must hold plain rows")
 	}
 	e.Value.Columns = slices.DeleteFunc(e.Value.Columns, func(c codec.Column) bool {

@@ -103,13 +103,15 @@ func (q *Query) Explain() string {
 	}
 	for _, s := range q.Stages {
 		for _, step := range s.Steps {
-			switch value := named([]*expr.Expr{step.Value}); {
+			value := named([]*expr.Expr{step.Value})
+			switch {
 			case step.Kind == Filter:
 				lines = append(lines, "where "+value)
 			case step.Kind == Watermark:
 				lines = append(lines, fmt.Sprintf("watermark for %s: %s", step.Name, value))
 			case step.Name != "":
-				if lines = append(lines, fmt.Sprintf("compute %s: %s", step.Name, value)); step.Value.Inputs != nil && len(computed) < maxNamed {
+				lines = append(lines, fmt.Sprintf("compute %s: %s", step.Name, value))
+				if step.Value.Inputs != nil && len(computed) < maxNamed {
 					computed = append(computed, step)
 				}
 			}

@@ -38,7 +38,8 @@ func (s *selection) group() error {
 			c.Result = s.r.allot(c.Result)
 			i, calls = len(calls), append(calls, c)
 		}
-		if results[n] = calls[i].Result; len(calls) > types.MaxColumns {
+		results[n] = calls[i].Result
+		if len(calls) > types.MaxColumns {
 			return syntax.Errorf(n.Pos, "a query may have at most %d aggregates", types.MaxColumns)
 		}
 	}

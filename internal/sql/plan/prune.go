@@ -104,7 +104,8 @@ func postpone(steps []Step, width int) (ordered []Step) {
 			waiting[s.Slot] = &steps[i]
 			continue
 		}
-		if compute(s.Value.Inputs...); s.Kind == Watermark {
+		compute(s.Value.Inputs...)
+		if s.Kind == Watermark {
 			compute(s.Slot)
 		}
 		ordered = append(ordered, s)

@@ -98,7 +98,8 @@ func (s *selection) collect(match func(*syntax.Node) bool) (found []*syntax.Node
 		if seen[n] {
 			return
 		}
-		if seen[n] = true; match(n) {
+		seen[n] = true
+		if match(n) {
 			found = append(found, n)
 			return
 		}

@@ -59,7 +59,8 @@ func (p *planner) scan(t *table, use *syntax.TableName) (*relation, error) {
 	for _, name := range e.PrimaryKey {
 		r.key = append(r.key, r.slots[t.find(name)])
 	}
-	if r.keyed = r.updating && r.key != nil; r.source.Upserts {
+	r.keyed = r.updating && r.key != nil
+	if r.source.Upserts {
 		r.end(Stage{Dedup: &Dedup{Rule: Upserted, Keys: r.key}})
 	}
 	return r, nil
@@ -98,7 +99,8 @@ func (s *Source) addMetadata(slot int, d declared) (*types.Type, error) {
 		if s.Value.Name != codec.Debezium {
 			break
 		}
-		if known = append(known, prefix+name); prefix+name == key {
+		known = append(known, prefix+name)
+		if prefix+name == key {
 			c := codec.Column{Field: types.Field{Name: d.Name.String(), Type: text}, At: slot, Source: changeMetadata[name]}
 			if strings.HasSuffix(name, "timestamp") {
 				c.Type = instant

@@ -95,7 +95,8 @@ func (t *table) add(e syntax.Element) (err error) {
 		if c.Type != nil {
 			d.kind, err = types.Declared(c.Type)
 		}
-		if t.columns = append(t.columns, d); c.PrimaryKey {
+		t.columns = append(t.columns, d)
+		if c.PrimaryKey {
 			key = []syntax.Name{c.Name}
 		}
 	}

@@ -165,7 +165,8 @@ func (s *State) read(key []byte) *cell {
 	if (fresh || c.unread) && s.err == nil {
 		c.unread = false
 		e, found, err := s.store.Get(key)
-		if s.err = err; found {
+		s.err = err
+		if found {
 			c.Value, c.Stamp, s.bytes = append(c.Value, e.Value...), e.Stamp, s.bytes+len(e.Value)
 		}
 	}
@@ -250,7 +251,8 @@ func (s *State) Full() bool { return s.used > maxCells || s.bytes > maxBytes }
 func (s *State) Flush() error {
 	for _, c := range s.cells[:s.used] {
 		if c.dirty {
-			if s.enqueue(c.Key, c); s.Journal != nil && s.err == nil {
+			s.enqueue(c.Key, c)
+			if s.Journal != nil && s.err == nil {
 				s.Journal(c.Write)
 			}
 		}

@@ -59,7 +59,8 @@ func TestTreeAgainstASortedList(t *testing.T) {
 			}
 		} else {
 			values[key] = fmt.Sprintf("%*d", random.IntN(1+random.IntN(50)/49*6000), step)
-			if tree.Set([]byte(key), []byte(values[key])); !found {
+			tree.Set([]byte(key), []byte(values[key]))
+			if !found {
 				keys = slices.Insert(keys, i, key)
 			}
 		}
@@ -97,7 +98,8 @@ func TestDrainTakesAllBelowALimit(t *testing.T) {
 		if i, found := slices.BinarySearch(keys, key); !found {
 			keys = slices.Insert(keys, i, key)
 		}
-		if tree.Set([]byte(key), make([]byte, random.IntN(1+random.IntN(50)/49*6000)), []byte(key)); random.IntN(300) == 0 {
+		tree.Set([]byte(key), make([]byte, random.IntN(1+random.IntN(50)/49*6000)), []byte(key))
+		if random.IntN(300) == 0 {
 			drain(fmt.Sprintf("%06d", step+random.IntN(3000)))
 		}
 	}
@@ -128,7 +130,8 @@ func TestJournalRebuildsTheState(t *testing.T) {
 	}
 	for i := range 500 {
 		s.Tree([]byte("tree")).Set(fmt.Append(nil, i), bytes.Repeat([]byte("x"), i))
-		if s.Remember(fmt.Append(nil, "key", i), []byte("v")); i%7 == 0 {
+		s.Remember(fmt.Append(nil, "key", i), []byte("v"))
+		if i%7 == 0 {
 			s.Delete(fmt.Append(nil, "key", i/2))
 			_ = s.Flush()
 		}

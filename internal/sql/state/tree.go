@@ -30,7 +30,8 @@ func (t Tree) child(parent *cell, i int) *cell {
 		s.key = append(append(s.key[:0], pageTag), id...)
 		c = s.read(s.key)
 	}
-	if parent.child = c; len(c.Value) == 0 && s.err == nil {
+	parent.child = c
+	if len(c.Value) == 0 && s.err == nil {
 		s.err = fmt.Errorf("%w: a page of an ordered map is missing", nodup.ErrCorrupt)
 	}
 	return c
@@ -111,7 +112,8 @@ func (t Tree) newPage(content []byte) *cell {
 // splice replaces n entries of a page with one, or with none if key is nil.
 func (t Tree) splice(c *cell, at, n int, key []byte, parts ...[]byte) {
 	s := t.state
-	if s.entry = s.entry[:0]; key != nil {
+	s.entry = s.entry[:0]
+	if key != nil {
 		s.entry = append(binary.AppendUvarint(s.entry, uint64(len(key))), key...)
 		for _, part := range parts {
 			s.entry = append(s.entry, part...)

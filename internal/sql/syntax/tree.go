@@ -64,7 +64,8 @@ func (c *conjunction) Tree() *Node { return joined(c.Pos, "AND", trees(c.And)) }
 func (n *negation) Tree() *Node {
 	node := n.Value.Tree()
 	for _, t := range n.Tests {
-		if node = t.of(node); t.Not || t.IsNot {
+		node = t.of(node)
+		if t.Not || t.IsNot {
 			node = callOf(t.Pos, "NOT", node)
 		}
 	}

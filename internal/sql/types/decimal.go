@@ -45,7 +45,8 @@ func (x Number) wide() *apd.Decimal {
 		if d.Negative {
 			Reverse(digits)
 		}
-		if d.Coeff.SetBytes(digits[1:]); d.Negative {
+		d.Coeff.SetBytes(digits[1:])
+		if d.Negative {
 			d.Coeff.Add(&d.Coeff, apd.NewBigInt(1))
 		}
 	}
@@ -63,7 +64,8 @@ func narrow(d *apd.Decimal) Number {
 		return x
 	}
 	digits := n.Bytes()
-	if x.S = append([]byte{byte(positiveTag + len(digits))}, digits...); x.N < 0 {
+	x.S = append([]byte{byte(positiveTag + len(digits))}, digits...)
+	if x.N < 0 {
 		Reverse(x.S)
 	}
 	return x
@@ -229,7 +231,8 @@ func numberAt(d *jsonscan.Decimal, scale int) (x Number, whole bool) {
 		to := min(end, from+smallDigits)
 		x = x.Mul(Number{Value: Integer(powers[to-from])}).Add(Number{Value: Integer(d.Digits(from, to))})
 	}
-	if x.Scale = scale; d.Negative {
+	x.Scale = scale
+	if d.Negative {
 		x = x.Negate()
 	}
 	return x, end >= d.Len()

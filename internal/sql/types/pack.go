@@ -78,7 +78,8 @@ func (t *Type) Unpack(data []byte) (v Value, rest []byte) {
 // UnpackTo is to Unpack what PackFrom is to Pack.
 func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 	tag := data[0]
-	switch v.S, v.N, v.Nanos, v.Valid = nil, 0, 0, tag != nullTag; {
+	v.S, v.N, v.Nanos, v.Valid = nil, 0, 0, tag != nullTag
+	switch {
 	case tag == nullTag:
 		return data[1:]
 	case tag == textTag:
@@ -91,7 +92,8 @@ func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 			return data[1+size:]
 		}
 	}
-	if v.N, rest = UnpackInt(data); t.Kind.IsFloat() {
+	v.N, rest = UnpackInt(data)
+	if t.Kind.IsFloat() {
 		v.N = flipNegative(v.N)
 	} else if t.holdsNanos() {
 		var nanos int64

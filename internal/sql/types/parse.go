@@ -111,7 +111,8 @@ func appendFloat(dst []byte, f float64, size int) []byte {
 	}
 	digits, power, _ := bytes.Cut(strconv.AppendFloat(dst, f, 'E', -1, size)[start:], []byte("E"))
 	exponent, _, _ := plainNumber(bytes.TrimPrefix(power, []byte("+")))
-	if dst = append(dst, digits...); bytes.IndexByte(digits, '.') < 0 {
+	dst = append(dst, digits...)
+	if bytes.IndexByte(digits, '.') < 0 {
 		dst = append(dst, ".0"...)
 	}
 	return strconv.AppendInt(append(dst, 'E'), exponent, 10)

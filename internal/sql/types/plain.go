@@ -87,7 +87,8 @@ func midnightOf(year, month, day int64) (millis int64, exists bool) {
 		month == 2 && day == 29 && (year%4 != 0 || year%100 == 0 && year%400 != 0) {
 		return 0, false
 	}
-	if year += 400; month <= 2 {
+	year += 400
+	if month <= 2 {
 		year, month = year-1, month+12
 	}
 	return (365*year + year/4 - year/100 + year/400 + (153*(month-3)+2)/5 + day - 1 - daysToEpoch) * DayMillis, true
@@ -132,7 +133,8 @@ func AppendScaled(dst []byte, n int64, scale int) []byte {
 		dst = append(dst, '-')
 	}
 	start := len(dst)
-	if dst = strconv.AppendUint(dst, magnitude(n), 10); scale == 0 {
+	dst = strconv.AppendUint(dst, magnitude(n), 10)
+	if scale == 0 {
 		return dst
 	}
 	for len(dst)-start <= scale {

@@ -97,10 +97,12 @@ func (r *reading) date() int64 {
 func (r *reading) clock() Value {
 	v := Integer(r.number(1, 2, 24) * 3600_000)
 	r.need(':')
-	if v.N += r.number(2, 2, 60) * 60_000; !r.skip(':') {
+	v.N += r.number(2, 2, 60) * 60_000
+	if !r.skip(':') {
 		return v
 	}
-	if v.N += r.number(2, 2, 60) * 1000; r.skip('.') {
+	v.N += r.number(2, 2, 60) * 1000
+	if r.skip('.') {
 		before := len(r.text)
 		nanos := r.number(1, 9, 1e9)
 		nanos *= powers[9-(before-len(r.text))]
@@ -111,7 +113,8 @@ func (r *reading) clock() Value {
 
 // offset reads Z, +01, +0100 or +01:00.
 func (r *reading) offset() (millis int64) {
-	if r.skip(' '); r.skip('Z') {
+	r.skip(' ')
+	if r.skip('Z') {
 		return 0
 	}
 	sign := int64(-1)
@@ -119,7 +122,8 @@ func (r *reading) offset() (millis int64) {
 		sign = 1
 		r.need('+')
 	}
-	if millis = r.number(2, 2, 19) * 3600_000; r.skip(':') || len(r.text) > 0 {
+	millis = r.number(2, 2, 19) * 3600_000
+	if r.skip(':') || len(r.text) > 0 {
 		millis += r.number(2, 2, 60) * 60_000
 	}
 	return sign * millis
@@ -130,7 +134,8 @@ func readTime(text []byte) (v Value, offset int64, zoned, ok bool) {
 	r := reading{text: text}
 	midnight := r.date()
 	if r.skip(' ') || r.skip('T') {
-		if v = r.clock(); len(r.text) > 0 {
+		v = r.clock()
+		if len(r.text) > 0 {
 			offset, zoned = r.offset(), true
 		}
 	}
@@ -141,7 +146,8 @@ func readTime(text []byte) (v Value, offset int64, zoned, ok bool) {
 func (t *Type) parseTime(text []byte) (Value, error) {
 	if t.Kind == Time {
 		r := reading{text: text}
-		if v := r.clock(); !r.failed && len(r.text) == 0 {
+		v := r.clock()
+		if !r.failed && len(r.text) == 0 {
 			return Integer(v.N), nil
 		}
 		return Value{}, t.misread(text, "; write it as 09:30:00")
@@ -157,7 +163,8 @@ func (t *Type) parseTime(text []byte) (Value, error) {
 	case !zoned && t.Kind == TimestampLTZ:
 		return Value{}, t.misread(text, ", as it has no Z or offset; declare a TIMESTAMP")
 	}
-	if v.N -= offset; !t.holdsNanos() {
+	v.N -= offset
+	if !t.holdsNanos() {
 		v.Nanos = 0
 	}
 	return CheckTime(v)

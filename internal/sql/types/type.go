@@ -146,7 +146,8 @@ func (t *Type) String() string {
 	case t.Kind.IsComposite():
 		members := make([]string, len(t.Fields))
 		for i, f := range t.Fields {
-			if members[i] = f.Type.String(); t.Kind == Row {
+			members[i] = f.Type.String()
+			if t.Kind == Row {
 				members[i] = syntax.Quote(f.Name) + " " + members[i]
 			}
 		}
