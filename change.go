@@ -73,7 +73,8 @@ func (e *Event) WithRows() (*Event, error) {
 	whole, change := *e, *e.Change
 	whole.Change = &change
 	err := cmp.Or(readRow(&change.Row, change.RowOnDisk), readRow(&change.Replaced, change.ReplacedOnDisk))
-	change.RowOnDisk, change.ReplacedOnDisk = nil, nil
+	change.RowOnDisk = nil
+	change.ReplacedOnDisk = nil
 	if whole.Verdict == Duplicate && whole.Record == nil {
 		whole.Record = change.Replaced
 	}

@@ -88,7 +88,8 @@ func run(t *testing.T, fs *crashfs.FS, p *nodup.Pipeline, sink *listSink) error 
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.Store, p.Sinks = store, map[string]nodup.Sink{"out": sink}
+	p.Store = store
+	p.Sinks = map[string]nodup.Sink{"out": sink}
 	return errors.Join(p.Run(t.Context()), store.Close())
 }
 

@@ -99,7 +99,8 @@ func (r *run) decode(l *load) {
 }
 
 func (r *run) decide(l *load) error {
-	l.decided, l.commit = false, nil
+	l.decided = false
+	l.commit = nil
 	if r.SerialCommits {
 		r.awaitCommit()
 	}

@@ -130,7 +130,9 @@ func (b block) find(key []byte, e *Entry) (offset, size int) {
 		}
 		// Keys often share a prefix or a length, so it is the last byte that rules most of them out.
 		if b[rest-1] == last && string(b[k:rest]) == string(key) {
-			offset, size, fields = at, end-at, b[rest:end:end]
+			offset = at
+			size = end - at
+			fields = b[rest:end:end]
 		}
 		at = end
 	}

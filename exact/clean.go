@@ -77,7 +77,8 @@ func (sh *shard) visitLive(seg *segment, next *int64, visit func(r *record, hash
 	} else if c.buffer, err = seg.readBlocks(c.buffer, *next, cleanStepBytes, false); err != nil {
 		return err
 	}
-	c.records, c.probes = seg.appendRecords(c.records[:0], c.buffer, *next), c.probes[:0]
+	c.records = seg.appendRecords(c.records[:0], c.buffer, *next)
+	c.probes = c.probes[:0]
 	*next += int64(len(c.buffer))
 	for i := range c.records {
 		if r := &c.records[i]; r.Stamp > sh.floor {

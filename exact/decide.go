@@ -17,10 +17,12 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 		e.Time = s.now + e.Linger
 		if !found {
 			e.Verdict = nodup.Unique
-			kept.Stamp, kept.Sighting = e.Time, e.Sighting
+			kept.Stamp = e.Time
+			kept.Sighting = e.Sighting
 			return true
 		}
-		e.Verdict, e.First = nodup.Duplicate, kept.Sighting
+		e.Verdict = nodup.Duplicate
+		e.First = kept.Sighting
 		if s.horizon.Refresh && kept.Stamp < e.Time {
 			kept.Stamp = e.Time
 			return true

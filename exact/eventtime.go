@@ -62,7 +62,8 @@ func (s *Store) decideInEventTime(sh *shard, hash uint64, e *nodup.Event) error 
 		return sh.put(hash, e.Key, &sh.entry, &at)
 	}
 	if s.ttl == 0 {
-		e.Verdict, e.First = nodup.Duplicate, sh.entry.Sighting
+		e.Verdict = nodup.Duplicate
+		e.First = sh.entry.Sighting
 		return nil
 	}
 	j := judgement{Event: e, sh: sh, ttl: s.ttl, stamp: stamp, arrival: s.horizon.Arrival, forgetting: max(watermark-s.ttl, sh.floor)}
@@ -88,7 +89,9 @@ func (j *judgement) decideKnownKey(refresh bool) (err error) {
 		}
 	}
 	if covered {
-		j.Verdict, j.First, m.kept = nodup.Duplicate, cover.kept, cover.kept
+		j.Verdict = nodup.Duplicate
+		j.First = cover.kept
+		m.kept = cover.kept
 		if !refresh || m.to <= cover.to {
 			return nil
 		}
@@ -107,7 +110,8 @@ func (j *judgement) decideKnownKey(refresh bool) (err error) {
 		return err
 	}
 	j.sh.marks.value = binary.AppendUvarint(j.sh.marks.value[:0], uint64(j.width))
-	entry.Stamp, entry.Value = max(entry.Stamp, j.stamp), j.sh.marks.value
+	entry.Stamp = max(entry.Stamp, j.stamp)
+	entry.Value = j.sh.marks.value
 	return j.sh.set(j.Key, entry)
 }
 
@@ -184,7 +188,8 @@ func (j *judgement) addToPage(number int64, m mark, extend *mark) error {
 	}
 	s := &j.sh.marks
 	if i := slices.IndexFunc(s.list, func(other mark) bool { return extend != nil && other == *extend }); i >= 0 {
-		s.list[i].to, s.list[i].stamp = m.to, max(m.stamp, extend.stamp)
+		s.list[i].to = m.to
+		s.list[i].stamp = max(m.stamp, extend.stamp)
 	} else {
 		s.list = append(s.list, m)
 	}

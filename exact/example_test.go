@@ -25,7 +25,8 @@ func ExampleStore_Update() {
 			count += entry.Value[0]
 		}
 		fmt.Printf("%s: %d\n", events[i].Key, count)
-		entry.Stamp, entry.Value = time.Now().Add(time.Hour).UnixMilli(), []byte{count}
+		entry.Stamp = time.Now().Add(time.Hour).UnixMilli()
+		entry.Value = []byte{count}
 		return true
 	})
 	if err != nil {

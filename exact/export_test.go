@@ -14,7 +14,10 @@ func Tiny(o Options, hashBits int, synchronous bool) Options {
 	o.tune = func(t *tuning) {
 		t.seed = 1
 		t.hashMask &^= 1<<(64-hashBits) - 1
-		t.blockBytes, t.segmentBytes, t.segmentKeys, t.minSealBytes = 64, 512, 32, 64
+		t.blockBytes = 64
+		t.segmentBytes = 512
+		t.segmentKeys = 32
+		t.minSealBytes = 64
 		t.filterBytes = 4 << 10
 		t.synchronous = synchronous
 	}

@@ -46,7 +46,8 @@ func (sh *shard) collect(t *task, wait bool) error {
 	if at < 0 {
 		at = len(sh.runs)
 	}
-	sh.runs, sh.nothingToMerge = slices.Insert(sh.runs, at, fresh), false
+	sh.runs = slices.Insert(sh.runs, at, fresh)
+	sh.nothingToMerge = false
 	sh.chooseFolds()
 	return nil
 }
@@ -102,7 +103,8 @@ func (sh *shard) retireHead() error {
 		return err
 	}
 	m, folds := sh.head, sh.folds
-	sh.head, sh.previous = sh.previous, m
+	sh.head = sh.previous
+	sh.previous = m
 	seg := m.segment
 	info := runInfo{
 		From: seg.Start, To: seg.end(), Entries: int64(m.table.keys),
@@ -131,7 +133,8 @@ func (sh *shard) startSegment(start int64) (err error) {
 	}
 	if sh.segments = append(sh.segments, seg); len(sh.segments) > youngSegments {
 		aged := sh.segments[len(sh.segments)-1-youngSegments]
-		aged.graves, aged.old = nil, true
+		aged.graves = nil
+		aged.old = true
 		sh.joinIsDue = true
 	}
 	sh.head.reset(seg)

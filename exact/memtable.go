@@ -106,7 +106,8 @@ func (m *memtable) index(hash uint64, old *location) {
 // append adds a record to the log, in a block that closes at blockBytes.
 func (m *memtable) append(key []byte, e *Entry, blockBytes int) {
 	if !m.open {
-		m.open, m.base = true, e.Sighting
+		m.open = true
+		m.base = e.Sighting
 		m.blocks = append(m.blocks, uint32(len(m.log)))
 		m.log = appendBlockHeader(m.log, m.base)
 	}
@@ -130,7 +131,8 @@ func (m *memtable) closeBlock() {
 	b, address := m.block(uint64(len(m.blocks)))
 	binary.LittleEndian.PutUint32(b, b.checksum(address))
 	m.log = append(m.log, make([]byte, aligned(len(m.log))-len(m.log))...)
-	m.open, m.segment.Size = false, int64(len(m.log))
+	m.open = false
+	m.segment.Size = int64(len(m.log))
 }
 
 // unwritten is the closed blocks that the file lacks.

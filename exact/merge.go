@@ -29,7 +29,9 @@ func mergeable(runs []*run) []*run {
 		var total, largest int64
 		newest, hasFilter := last.Newest, false
 		for start, first := range slices.Backward(runs[:end+1]) {
-			total, largest, newest = total+first.Entries, max(largest, first.Entries), max(newest, first.Newest)
+			total = total + first.Entries
+			largest = max(largest, first.Entries)
+			newest = max(newest, first.Newest)
 			if total > max(freeMergeEntries, all/3) || last.To-first.From > maxRunSpan ||
 				outlasts(first.Born, last.Sealed, newest, 3) {
 				break
@@ -86,7 +88,8 @@ func (sh *shard) mergeInto(w *runWriter, runs []*run) error {
 	cursors := make([]cursor, len(runs))
 	var total int64
 	for i, r := range runs {
-		cursors[i].run, total = r, total+r.Entries
+		cursors[i].run = r
+		total = total + r.Entries
 	}
 	rangeBits := bits.Len64(uint64(total / rangeEntries))
 	placeShift := 64 - rangeBits - placeBits

@@ -84,7 +84,9 @@ func (s *Store) Clock() Clock { return Clock{s.now, s.ttl, s.floor, s.events} }
 
 // SetClock is for a new store that is to take another's items.
 func (s *Store) SetClock(c Clock) {
-	s.now, s.ttl, s.events = c.Now, c.TTL, c.Events
+	s.now = c.Now
+	s.ttl = c.TTL
+	s.events = c.Events
 	s.Expire(c.Floor)
 }
 
@@ -109,7 +111,9 @@ func (s *Store) Import(items []Item) error {
 	}
 	s.events -= int64(len(events)) // These are none.
 	return s.Update(events, func(i int, e *Entry, _ bool) bool {
-		e.Stamp, e.Sighting, e.Value = items[i].Stamp, items[i].Sighting, items[i].Value
+		e.Stamp = items[i].Stamp
+		e.Sighting = items[i].Sighting
+		e.Value = items[i].Value
 		return true
 	})
 }

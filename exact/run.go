@@ -88,7 +88,8 @@ func (r *run) load(folds uint) error {
 		free(words)
 		return err
 	}
-	r.filter, r.fences = filter{words, uint64(r.FilterBlocks), folds}, fences
+	r.filter = filter{words, uint64(r.FilterBlocks), folds}
+	r.fences = fences
 	return nil
 }
 
@@ -182,7 +183,8 @@ func (c *cursor) advance() (err error) {
 		c.readAhead = c.buffer
 	}
 	c.page, err = c.run.cutPage(c.next, c.readAhead)
-	c.next, c.readAhead = c.next+1, c.readAhead[pageBytes:]
+	c.next = c.next + 1
+	c.readAhead = c.readAhead[pageBytes:]
 	return err
 }
 

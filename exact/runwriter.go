@@ -32,7 +32,8 @@ func (sh *shard) writeRun(info runInfo, folds uint, fill func(*runWriter) error)
 	// Whole windows, which also keeps each page within one page of the disk.
 	info.FilterBlocks = (info.Entries/keysPerBlock/windowBlocks + 1) * windowBlocks
 	bufferBytes := int(min(info.size(), runReadBytes))
-	info.Entries, info.Checksum = 0, 0
+	info.Entries = 0
+	info.Checksum = 0
 	w := &runWriter{
 		run:    &run{runInfo: info, file: f, folds: folds},
 		filter: bufio.NewWriterSize(io.NewOffsetWriter(f, 0), bufferBytes),

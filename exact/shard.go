@@ -67,7 +67,8 @@ const (
 func (sh *shard) hash(key []byte) uint64 { return xxh3.HashSeed(key, sh.seed) & sh.hashMask }
 
 func (sh *shard) open(info shardInfo) error {
-	sh.head, sh.previous = new(memtable), new(memtable)
+	sh.head = new(memtable)
+	sh.previous = new(memtable)
 	if err := errors.Join(sh.head.allocate(sh.segmentBytes), sh.previous.allocate(sh.segmentBytes)); err != nil {
 		return err
 	}

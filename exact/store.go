@@ -135,7 +135,11 @@ func (s *Store) open(o Options) error {
 	if err != nil {
 		return err
 	}
-	s.now, s.ttl, s.floor, s.events, s.position = m.Now, m.TTL, m.Floor, m.Events, m.Position
+	s.now = m.Now
+	s.ttl = m.TTL
+	s.floor = m.Floor
+	s.events = m.Events
+	s.position = m.Position
 	s.tuning = newTuning(m.Seed, o, len(m.Shards))
 	if o.tune != nil {
 		o.tune(&s.tuning)

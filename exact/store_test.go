@@ -126,7 +126,8 @@ func TestOverwrittenValuesAreReclaimed(t *testing.T) {
 	s := open(t, dir, exact.Options{MemoryBytes: 1 << 20, Shards: 1})
 	value := make([]byte, 100)
 	put := func(_ int, e *exact.Entry, _ bool) bool {
-		e.Stamp, e.Value = exact.Forever, value
+		e.Stamp = exact.Forever
+		e.Value = value
 		return true
 	}
 	for round := range 1000 {

@@ -19,7 +19,10 @@ const (
 // begin starts a trail at a block.
 func (t *trail) begin(seg *segment, address int64, blocks []byte) {
 	t.buffer = append(t.buffer[:0], blocks...)
-	t.segment, t.address, t.blocks, t.misses = seg, address, t.buffer, 0
+	t.segment = seg
+	t.address = address
+	t.blocks = t.buffer
+	t.misses = 0
 }
 
 // follow is find for the trail's block and the next. It may miss a key that the shard has.
@@ -42,7 +45,8 @@ func (sh *shard) follow(key []byte, at *location) error {
 			t.segment = nil
 			return err
 		}
-		t.buffer, t.blocks = blocks, blocks
+		t.buffer = blocks
+		t.blocks = blocks
 	}
 	if next == len(t.blocks) {
 		t.segment = nil // The next block is very long, or damaged.
@@ -61,7 +65,9 @@ func (t *trail) look(ahead int, key []byte, e *Entry, at *location) bool {
 		if t.segment.isNewest(address+int64(offset), size) {
 			*at = location{segment: t.segment, address: address + int64(offset), size: size}
 		}
-		t.blocks, t.address, t.misses = blocks, address, 0
+		t.blocks = blocks
+		t.address = address
+		t.misses = 0
 	}
 	return size > 0
 }

@@ -122,7 +122,10 @@ func (p *Process) call(key []byte, handle func() error) error {
 	if err != nil {
 		return err
 	}
-	k.value, k.present, k.changed, k.err = append(k.value[:0], entry.Value...), found, false, nil
+	k.value = append(k.value[:0], entry.Value...)
+	k.present = found
+	k.changed = false
+	k.err = nil
 	if err := handle(); err != nil || k.err != nil || !k.changed {
 		return errors.Join(err, k.err)
 	}
@@ -150,7 +153,9 @@ func (k *Key) Value() (value []byte, ok bool) { return k.value, k.present }
 
 // SetValue stores a copy of value.
 func (k *Key) SetValue(value []byte) {
-	k.value, k.present, k.changed = append(k.value[:0], value...), true, true
+	k.value = append(k.value[:0], value...)
+	k.present = true
+	k.changed = true
 }
 
 // Clear removes the value. Timers stay.

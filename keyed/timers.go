@@ -61,7 +61,8 @@ func (ts *timers) load(store *exact.Store) error {
 	if err != nil {
 		return err
 	}
-	ts.pending, ts.slots = map[timerID]*timer{}, count.Line
+	ts.pending = map[timerID]*timer{}
+	ts.slots = count.Line
 	for slot := range ts.slots {
 		e, found, err := store.Get(slotKey(slot))
 		if err != nil {
@@ -87,7 +88,8 @@ func (ts *timers) add(store *exact.Store, id timerID) error {
 	}
 	if len(ts.free) == 0 {
 		for range slotsStep {
-			ts.free, ts.slots = append(ts.free, ts.slots), ts.slots+1
+			ts.free = append(ts.free, ts.slots)
+			ts.slots = ts.slots + 1
 		}
 		count := exact.Entry{Stamp: exact.Forever}
 		count.Line = ts.slots

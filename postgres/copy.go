@@ -45,7 +45,8 @@ func (c *copyText) Read(p []byte) (n int, err error) {
 			c.advance()
 		}
 		copied := copy(p[n:], c.line[c.read:])
-		n, c.read = n+copied, c.read+copied
+		n = n + copied
+		c.read = c.read + copied
 	}
 	return n, nil
 }
@@ -70,5 +71,6 @@ func (c *copyText) advance() {
 		line = append(strconv.AppendInt(line, int64(c.next), 10), '\t')
 	}
 	line[len(line)-1] = '\n'
-	c.line, c.read = line, 0
+	c.line = line
+	c.read = 0
 }

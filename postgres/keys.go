@@ -45,7 +45,8 @@ func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error 
 		text = appendParts(text, rows.RawValues())
 		e.Key, e.Err = text[start:], k.checkPresent(rows.RawValues())
 		if e.Err != nil {
-			e.Key, e.Verdict = nil, nodup.Invalid
+			e.Key = nil
+			e.Verdict = nodup.Invalid
 		}
 		if events = append(events, e); len(events) == batchEvents || len(text) >= batchBytes {
 			if err := visit(events); err != nil {
@@ -82,7 +83,8 @@ func (k *Keys) Respell(ctx context.Context, events []nodup.Event) error {
 		}
 		r := &row{Event: &events[i], json: rowOf(&events[i]), cells: make([]cell, len(t.columns))}
 		if err := k.fill(r, &text); err != nil {
-			r.Verdict, r.Err = nodup.Invalid, err
+			r.Verdict = nodup.Invalid
+			r.Err = err
 		} else {
 			rows = append(rows, r)
 		}
@@ -125,7 +127,8 @@ func (k *Keys) respell(ctx context.Context, rows []*row) error {
 	case refusal == nil:
 		return fmt.Errorf("spell keys as %s does: %w", k.table.name, err)
 	case len(rows) == 1:
-		rows[0].Verdict, rows[0].Err = nodup.Invalid, refusal
+		rows[0].Verdict = nodup.Invalid
+		rows[0].Err = refusal
 	default:
 		if err := k.respell(ctx, rows[:len(rows)/2]); err != nil {
 			return err

@@ -163,7 +163,8 @@ func (l *Ledger) read(ctx context.Context, rows []*ledgerRow) (now time.Time, er
 		if revision < 0 {
 			revision = rand.Int64N(1 << 62)
 		}
-		rows[n-1].Record, rows[n-1].revision = r, revision
+		rows[n-1].Record = r
+		rows[n-1].revision = revision
 		return nil
 	})
 	return now, err

@@ -97,7 +97,8 @@ func (m *mapping) name(text string) (err error) {
 	if hasEnvelopePart(n.field) {
 		return errors.New("a message's key or header can fill a column only as a part of --key")
 	}
-	m.named, m.whole = append(m.named, n), m.whole || n.whole
+	m.named = append(m.named, n)
+	m.whole = m.whole || n.whole
 	return nil
 }
 

@@ -70,7 +70,8 @@ func (t *Table) meet(name string) error {
 	if c != unplaced && t.columns[c].Name == name {
 		at = 0
 	}
-	m.known, m.met[name] = slices.Insert(m.known, at, member{name, c}), true
+	m.known = slices.Insert(m.known, at, member{name, c})
+	m.met[name] = true
 	return nil
 }
 

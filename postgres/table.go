@@ -265,7 +265,8 @@ func (t *Table) write(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) er
 		}
 		return t.write(ctx, tx, rows[len(rows)/2:], false)
 	}
-	rows[0].Verdict, rows[0].Err = nodup.Invalid, refusal
+	rows[0].Verdict = nodup.Invalid
+	rows[0].Err = refusal
 	if t.StopAtInvalid {
 		return errStopped
 	}

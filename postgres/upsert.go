@@ -199,7 +199,8 @@ func (w writer) delete(ctx context.Context, rows []*row) error {
 func (w writer) replace(ctx context.Context, g *group, v *versions) error {
 	for _, c := range g.columns {
 		if name := w.columns[c].Name; !slices.Contains(v.columns, name) {
-			v.columns, v.widened = append(v.columns, name), true
+			v.columns = append(v.columns, name)
+			v.widened = true
 		}
 	}
 	var names, set []string

@@ -74,7 +74,9 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 		} else if strings.Trim(u.Path, "/0") != "" {
 			return nil, errors.New("a Redis cluster has only database 0")
 		}
-		o.Password, o.TLSConfig, o.ContextTimeoutEnabled = cmp.Or(o.Password, password), secure, true
+		o.Password = cmp.Or(o.Password, password)
+		o.TLSConfig = secure
+		o.ContextTimeoutEnabled = true
 		return func() goredis.UniversalClient { return goredis.NewClusterClient(o) }, nil
 	case "sentinel":
 		o, err := goredis.ParseFailoverURL(u.String())
@@ -83,7 +85,9 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 		} else if o.MasterName == "" {
 			return nil, errors.New("a Sentinel address needs the primary's name, as in redis+sentinel://host:26379?master_name=NAME")
 		}
-		o.SentinelPassword, o.TLSConfig, o.ContextTimeoutEnabled = cmp.Or(o.SentinelPassword, password), secure, true
+		o.SentinelPassword = cmp.Or(o.SentinelPassword, password)
+		o.TLSConfig = secure
+		o.ContextTimeoutEnabled = true
 		o.Username, o.Password = cmp.Or(o.Username, o.SentinelUsername), cmp.Or(o.Password, o.SentinelPassword)
 		return func() goredis.UniversalClient { return goredis.NewFailoverClient(o) }, nil
 	}
@@ -91,7 +95,9 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 	if err != nil {
 		return nil, err
 	}
-	o.Password, o.TLSConfig, o.ContextTimeoutEnabled = cmp.Or(o.Password, password), secure, true
+	o.Password = cmp.Or(o.Password, password)
+	o.TLSConfig = secure
+	o.ContextTimeoutEnabled = true
 	return func() goredis.UniversalClient { return goredis.NewClient(o) }, nil
 }
 

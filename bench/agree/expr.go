@@ -176,14 +176,16 @@ func (g *generator) fill(f form, columns []expr, k kind, depth int) expr {
 	})
 	switch {
 	case k == decimalKind:
-		e.size, e.limit = f.size(sizes), maxDecimal
+		e.size = f.size(sizes)
+		e.limit = maxDecimal
 	case k == intKind && len(limits) > 0:
 		e.size, e.limit = f.size(sizes), limits[0] // The result is at least as wide as its first operand.
 		if strings.HasPrefix(f.pattern, "MOD") || strings.Contains(f.pattern, "%") {
 			e.limit = min(e.limit, maxInt) // This one has the type of its divisor.
 		}
 	case k == intKind:
-		e.size, e.limit = f.size(sizes), maxInt
+		e.size = f.size(sizes)
+		e.limit = maxInt
 	}
 	return e
 }

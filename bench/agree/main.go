@@ -80,7 +80,8 @@ func compare(ctx context.Context, c testCase, answer []byte, nodup, folder strin
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, nodup, "sql", "job.sql")
-	cmd.Dir, cmd.Stderr = folder, &stderr
+	cmd.Dir = folder
+	cmd.Stderr = &stderr
 	result, err := cmd.Output()
 	if err != nil {
 		problem = fmt.Sprintf("nodup failed (%v): %s", err, bytes.TrimSpace(stderr.Bytes()))

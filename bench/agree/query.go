@@ -92,7 +92,8 @@ func (g *generator) source(c *testCase) (table string, r relation) {
 	table = "CREATE TABLE events (\n  n INT,\n  ts TIMESTAMP(3),\n"
 	for _, f := range fields {
 		table += "  " + f.name + " " + f.sqlType + ",\n"
-		r.columns, r.values = append(r.columns, f.name), append(r.values, f.values...)
+		r.columns = append(r.columns, f.name)
+		r.values = append(r.values, f.values...)
 	}
 	r.keys = r.values[2:4]
 	table += "  pt AS PROCTIME(),\n  WATERMARK FOR ts AS ts - INTERVAL '5' SECOND"
@@ -177,10 +178,12 @@ func (g *generator) deduplicate(r relation) relation {
 	switch by := g.IntN(10); {
 	// Flink keeps the oldest row of updating input under pt DESC.
 	case by < 3 && r.timed && !r.shuffled && (!last || !r.updating):
-		order, r.updating = "pt"+direction, r.updating || last
+		order = "pt" + direction
+		r.updating = r.updating || last
 	case by < 6 && r.timed && !r.shuffled:
 		// Rows that are held for the watermark leave by time, and in any order where times tie.
-		order, r.shuffled = "ts"+direction, !last && !r.updating && r.timesTie
+		order = "ts" + direction
+		r.shuffled = !last && !r.updating && r.timesTie
 		r.updating = r.updating || last
 		g.held = g.held || !r.updating
 	default:
@@ -198,7 +201,8 @@ func (g *generator) deduplicate(r relation) relation {
 		// Over inserts, only mini-batch makes Flink retract the old winner of any order but one column's DESC.
 		g.miniBatch = g.miniBatch || !r.updating && (!last || len(columns) > 1)
 		columns[0] += direction
-		order, r.updating = strings.Join(columns, ", "), true
+		order = strings.Join(columns, ", ")
+		r.updating = true
 	}
 	return g.winners(r, "ROW_NUMBER() OVER ("+partition+"ORDER BY "+order+")")
 }
@@ -210,7 +214,8 @@ func (g *generator) winners(r relation, rank string) relation {
 	switch spelling := g.IntN(100); {
 	case spelling < 15 && r.timed:
 		// Flink's planner fails on this one if many columns are selected.
-		r.columns, r.timed = []string{"n", "ts", "id", "shop", "amount"}, false
+		r.columns = []string{"n", "ts", "id", "shop", "amount"}
+		r.timed = false
 		r.values = slices.DeleteFunc(slices.Clone(r.values), func(v expr) bool { return !slices.Contains(r.columns, v.sql) })
 		r.from = g.nest(fmt.Sprintf("SELECT %s FROM %s\nQUALIFY %s", strings.Join(r.columns, ", "), r.from, strings.Replace(first, "@", rank, 1)))
 	case spelling < 25:
@@ -233,7 +238,8 @@ func (g *generator) tumble(r relation) relation {
 	r.from = g.choose("TABLE(TUMBLE(TABLE " + table + ", DESCRIPTOR(ts), INTERVAL {'2' SECOND;'7' SECOND;'10' SECONDS;'1' MINUTE}))")
 	r.columns = append(slices.DeleteFunc(r.columns, func(name string) bool { return name == "pt" }), "window_start", "window_end")
 	r.values = append(r.values, expr{sql: "window_start", kind: timestampKind}, expr{sql: "window_end", kind: timestampKind})
-	r.timed, r.shuffled = false, true
+	r.timed = false
+	r.shuffled = true
 	return g.winners(r, rank)
 }
 
@@ -242,16 +248,21 @@ func (g *generator) selected(values []expr) (items string, r relation) {
 	var texts []string
 	for _, v := range values {
 		name := g.name("c")
-		texts, v.sql = append(texts, v.sql+" AS "+name), name
-		r.columns, r.values = append(r.columns, name), append(r.values, v)
+		texts = append(texts, v.sql+" AS "+name)
+		v.sql = name
+		r.columns = append(r.columns, name)
+		r.values = append(r.values, v)
 	}
-	r.keys, r.shuffled = r.values[:1], true
+	r.keys = r.values[:1]
+	r.shuffled = true
 	return strings.Join(texts, ",\n  "), r
 }
 
 func (g *generator) distinct(r relation) relation {
 	items, out := g.selected(append(g.keys(r), pick(g, r.values[2:]...)))
-	out.from, out.unique, out.updating = g.nest("SELECT DISTINCT "+items+"\nFROM "+r.from), out.columns, true
+	out.from = g.nest("SELECT DISTINCT " + items + "\nFROM " + r.from)
+	out.unique = out.columns
+	out.updating = true
 	return out
 }
 
@@ -271,7 +282,9 @@ func (g *generator) aggregate(r relation) relation {
 	if g.chance(30) {
 		query += "\nHAVING " + pick(g, g.choose("COUNT(*) {> 1;>= 3;<> 2}"), g.condition(append(totals, g.total(r.values))))
 	}
-	out.from, out.unique, out.updating = g.nest(query), out.columns[:len(keys)], true
+	out.from = g.nest(query)
+	out.unique = out.columns[:len(keys)]
+	out.updating = true
 	return out
 }
 

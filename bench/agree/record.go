@@ -84,7 +84,8 @@ func flinkAnswers(ctx context.Context, cases []testCase, dir string) ([][]byte, 
 func withFlink(ctx context.Context, dir string, use func(*flink.Gateway) error) (err error) {
 	services := func(ctx context.Context, command string) ([]byte, error) {
 		cmd := exec.CommandContext(ctx, "scripts/services", command, "flink")
-		cmd.Env, cmd.Stderr = append(os.Environ(), "NODUP_SERVICES_DIR="+filepath.Join(dir, "services")), os.Stderr
+		cmd.Env = append(os.Environ(), "NODUP_SERVICES_DIR="+filepath.Join(dir, "services"))
+		cmd.Stderr = os.Stderr
 		return cmd.Output()
 	}
 	defer func() {

@@ -119,7 +119,8 @@ func TestInterruptedDrillLeavesNothing(t *testing.T) {
 			"--kafka-sasl", "PLAIN", "--kafka-user", broker.User, "--kafka-password", broker.Password, "--events", "1M", "--rate", "100",
 			"--command", `echo "$DRILL_GROUP $DRILL_OUTPUT" >"$NOTE"
 			exec nodup run --key source,event_id "$DRILL_INPUT" --out "$DRILL_OUTPUT" --group "$DRILL_GROUP" ${DRILL_TABLE:+--table $DRILL_TABLE} --duplicates "$NOTE.copies"`)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "NOTE="+note), &stderr
+		cmd.Env = append(os.Environ(), "NOTE="+note)
+		cmd.Stderr = &stderr
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}

@@ -56,7 +56,8 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 		}
 		cmd := exec.Command("nodup", "run", "--key", "id", "--ttl", "24h", "--memory", "32MiB", "--shards", "2", "--state", "state", "--out", out, "in.jsonl")
 		var stderr bytes.Buffer
-		cmd.Dir, cmd.Stderr = dir, &stderr
+		cmd.Dir = dir
+		cmd.Stderr = &stderr
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}

@@ -53,7 +53,9 @@ type reader struct {
 }
 
 func (r *reader) setUp(env *testscript.Env) error {
-	r.t, r.dir, r.env = env.T().(testing.TB), env.WorkDir, slices.Clone(env.Vars)
+	r.t = env.T().(testing.TB)
+	r.dir = env.WorkDir
+	r.env = slices.Clone(env.Vars)
 	env.Defer(func() {
 		for _, cmd := range r.started {
 			_ = cmd.Cancel()
@@ -135,7 +137,10 @@ func (r *reader) command(ts *testscript.TestScript, language, text string) *exec
 		args = []string{"env", "python3", "-c", text}
 	}
 	cmd, output := exec.CommandContext(ctx, args[0], args[1:]...), new(bytes.Buffer)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.dir, r.env, output, output
+	cmd.Dir = r.dir
+	cmd.Env = r.env
+	cmd.Stdout = output
+	cmd.Stderr = output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd

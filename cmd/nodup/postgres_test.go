@@ -46,7 +46,8 @@ func (s *supervised) keepUp(ctx context.Context, t *testing.T) {
 	if cmd.Start() != nil {
 		t.Fatalf("cannot start %s: %v", s.args[0], ctx.Err())
 	}
-	s.cmd, s.exited = cmd, exited
+	s.cmd = cmd
+	s.exited = exited
 	go func() { _ = cmd.Wait(); close(exited) }()
 }
 

@@ -45,7 +45,8 @@ func (s *sharers) must(err error) {
 
 func (s *sharers) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), "nodup", slices.Concat(s.flags, args)...)
-	cmd.Dir, cmd.Stderr = s.dir, new(bytes.Buffer)
+	cmd.Dir = s.dir
+	cmd.Stderr = new(bytes.Buffer)
 	return cmd
 }
 

@@ -84,7 +84,11 @@ func (s *gateServer) port() string { return s.resp[strings.LastIndex(s.resp, ":"
 
 // redis returns a client that sends nothing twice.
 func (s *gateServer) redis(o redis.Options) *redis.Client {
-	o.Addr, o.MaxRetries, o.DialerRetries, o.ReadTimeout, o.WriteTimeout = "127.0.0.1:"+s.port(), -1, 1, time.Minute, time.Minute
+	o.Addr = "127.0.0.1:" + s.port()
+	o.MaxRetries = -1
+	o.DialerRetries = 1
+	o.ReadTimeout = time.Minute
+	o.WriteTimeout = time.Minute
 	client := redis.NewClient(&o)
 	s.t.Cleanup(func() { _ = client.Close() })
 	return client

@@ -165,7 +165,8 @@ func (r *stallRig) writeToPipe() {
 }
 
 func (r *stallRig) startFakeBroker() {
-	r.topic, r.slack = "in", stallTTL/2
+	r.topic = "in"
+	r.slack = stallTTL / 2
 	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, r.topic))
 	r.check(err)
 	r.Cleanup(fake.Close)

@@ -19,7 +19,8 @@ func (c *clock) tick(now time.Time) {
 	case wall < c.wall || c.wall == 0:
 		c.skew = c.micros - wall
 	}
-	c.micros, c.wall = max(c.micros, wall+c.skew), wall
+	c.micros = max(c.micros, wall+c.skew)
+	c.wall = wall
 }
 
 func (c *clock) millis() int64 { return c.micros / 1000 }

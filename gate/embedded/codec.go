@@ -125,6 +125,7 @@ func (d *decoder) bytes() (b []byte) {
 		*d = decoder{failed: true}
 		return nil
 	}
-	b, d.rest = d.rest[n:][:size], d.rest[n:][size:]
+	b = d.rest[n:][:size]
+	d.rest = d.rest[n:][size:]
 	return b
 }

@@ -119,7 +119,8 @@ func (j *journal) append(data []byte, micros int64) ([]byte, error) {
 	if _, err := j.files[j.File].WriteAt(data, j.offset); err != nil {
 		return data, err
 	}
-	j.Group, j.offset = j.Group+1, end
+	j.Group = j.Group + 1
+	j.offset = end
 	return data, syncData(j.files[j.File])
 }
 

@@ -63,7 +63,8 @@ func (l *Ledger) recover() error {
 	if l.tx.store.Position() == nil && l.tx.store.Events() > 0 {
 		return errors.New("it holds another program's keys; use another state directory")
 	}
-	l.journal.mark, l.tx.clock.micros = last.Journal, last.Micros
+	l.journal.mark = last.Journal
+	l.tx.clock.micros = last.Micros
 	if !last.settled {
 		if err := l.journal.replay(l.tx.redo); err != nil {
 			return err

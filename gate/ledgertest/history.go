@@ -56,7 +56,8 @@ func (h *History) Record(ledger gate.Ledger) gate.Ledger {
 		for i, q := range requests {
 			s := step{Request: q, sent: sent, answered: never}
 			if err == nil {
-				s.reply, s.answered = replies[i], answered
+				s.reply = replies[i]
+				s.answered = answered
 			}
 			h.steps[q.Key] = append(h.steps[q.Key], s)
 		}
@@ -76,7 +77,8 @@ func (h *History) Exercise(ctx context.Context, ledger gate.Ledger, seed uint64,
 		q := gate.Request{Op: gate.Claim, Key: h.key(n/attemptsPerKey + random.Int64N(3)), Owner: strconv.FormatInt(n, 10), TTL: time.Hour}
 		q.Fingerprint = []byte([]string{"", "a", "a", "a", "a", "b"}[random.IntN(6)])
 		for range 4 {
-			q.Lease, q.Result = leases[random.IntN(len(leases))], nil
+			q.Lease = leases[random.IntN(len(leases))]
+			q.Result = nil
 			if q.Op == gate.Complete {
 				q.Result = []byte(q.Owner)
 			}

@@ -46,11 +46,15 @@ func (k *state) take(s *step) bool {
 		k.lease(s)
 		return s.gave(gate.Acquired) && (s.unknown() || s.reply.Token == k.token)
 	case s.Op == gate.Complete && k.phase == held:
-		k.phase, k.result, want = done, string(s.Result), gate.Completed
+		k.phase = done
+		k.result = string(s.Result)
+		want = gate.Completed
 	case s.Op == gate.Complete && k.phase == done:
 		want = gate.Completed
 	case s.Op == gate.Release && k.phase != done:
-		k.phase, k.fingerprint, want = released, "", gate.Released
+		k.phase = released
+		k.fingerprint = ""
+		want = gate.Released
 	}
 	return s.gave(want)
 }
@@ -69,19 +73,24 @@ func (k *state) claim(s *step) bool {
 			}
 			k.now = max(k.now, k.soonest)
 		}
-		k.phase, k.holder, k.fingerprint, k.known = held, s.Owner, string(s.Fingerprint), false
+		k.phase = held
+		k.holder = s.Owner
+		k.fingerprint = string(s.Fingerprint)
+		k.known = false
 	}
 	k.lease(s)
 	if s.unknown() {
 		return true
 	}
 	right := k.known && s.reply.Token == k.token || !k.known && s.reply.Token > k.token
-	k.token, k.known = s.reply.Token, true
+	k.token = s.reply.Token
+	k.known = true
 	return right && s.gave(gate.Acquired) && k.now <= s.answered
 }
 
 func (k *state) lease(s *step) {
-	k.soonest, k.latest = s.sent+s.Lease-slack, s.answered+s.Lease+slack
+	k.soonest = s.sent + s.Lease - slack
+	k.latest = s.answered + s.Lease + slack
 }
 
 func (s *step) unknown() bool { return s.answered == never }

@@ -83,7 +83,9 @@ func (s *suite) agreesWithRules() {
 				continue
 			}
 			if random.IntN(4) == 0 {
-				q.Lease, q.TTL, lapsing[q.Key] = short, short, true
+				q.Lease = short
+				q.TTL = short
+				lapsing[q.Key] = true
 			}
 			batch = append(batch, q)
 		}

@@ -67,7 +67,9 @@ func (c *Comparison) Complete() error {
 	if err := completeSide(input, in); err != nil {
 		return err
 	}
-	output.Key, output.Time, output.Table = cmp.Or(c.OutKey, c.Key), cmp.Or(c.OutTime, c.Time), cmp.Or(c.OutTable, c.Table)
+	output.Key = cmp.Or(c.OutKey, c.Key)
+	output.Time = cmp.Or(c.OutTime, c.Time)
+	output.Table = cmp.Or(c.OutTable, c.Table)
 	if output.Format = cmp.Or(c.OutFormat, c.outputFormat()); output.Format != input.Format {
 		output.Delimiter = 0
 	}
@@ -103,18 +105,26 @@ func (c *Comparison) outputFormat() format.Name {
 
 // completeSide turns a copy of the audit's job into one that only reads place.
 func completeSide(j *job.Job, place string) error {
-	j.Inputs, j.Out, j.TTL, j.Refresh = []string{place}, "", 0, false
+	j.Inputs = []string{place}
+	j.Out = ""
+	j.TTL = 0
+	j.Refresh = false
 	j.UntilEnd = j.FromKafka()
 	if !j.FromKafka() {
-		j.From, j.Registry = job.Job{}.From, ""
+		j.From = job.Job{}.From
+		j.Registry = ""
 	} else if j.Format != "" && j.Format != format.Avro {
 		j.Registry = "" // It is the other side's.
 	}
 	if pg.IsAddress(place) {
-		j.Inputs, j.Out, j.Format, j.Delimiter = nil, place, "", 0
+		j.Inputs = nil
+		j.Out = place
+		j.Format = ""
+		j.Delimiter = 0
 		return j.Complete()
 	}
-	j.Table, j.Columns = "", nil
+	j.Table = ""
+	j.Columns = nil
 	err := j.Complete()
 	if j.FromKafka() {
 		j.Out = place // Nothing is written. Values are read as they are for a topic, which takes any bytes.

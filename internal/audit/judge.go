@@ -43,14 +43,16 @@ func (j *judge) see(key []byte, s sighting) {
 	}
 	j.expire(s.Time)
 	own, other, reach := &j.sides[s.side], &j.sides[Output-s.side], s.Time+j.horizon
-	other.waiting, other.matchedTill = false, reach
+	other.waiting = false
+	other.matchedTill = reach
 
 	if s.side == Output {
 		if s.Time < j.keptTill {
 			j.duplicate.add(fault{key: j.key, sighting: s, first: j.kept})
 			return
 		}
-		j.kept, j.keptTill = s, reach
+		j.kept = s
+		j.keptTill = reach
 	}
 	switch extends := j.refresh && s.side == Input; {
 	case s.Time < own.matchedTill:
@@ -58,7 +60,9 @@ func (j *judge) see(key []byte, s sighting) {
 			own.matchedTill = reach
 		}
 	case !own.waiting:
-		own.waiting, own.event, own.waitsTill = true, s, reach
+		own.waiting = true
+		own.event = s
+		own.waitsTill = reach
 	case extends:
 		own.waitsTill = reach
 	}

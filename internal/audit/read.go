@@ -25,7 +25,8 @@ func (c *Comparison) Run(ctx context.Context, env runner.Env) (*Report, error) {
 	var spelling *reader // the table whose types say which keys are equal
 	for i := range sides {
 		s := &sides[i]
-		s.Job, s.names = &c.sides[i], map[int64]string{}
+		s.Job = &c.sides[i]
+		s.names = map[int64]string{}
 		defer s.close(ctx)
 		if err := s.open(ctx, c.keyOptions(i)); err != nil {
 			return nil, err
@@ -60,7 +61,8 @@ func (c *Comparison) Run(ctx context.Context, env runner.Env) (*Report, error) {
 // keyOptions are for a side that is a table. The keys that it respells are the other side's.
 func (c *Comparison) keyOptions(side int) postgres.Options {
 	o := c.sides[side].TableOptions()
-	o.Dialect, o.TimeFormat = c.sides[1-side].TableOptions().Dialect, c.TimeFormat
+	o.Dialect = c.sides[1-side].TableOptions().Dialect
+	o.TimeFormat = c.TimeFormat
 	return o
 }
 

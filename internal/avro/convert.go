@@ -62,7 +62,9 @@ func (c *Converter) TimeAt(offset int) (t time.Time, ok bool) {
 // convert walks to the end even if it has all it wants: data that does not fit
 // its schema would give a key that belongs to some other record.
 func (c *Converter) convert(w walk, s *Schema, want *Selection) ([]byte, error) {
-	w.start, w.budget, w.instants = len(w.out), freeValues+valuesPerByte*len(w.data), c.instants[:0]
+	w.start = len(w.out)
+	w.budget = freeValues + valuesPerByte*len(w.data)
+	w.instants = c.instants[:0]
 	w.value(s, want, 0)
 	if len(w.data) > 0 {
 		w.fail(fmt.Errorf("the data goes on after its last value, for %d of its bytes", len(w.data)))
@@ -114,7 +116,8 @@ func (w *walk) take(size int64) (taken []byte) {
 	case size > int64(len(w.data)):
 		w.fail(errTruncated)
 	default:
-		taken, w.data = w.data[:size], w.data[size:]
+		taken = w.data[:size]
+		w.data = w.data[size:]
 	}
 	return taken
 }

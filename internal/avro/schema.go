@@ -131,7 +131,8 @@ func (c compiler) compile(from avro.Schema) *Schema {
 				records++
 			}
 		}
-		s.kind, s.labelled = kindUnion, records > 1
+		s.kind = kindUnion
+		s.labelled = records > 1
 	case *avro.ArraySchema:
 		s.kind, s.children = kindArray, []*Schema{c.compile(from.Items())}
 	case *avro.MapSchema:
@@ -159,7 +160,8 @@ func (s *Schema) setLogical(known avro.LogicalSchema, property any) {
 	if d, ok := known.(*avro.DecimalLogicalSchema); ok {
 		s.decimal, s.scale = true, d.Scale()
 	}
-	s.unit, s.uuid = units[name], name == "uuid" && s.size == 16
+	s.unit = units[name]
+	s.uuid = name == "uuid" && s.size == 16
 }
 
 func quote(name string) string { return string(jsonscan.AppendQuoted(nil, []byte(name))) }

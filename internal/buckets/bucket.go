@@ -50,7 +50,9 @@ func (b *bucket) covers(at moment) bool {
 }
 
 func (b *bucket) cover(at moment) {
-	b.first, b.last, b.stamp = min(b.first, at.time), max(b.last, at.time), max(b.stamp, at.stamp)
+	b.first = min(b.first, at.time)
+	b.last = max(b.last, at.time)
+	b.stamp = max(b.stamp, at.stamp)
 }
 
 // within reports whether time is less than ttl from the bucket's.

@@ -22,7 +22,8 @@ func (b *budget) reserve(bytes int64) error {
 	if b.estimated += bytes; b.estimated <= max(b.limit-b.measured, margin) {
 		return nil
 	}
-	b.measured, b.estimated = b.measure(), bytes
+	b.measured = b.measure()
+	b.estimated = bytes
 	if b.measured+bytes > b.limit {
 		return fmt.Errorf("the keys have outgrown the store's %s of memory; allow more, shorten the horizon, lower a Bloom store's capacity, or use the exact store, which keeps keys on disk",
 			humanize.IBytes(uint64(b.limit)))

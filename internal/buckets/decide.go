@@ -41,7 +41,8 @@ func (s *Store) advance(now int64) {
 func (s *Store) judge(e *nodup.Event) error {
 	member, err := s.kind.Member(s.member[:0], e.Key)
 	if err != nil {
-		e.Verdict, e.Err = nodup.Invalid, err
+		e.Verdict = nodup.Invalid
+		e.Err = err
 		return nil
 	}
 	s.member = member

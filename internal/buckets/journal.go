@@ -78,7 +78,8 @@ func (j *journal) record(c change, snapshotBytes func() int64) error {
 	j.last = c.moment
 	if size := j.changeBytes(); size > max(j.weighAt, j.SnapshotBytes, minJournalBytes) {
 		snapshot := snapshotBytes()
-		j.stale, j.weighAt = size > snapshot, max(snapshot, size+size/2)
+		j.stale = size > snapshot
+		j.weighAt = max(snapshot, size+size/2)
 	}
 	return j.err
 }

@@ -86,7 +86,8 @@ func (t *timeline) during(at moment) []*bucket {
 		return t.near
 	}
 	t.clearNear()
-	t.nearSlot, t.nearStampSlot = slot, stampSlot
+	t.nearSlot = slot
+	t.nearStampSlot = stampSlot
 	for _, b := range t.live {
 		if t.ttl == 0 || b.overlaps(t.ttl+t.width, at) {
 			t.near = append(t.near, b)

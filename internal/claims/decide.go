@@ -179,7 +179,8 @@ func (d *decision) judge(events []nodup.Event) {
 				unguarded++
 			}
 		case found == passed:
-			e.Verdict, e.First = nodup.Duplicate, c.first
+			e.Verdict = nodup.Duplicate
+			e.First = c.first
 		default:
 			e.Verdict = nodup.Duplicate
 		}

@@ -39,7 +39,9 @@ func (r *Recent) Decide(now time.Time, events []nodup.Event) error {
 	err := r.keys.Update(events, func(i int, kept *exact.Entry, found bool) bool {
 		// Until the key's time is up by the present, the ledger has the last word.
 		if e := &events[i]; found && kept.Stamp+r.ttl <= clock+e.Linger {
-			e.Verdict, e.First, e.Judged = nodup.Duplicate, kept.Sighting, true
+			e.Verdict = nodup.Duplicate
+			e.First = kept.Sighting
+			e.Judged = true
 			r.caught = append(r.caught, i)
 		}
 		return false

@@ -107,7 +107,8 @@ func Open(fs vfs.FS, dir string) (_ *Store, err error) {
 	if err := format.Read(fs, dir, &last); err != nil && !errors.Is(err, nodup.ErrNoState) {
 		return nil, errors.Join(fmt.Errorf("state %s: %w", dir, err), s.lock.Close())
 	}
-	s.owner, s.position = cmp.Or(last.Owner, s.owner), last.Position
+	s.owner = cmp.Or(last.Owner, s.owner)
+	s.position = last.Position
 	for _, d := range last.Delivered {
 		c := newClaim(d.Key)
 		c.token, c.delivered, s.held[c.key] = d.Token, true, c

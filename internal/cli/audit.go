@@ -47,7 +47,8 @@ a postgres:// database with --table. Keys that do not fit in --memory are sorted
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.Inputs, o.Out = args[:1], args[1]
+			o.Inputs = args[:1]
+			o.Out = args[1]
 			return o.run(cmd)
 		},
 	}

@@ -36,7 +36,8 @@ type listenOptions struct {
 }
 
 func listenFlags(cmd *cobra.Command, o *listenOptions) {
-	o.maxConnections, o.idleTimeout = 10_000, 5*time.Minute
+	o.maxConnections = 10_000
+	o.idleTimeout = 5 * time.Minute
 	nameFlag(cmd, &o.certFile, "tls-cert", "FILE", "serve TLS with this PEM certificate chain")
 	nameFlag(cmd, &o.keyFile, "tls-key", "FILE", "its PEM key (default in the certificate's file)")
 	nameFlag(cmd, &o.clientCAFile, "tls-client-ca", "FILE", "demand a client certificate from one of these PEM authorities")

@@ -161,7 +161,8 @@ func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql
 
 	counts := r.Counts
 	s := sqlSummary{timedSummary(counts.Counts, time.Since(began)), counts.Filtered, counts.Keyless, counts.Written}
-	s.Resumed, s.Succeeded = r.Resumed, err == nil
+	s.Resumed = r.Resumed
+	s.Succeeded = err == nil
 	s.Differences = r.Differences
 	line := s.line(&o.Job)
 	if s.Filtered > 0 {

@@ -71,7 +71,8 @@ has already stays as it is.`,
 			if len(args) == 0 {
 				return errors.New("name a state directory")
 			}
-			o.State, o.Inputs = args[0], args[1:]
+			o.State = args[0]
+			o.Inputs = args[1:]
 			return o.runImport(cmd)
 		},
 	}

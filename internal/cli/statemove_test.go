@@ -16,7 +16,8 @@ func TestImportFromASilentPipeCanBeInterrupted(t *testing.T) {
 	cmd := stateImportCommand()
 	cmd.SetArgs([]string{filepath.Join(t.TempDir(), "state")})
 	cmd.SetIn(silent)
-	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SilenceErrors = true
+	cmd.SilenceUsage = true
 	if err := cmd.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), "interrupted") {
 		t.Errorf("got %v", err)
 	}

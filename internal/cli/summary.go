@@ -52,7 +52,12 @@ func newSummary(j *job.Job, r *runner.Runner, took time.Duration, succeeded bool
 	}
 	s := timedSummary(counts, took)
 	s.Differences = r.Result.Differences
-	s.layers, s.SharedCounts, s.Rows, s.FalseDrops, s.Resumed, s.Succeeded = caught, r.Result.Shared, r.Result.Rows, r.Result.FalseDrops, r.Result.Resumed, succeeded
+	s.layers = caught
+	s.SharedCounts = r.Result.Shared
+	s.Rows = r.Result.Rows
+	s.FalseDrops = r.Result.FalseDrops
+	s.Resumed = r.Result.Resumed
+	s.Succeeded = succeeded
 	return s
 }
 

@@ -110,7 +110,9 @@ func parseSize[T int | int64](text string) (T, error) {
 func parseCount(text string) (int64, error) {
 	n, unit, err := humanize.ParseSI(strings.NewReplacer(",", "", "_", "", "K", "k").Replace(text))
 	if plain, notPlain := strconv.ParseFloat(text, 64); notPlain == nil {
-		n, unit, err = plain, "", nil
+		n = plain
+		unit = ""
+		err = nil
 	}
 	if err != nil || unit != "" || !(n >= 1 && n <= 1e15) {
 		return 0, errors.New("want a count such as 500000 or 10M")

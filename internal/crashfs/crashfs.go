@@ -78,7 +78,8 @@ func (s *FS) Operations() int {
 func (s *FS) Fail(n int, fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failAt, s.fault = s.operations+n, fault
+	s.failAt = s.operations + n
+	s.fault = fault
 }
 
 // Restart ends a fault, as a new process on the same machine would find things.

@@ -66,7 +66,8 @@ func TestFigures(t *testing.T) {
 	}
 	// Event n is written at n ms, and waits n-99 ms. The last is lost.
 	for n := range time.Duration(edgeEvents + 201) {
-		tally.written, tally.seen = append(tally.written, n*time.Millisecond), append(tally.seen, (2*n-99)*time.Millisecond)
+		tally.written = append(tally.written, n*time.Millisecond)
+		tally.seen = append(tally.seen, (2*n-99)*time.Millisecond)
 	}
 	tally.seen[edgeEvents+200], r.Sent = 0, edgeEvents+399
 	tally.measure(&r)

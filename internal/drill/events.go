@@ -95,7 +95,8 @@ func (g *generator) next(line []byte) event {
 	if replaying && isCopy && g.forgets {
 		serial += g.originals
 	}
-	g.sent, g.serials = g.sent+1, max(g.serials, serial+1)
+	g.sent = g.sent + 1
+	g.serials = max(g.serials, serial+1)
 	return g.spell(line, id, serial, base, isCopy)
 }
 

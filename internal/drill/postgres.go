@@ -123,7 +123,8 @@ func (b *table) struck(ctx context.Context) (cut bool, err error) {
 
 func (b *table) mend(ctx context.Context) (err error) {
 	if b.lock != nil {
-		err, b.lock = b.lock.Rollback(ctx), nil
+		err = b.lock.Rollback(ctx)
+		b.lock = nil
 	}
 	return err
 }

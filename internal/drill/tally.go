@@ -30,7 +30,8 @@ func (t *tally) write(events []event) {
 	now := t.now()
 	for _, e := range events {
 		if e.serial == t.progress.written {
-			t.written, t.seen = append(t.written, now), append(t.seen, 0)
+			t.written = append(t.written, now)
+			t.seen = append(t.seen, 0)
 			t.progress.written++
 		}
 	}

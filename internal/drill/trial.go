@@ -151,7 +151,8 @@ func (t *trial) endFault(ctx context.Context, replace bool) error {
 		t.countRequests(ctx)
 		t.process.kill()
 	}
-	t.recovered.at, t.recovered.serial = t.tally.now(), t.events.serials
+	t.recovered.at = t.tally.now()
+	t.recovered.serial = t.events.serials
 	if replace {
 		return t.start()
 	}
@@ -199,7 +200,9 @@ func (t *trial) failSink(ctx context.Context) error {
 		return fmt.Errorf("mend the sink: %w", err)
 	}
 	replace := t.fileLimit != 0 || t.process.ended() // A process cannot shed its limit.
-	t.fileLimit, t.failing, t.restarts = 0, false, maxRestarts
+	t.fileLimit = 0
+	t.failing = false
+	t.restarts = maxRestarts
 	return t.endFault(ctx, replace)
 }
 

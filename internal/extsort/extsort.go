@@ -41,7 +41,8 @@ type walk func(visit func(rank uint64, record []byte) error) error
 
 // Add copies a record in.
 func (s *Sorter) Add(rank uint64, record []byte) error {
-	s.items, s.longest = append(s.items, item{rank, len(s.data), len(s.data) + len(record)}), max(s.longest, len(record))
+	s.items = append(s.items, item{rank, len(s.data), len(s.data) + len(record)})
+	s.longest = max(s.longest, len(record))
 	if s.data = append(s.data, record...); len(s.data)+itemBytes*len(s.items) < s.MemoryBytes {
 		return nil
 	}
@@ -51,7 +52,8 @@ func (s *Sorter) Add(rank uint64, record []byte) error {
 // drain walks the records that are in memory, and lets go of them.
 func (s *Sorter) drain(visit func(rank uint64, record []byte) error) error {
 	data, items := s.data, s.items
-	s.data, s.items = data[:0], items[:0]
+	s.data = data[:0]
+	s.items = items[:0]
 	slices.SortFunc(items, func(a, b item) int {
 		if a.rank != b.rank {
 			return cmp.Compare(a.rank, b.rank)
@@ -95,7 +97,8 @@ func (s *Sorter) Each(visit func(record []byte) error) error {
 	if err := s.writeRun(s.drain); err != nil {
 		return err
 	}
-	s.data, s.items = nil, nil
+	s.data = nil
+	s.items = nil
 	for most := max(2, s.MemoryBytes/(bufferBytes+s.longest)); len(s.runs) > most; {
 		n := min(most, len(s.runs)-most+1)
 		oldest := s.runs[:n]

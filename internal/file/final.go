@@ -106,7 +106,8 @@ func (f *Final) replace() (err error) {
 	if err := s.Locks.Hold(target); err != nil { // It may be another file by now.
 		return err
 	}
-	s.Path, s.StateDir = temporary, ""
+	s.Path = temporary
+	s.StateDir = ""
 	if err := s.Open(nil); err != nil {
 		return err
 	}

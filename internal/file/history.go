@@ -84,7 +84,9 @@ func loadHistory(position json.RawMessage, catalog Catalog) (*history, error) {
 	}
 	h.savedNames = len(h.names)
 	clear(h.changed)
-	h.held, h.lastID, h.firstQueued = last.Held, last.LastID, last.FirstQueued
+	h.held = last.Held
+	h.lastID = last.LastID
+	h.firstQueued = last.FirstQueued
 	h.apply(last)
 	for _, p := range h.places {
 		if p.Turn {
@@ -164,7 +166,8 @@ func (h *history) giveTurn(to *place, held []int64) {
 	}
 	to.Turn = true
 	h.changed[to.ID] = true
-	h.turn, h.held = to, held
+	h.turn = to
+	h.held = held
 }
 
 // position returns what a checkpoint must hold. The one that it returned last must be committed.
@@ -182,7 +185,9 @@ func (h *history) position() (json.RawMessage, error) {
 		}
 	}
 	p := h.page(h.names[h.savedNames:], slices.Sorted(maps.Keys(h.changed)))
-	p.Held, p.LastID, p.FirstQueued = h.held, h.lastID, h.firstQueued
+	p.Held = h.held
+	p.LastID = h.lastID
+	p.FirstQueued = h.firstQueued
 	return json.Marshal(p)
 }
 
@@ -233,7 +238,8 @@ func (h *history) savePages() error {
 
 // unsave makes the whole history a change to nothing.
 func (h *history) unsave() {
-	h.pages, h.savedNames = nil, 0
+	h.pages = nil
+	h.savedNames = 0
 	clear(h.changed)
 	for id := range h.places {
 		h.changed[id] = true

@@ -180,7 +180,8 @@ func (c *chunk) Consume(n int) {
 		return
 	}
 	next := *c.place
-	next.progress, next.End = c.to, c.end
+	next.progress = c.to
+	next.End = c.end
 	isWhole := n >= len(c.events)
 	if !isWhole {
 		next.progress = c.from.plus(c.data[:cap(c.data)-cap(c.events[n].Record)])

@@ -84,7 +84,8 @@ func (p *pump) since() time.Time {
 func (p *pump) Read(data []byte) (n int, err error) {
 	for n < len(data) {
 		copied := copy(data[n:], p.current.unread)
-		n, p.current.unread = n+copied, p.current.unread[copied:]
+		n = n + copied
+		p.current.unread = p.current.unread[copied:]
 		switch {
 		case len(p.current.unread) > 0:
 		case p.current.err != nil:

@@ -147,7 +147,8 @@ func (s *Source) enqueue(in *input, resumed bool) {
 		s.backlogs++
 	}
 	if in.backlog && in.place.Turn {
-		s.turn, s.held = in, s.history.held
+		s.turn = in
+		s.held = s.history.held
 	}
 	s.Resumed = s.Resumed || resumed && in.place.Offset > 0
 	s.inputs = append(s.inputs, in)
@@ -157,7 +158,8 @@ func (s *Source) checkColumns(name string, layout *format.Layout) error {
 	switch {
 	case layout == nil || layout.Header == nil:
 	case s.columns == nil:
-		s.columns, s.columnsOf = layout, name
+		s.columns = layout
+		s.columnsOf = name
 	case !s.columns.SameColumns(layout.Header):
 		return fmt.Errorf("%s has other columns or another delimiter, %q, than %s, %q; one output cannot hold both",
 			name, format.TrimEnding(layout.Header), s.columnsOf, format.TrimEnding(s.columns.Header))

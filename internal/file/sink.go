@@ -65,7 +65,8 @@ func IsStream(path string) bool {
 
 // Open implements [nodup.Sink].
 func (s *Sink) Open(position json.RawMessage) (err error) {
-	s.out, s.empty = s.Stdout, true
+	s.out = s.Stdout
+	s.empty = true
 	if s.Path == Standard {
 		return nil
 	}
@@ -141,7 +142,9 @@ func (s *Sink) openToAppend(last mark) (err error) {
 	if err := s.open(os.O_RDWR | os.O_CREATE | os.O_APPEND); err != nil {
 		return err
 	}
-	s.durable, s.headed, s.evicted = true, false, 0
+	s.durable = true
+	s.headed = false
+	s.evicted = 0
 	if err := s.FS.SyncDir(filepath.Dir(s.Path)); err != nil {
 		return err
 	}

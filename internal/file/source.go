@@ -68,7 +68,8 @@ const quietWait = 50 * time.Millisecond
 
 func (s *Source) init() {
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.wake, s.names = make(chan struct{}, 1), map[int64]string{}
+	s.wake = make(chan struct{}, 1)
+	s.names = map[int64]string{}
 	s.clock.began = time.Now()
 	s.cleanPaths = map[string]bool{}
 	for _, path := range s.Paths {
@@ -83,7 +84,9 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	if !ok {
 		c = &chunk{source: s}
 	}
-	c.data, c.lagging, c.stretch = c.data[:0], nil, stretch{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
+	c.data = c.data[:0]
+	c.lagging = nil
+	c.stretch = stretch{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
 	if len(s.inputs) == 0 || s.ResumeOnly && s.backlogs == 0 {
 		return nil, io.EOF
 	}
@@ -109,7 +112,9 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 		s.moveClock(c, nil)
 		return c, nil
 	case s.Follow && s.changeTurn(in):
-		c.barrier, c.turn, c.lagging = true, in.place, s.held
+		c.barrier = true
+		c.turn = in.place
+		c.lagging = s.held
 	}
 	s.moveClock(c, in)
 	if c.barrier {
@@ -205,8 +210,11 @@ func (s *Source) take(in *input, c *chunk) (err error) {
 			return err
 		}
 	}
-	c.lagging, in.lastRead = s.lagging(in), time.Now()
-	c.input, c.layout, c.place = in.number, in.layout, in.place
+	c.lagging = s.lagging(in)
+	in.lastRead = time.Now()
+	c.input = in.number
+	c.layout = in.layout
+	c.place = in.place
 	c.from, c.to = in.read, in.read.plus(c.data)
 	in.pace = int(int64(len(c.data)) * chunkLines / max(1, c.to.Lines-c.from.Lines))
 	in.read = c.to

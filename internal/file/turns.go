@@ -63,7 +63,9 @@ func (s *Source) changeTurn(in *input) bool {
 	}
 	changed := in != s.turn || !slices.Equal(held, s.held)
 	if changed {
-		s.turn, s.turnBegan, s.held = in, time.Now(), held
+		s.turn = in
+		s.turnBegan = time.Now()
+		s.held = held
 	}
 	return changed
 }

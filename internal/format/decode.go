@@ -36,7 +36,8 @@ func (d *Decoder) Decode(l *Layout, data []byte, origin nodup.Origin, events []n
 			}
 			events = append(events, nodup.Event{})
 			e := &events[len(events)-1]
-			e.Record, e.Origin = data[:size], origin
+			e.Record = data[:size]
+			e.Origin = origin
 
 			var err error
 			text := TrimEnding(e.Record)
@@ -62,8 +63,11 @@ func (d *Decoder) Decode(l *Layout, data []byte, origin nodup.Origin, events []n
 				}
 			}
 			if err != nil {
-				e.Verdict, e.Err = nodup.Invalid, err
-				e.Key, e.Time, e.Change = nil, 0, nil
+				e.Verdict = nodup.Invalid
+				e.Err = err
+				e.Key = nil
+				e.Time = 0
+				e.Change = nil
 			}
 		}
 		data = data[size:]

@@ -140,7 +140,9 @@ func (w *window) Read(p []byte) (int, error) {
 func (w *window) advance(offset int64) {
 	n := int(offset - w.offset)
 	w.line += countLines(w.buf[:n])
-	w.buf, w.fed, w.offset = w.buf[n:], w.fed-n, offset
+	w.buf = w.buf[n:]
+	w.fed = w.fed - n
+	w.offset = offset
 }
 
 // upcoming returns the bytes at hand from the start of the next record.

@@ -77,7 +77,8 @@ func TestWhatRanksAChange(t *testing.T) {
 		{Options{Time: "d", TimeFormat: "%d/%m/%Y", OrderBy: `"d"`}, 1},
 		{Options{TimeFormat: "%m/%d/%Y", OrderBy: "d"}, -1},
 	} {
-		test.o.Name, test.o.Changes = CSV, true
+		test.o.Name = CSV
+		test.o.Changes = true
 		e := decodeAll(t, test.o, "id", text)
 		if got := order.Compare(e[0].Change.Order, e[1].Change.Order); got != test.want {
 			t.Errorf("%+v: got %d, want %d", test.o, got, test.want)
@@ -117,7 +118,9 @@ func TestChangesAreReused(t *testing.T) {
 	var d Decoder
 	l, data := detect(t, "a", Options{Name: Lines, Changes: true}), bytes.Repeat([]byte("a\n"), 100)
 	for _, e := range d.Decode(l, data, nodup.Origin{}, nil) {
-		e.Change.Replaced, e.Change.Delete, e.Change.Order = make([]byte, 1+e.Line), true, data
+		e.Change.Replaced = make([]byte, 1+e.Line)
+		e.Change.Delete = true
+		e.Change.Order = data
 	}
 	for _, e := range d.Decode(l, data, nodup.Origin{}, nil) {
 		if c := e.Change; len(c.Replaced) != 0 || cap(c.Replaced) != int(1+e.Line) || c.Delete || c.Order != nil {

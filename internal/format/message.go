@@ -92,14 +92,16 @@ func (d *MessageDecoder) Reset(p *MessagePlan) {
 	}
 	d.capture = capture{}
 	d.reset()
-	d.message, d.record.Envelope = nil, nil
+	d.message = nil
+	d.record.Envelope = nil
 	_ = d.record.ReadJSON(p.selector, null) // It is valid.
 }
 
 // Decode gives e, whose Record is set, the key, time and change of m, or judges
 // it. After an error, the caller must make e Invalid.
 func (d *MessageDecoder) Decode(p *MessagePlan, e *nodup.Event, m *Message) (err error) {
-	d.message, d.record.Envelope = m, m.Envelope
+	d.message = m
+	d.record.Envelope = m.Envelope
 	text := null
 	if p.readsValue && m.Value != nil {
 		text = m.JSON
@@ -176,7 +178,8 @@ func (x *extractor) fromTombstone(p *plan, e *nodup.Event) error {
 	if err := x.addTimeAndChange(&known, e, p.record, p.record); err != nil || !p.changes {
 		return err
 	}
-	e.Change.Row, e.Change.Delete = nil, true
+	e.Change.Row = nil
+	e.Change.Delete = true
 	return nil
 }
 

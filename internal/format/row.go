@@ -26,7 +26,8 @@ func (r *row) read(d dialect, data []byte, maxCells int) {
 			i, f = d.skipQuoted(data, i)
 			quoted = f == sound
 			if f == unclosed || f == trailingText && r.fault == sound {
-				r.fault, r.faultField = f, r.fields
+				r.fault = f
+				r.faultField = r.fields
 			}
 			if i >= r.size {
 				r.size = lineEnd(data, i)

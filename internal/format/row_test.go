@@ -30,7 +30,8 @@ func checkCut(t fataler, d dialect, data []byte) {
 	var r row
 	for at := 0; at < len(data); {
 		if end := lineEnd(data, at); isBlank(data[at:end], d.delimiter) {
-			at, r.fault = end, sound
+			at = end
+			r.fault = sound
 		} else {
 			r.read(d, data[at:], 0)
 			at += r.size

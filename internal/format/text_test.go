@@ -34,7 +34,9 @@ func readText(t *testing.T, input string, o Options) (text string, verbatim bool
 		if i > 0 && (string(got) != text || same != verbatim || (err == nil) != (failure == nil)) {
 			t.Fatalf("%q: %q, %v at once, but %q, %v byte by byte", input, text, failure, got, err)
 		}
-		text, verbatim, failure = string(got), same, err
+		text = string(got)
+		verbatim = same
+		failure = err
 	}
 	return text, verbatim, failure
 }

@@ -79,12 +79,15 @@ func (p *parser) alternative() (a Alternative, err error) {
 	bare := p.rest[:alternativeEnd.FindStringIndex(p.rest)[0]]
 	switch {
 	case bare == messageKey:
-		a.Source, p.rest = MessageKey, p.rest[len(bare):]
+		a.Source = MessageKey
+		p.rest = p.rest[len(bare):]
 	case strings.HasPrefix(bare, messageHeader):
-		a.Source, p.rest = MessageHeader, p.rest[len(messageHeader):]
+		a.Source = MessageHeader
+		p.rest = p.rest[len(messageHeader):]
 		a.Header, err = p.name(alternativeEnd)
 	case !strings.Contains(bare, `"`) && strings.Contains("."+bare+".", "..") && bare != "":
-		a.path, p.rest = []jsonscan.Step{{Name: bare}}, p.rest[len(bare):]
+		a.path = []jsonscan.Step{{Name: bare}}
+		p.rest = p.rest[len(bare):]
 	default:
 		a.path, err = p.path()
 	}
@@ -103,7 +106,8 @@ func (p *parser) path() (path []jsonscan.Step, err error) {
 		}
 		for m := index.FindStringSubmatch(p.rest); m != nil; m = index.FindStringSubmatch(p.rest) {
 			n, _ := strconv.Atoi(m[1]) // nine digits always fit
-			path, p.rest = append(path, jsonscan.Step{Index: n, Element: true}), p.rest[len(m[0]):]
+			path = append(path, jsonscan.Step{Index: n, Element: true})
+			p.rest = p.rest[len(m[0]):]
 		}
 		var more bool
 		if p.rest, more = strings.CutPrefix(p.rest, "."); !more {
@@ -119,7 +123,8 @@ func (p *parser) name(end *regexp.Regexp) (name string, err error) {
 		if size == 0 {
 			return "", errors.New("a name is missing")
 		}
-		name, p.rest = p.rest[:size], p.rest[size:]
+		name = p.rest[:size]
+		p.rest = p.rest[size:]
 		return name, nil
 	}
 	var pieces []string
@@ -128,7 +133,8 @@ func (p *parser) name(end *regexp.Regexp) (name string, err error) {
 		if !closed {
 			return "", errors.New("a double quote is never closed")
 		}
-		pieces, p.rest = append(pieces, piece), rest
+		pieces = append(pieces, piece)
+		p.rest = rest
 	}
 	return strings.Join(pieces, `"`), nil
 }

@@ -49,14 +49,18 @@ type Record struct {
 // ReadJSON validates data, a record without its line ending, and makes it the
 // current record. The selector must come from [SelectJSON].
 func (r *Record) ReadJSON(s *Selector, data []byte) error {
-	r.selector, r.data, r.text = s, data, r.text[:0]
+	r.selector = s
+	r.data = data
+	r.text = r.text[:0]
 	return r.scanner.Scan(s.paths, data)
 }
 
 // SetRow makes data, a row without its line ending, the current record. The
 // selector must come from [SelectColumns], and there must be a cell per column.
 func (r *Record) SetRow(s *Selector, data []byte, cells [][]byte) {
-	r.selector, r.data, r.cells = s, data, cells
+	r.selector = s
+	r.data = data
+	r.cells = cells
 }
 
 // Field returns the selector's field i. The text is valid until the next record.

@@ -82,7 +82,11 @@ func keyOfValues(values []json.RawMessage) (key []byte, err error) {
 // DecodeRecord returns the event of a JSON record that a user gives, or an error unless it has a key.
 func (j *Job) DecodeRecord(record string) (e nodup.Event, err error) {
 	o := j.FormatOptions()
-	o.Name, o.Delimiter, o.Time, o.TimeFormat, o.OrderBy = format.JSONL, 0, "", "", ""
+	o.Name = format.JSONL
+	o.Delimiter = 0
+	o.Time = ""
+	o.TimeFormat = ""
+	o.OrderBy = ""
 	o.Compare = identity.Spec{}
 	line := []byte(strings.NewReplacer("\n", " ", "\r", " ").Replace(record))
 	layout, err := format.Detect(line, false, o)

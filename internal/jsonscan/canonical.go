@@ -37,7 +37,9 @@ type extent struct{ start, end int }
 // To bound its memory, Append gives up with [ErrTooLong] once it has met more
 // than limit bytes of names and values.
 func (c *Canonicalizer) Append(dst, raw []byte, limit int) ([]byte, error) {
-	c.text, c.pending, c.items = c.text[:0], c.pending[:0], c.items[:0]
+	c.text = c.text[:0]
+	c.pending = c.pending[:0]
+	c.items = c.items[:0]
 	root, _, err := c.parse(raw, skipSpace(raw, 0), limit)
 	if err != nil {
 		return dst, err
@@ -80,7 +82,8 @@ func (c *Canonicalizer) parse(raw []byte, i, limit int) (it item, end int, err e
 		children = slices.CompactFunc(children, func(a, b item) bool { return c.compareNames(a, b) == 0 })
 	}
 	it.body = extent{len(c.items), len(c.items) + len(children)}
-	c.items, c.pending = append(c.items, children...), c.pending[:first]
+	c.items = append(c.items, children...)
+	c.pending = c.pending[:first]
 	return it, i + 1, nil
 }
 

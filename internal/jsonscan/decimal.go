@@ -34,7 +34,8 @@ func ParseDecimal(text []byte) (d Decimal, ok bool) {
 		}
 	}
 
-	d.Head, d.Tail = trimLeadingZeros(whole), fraction
+	d.Head = trimLeadingZeros(whole)
+	d.Tail = fraction
 	if len(d.Head) == 0 {
 		d.Tail = trimLeadingZeros(fraction)
 	}

@@ -30,7 +30,8 @@ func (e *SyntaxError) Cause() string {
 }
 
 func (s *Scanner) fail(i int, expected string) int {
-	s.failure.Offset, s.failure.Expected = i, expected
+	s.failure.Offset = i
+	s.failure.Expected = expected
 	return failed
 }
 

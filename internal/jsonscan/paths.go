@@ -38,7 +38,8 @@ func (p *Paths) Add(path []Step) (slot int) {
 		}
 	}
 	if !n.captured {
-		n.captured, n.slot = true, p.slots
+		n.captured = true
+		n.slot = p.slots
 		p.slots++
 		for _, a := range ancestors {
 			a.below = append(a.below, n.slot)

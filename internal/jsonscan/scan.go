@@ -35,7 +35,8 @@ func (s *Scanner) Scan(paths *Paths, data []byte) error {
 	}
 	s.spans = s.spans[:paths.slots]
 	clear(s.spans)
-	s.data, s.member = data, 0
+	s.data = data
+	s.member = 0
 
 	i := s.capture(data, 0, &paths.root, 0)
 	if i != failed {

@@ -90,10 +90,12 @@ var errForeign = errors.New("a record there was not written by this version of n
 
 func (c *cursor) take(n int, ok bool) (taken []byte) {
 	if !ok || n > len(c.rest) {
-		c.rest, c.bad = nil, true
+		c.rest = nil
+		c.bad = true
 		return nil
 	}
-	taken, c.rest = c.rest[:n:n], c.rest[n:]
+	taken = c.rest[:n:n]
+	c.rest = c.rest[n:]
 	return taken
 }
 

@@ -49,7 +49,8 @@ func RecordOf(c nodup.Chunk, i int) *kgo.Record { return c.(*chunk).records[i] }
 
 // Decode only copies: decoding can fail, when a registry does, so Read has done it.
 func (c *chunk) Decode(b *nodup.Batch) {
-	b.Events, b.Lagging = append(b.Events, c.events...), c.lagging
+	b.Events = append(b.Events, c.events...)
+	b.Lagging = c.lagging
 	b.Since = c.since
 	b.Barrier = c.source.Planned && len(c.plan.Steps) > 0
 	// A replay must expire what the first run did, so the clock moves only with a plan's checkpoint.

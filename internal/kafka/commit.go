@@ -76,9 +76,11 @@ func (t *transaction) addNotes(request *kmsg.TxnOffsetCommitRequest) error {
 			if task == nil {
 				return fmt.Errorf("%s, partition %d, was taken away", topic.Topic, p.Partition)
 			}
-			p.Metadata, task.sent = new(task.next.note.String()), true
+			p.Metadata = new(task.next.note.String())
+			task.sent = true
 			if p.Offset != task.next.offset {
-				p.Offset, p.LeaderEpoch = task.next.offset, -1
+				p.Offset = task.next.offset
+				p.LeaderEpoch = -1
 			}
 		}
 	}

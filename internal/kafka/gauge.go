@@ -31,7 +31,10 @@ type reach struct {
 func (g *gauge) set(input string, w *watcher, reached []reach) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.input, g.watcher, g.reached, g.at = input, w, reached, time.Now()
+	g.input = input
+	g.watcher = w
+	g.reached = reached
+	g.at = time.Now()
 }
 
 // lags takes the input's ends from its watcher, so that they grow while the reader is stuck.

@@ -72,7 +72,8 @@ func cutHop(r *kgo.Record, known []progress) (h hop, err error) {
 		r.Headers = nil
 	}
 	kind := c.byte()
-	h.identity, h.progress = c.varint(), known
+	h.identity = c.varint()
+	h.progress = known
 	if h.isEvent = kind == hopEvent; h.isEvent {
 		h.Input, h.Line, h.Time = c.varint(), c.varint(), c.varint()
 		h.progress = append(h.progress, progress{h.Input, h.Time + c.varint(), false})

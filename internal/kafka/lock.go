@@ -122,18 +122,27 @@ func isOutOfGroup(err error) bool {
 
 func (l *Lock) askToJoin(ctx context.Context) error {
 	join, timeout := kmsg.NewPtrJoinGroupRequest(), int32(lockTimeout.Milliseconds())
-	join.Group, join.InstanceID, join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = l.Group, &l.name, timeout, timeout
-	join.ProtocolType, join.Protocols = lockProtocol, []kmsg.JoinGroupRequestProtocol{{Name: l.name, Metadata: []byte{}}}
+	join.Group = l.Group
+	join.InstanceID = &l.name
+	join.SessionTimeoutMillis = timeout
+	join.RebalanceTimeoutMillis = timeout
+	join.ProtocolType = lockProtocol
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: l.name, Metadata: []byte{}}}
 	joined, err := join.RequestWith(ctx, l.admin.raw)
 	if err != nil {
 		return err
 	} else if err := kerr.ErrorForCode(joined.ErrorCode); err != nil {
 		return err
 	}
-	l.member, l.generation = joined.MemberID, joined.Generation
+	l.member = joined.MemberID
+	l.generation = joined.Generation
 	sync := kmsg.NewPtrSyncGroupRequest()
-	sync.Group, sync.InstanceID, sync.MemberID, sync.Generation = l.Group, &l.name, l.member, l.generation
-	sync.ProtocolType, sync.Protocol = &join.ProtocolType, &l.name
+	sync.Group = l.Group
+	sync.InstanceID = &l.name
+	sync.MemberID = l.member
+	sync.Generation = l.generation
+	sync.ProtocolType = &join.ProtocolType
+	sync.Protocol = &l.name
 	synced, err := sync.RequestWith(ctx, l.admin.raw)
 	if err != nil {
 		return err
@@ -158,7 +167,10 @@ func (l *Lock) hold(ctx context.Context) error {
 
 func (l *Lock) renew(ctx context.Context) error {
 	beat := kmsg.NewPtrHeartbeatRequest()
-	beat.Group, beat.InstanceID, beat.MemberID, beat.Generation = l.Group, &l.name, l.member, l.generation
+	beat.Group = l.Group
+	beat.InstanceID = &l.name
+	beat.MemberID = l.member
+	beat.Generation = l.generation
 	wait, cancel := context.WithTimeout(ctx, lockTimeout/2)
 	defer cancel()
 	answer, err := beat.RequestWith(wait, l.admin.raw)

@@ -83,14 +83,18 @@ func (t *transaction) mapRecord(w *work, r *kgo.Record) (err error) {
 			return stop.Err
 		}
 		w.lastRows = append(w.lastRows[:0], Row{})
-		e.Verdict, e.Err = nodup.Invalid, err
+		e.Verdict = nodup.Invalid
+		e.Err = err
 	}
 	w.excessBytes -= 4*recordBytes(r) + rowOverheadBytes
 	for _, row := range w.lastRows {
 		w.excessBytes += int64(len(row.Identity)+len(row.Key)+len(row.Value)) + rowOverheadBytes
 		if w.isInput || err != nil || row.Identity != nil && t.shardOf(row.Identity) == w.number {
-			e.Key, e.Judged = row.Identity, row.Identity == nil
-			w.events, w.rows, w.mapped = append(w.events, e), append(w.rows, row), append(w.mapped, r)
+			e.Key = row.Identity
+			e.Judged = row.Identity == nil
+			w.events = append(w.events, e)
+			w.rows = append(w.rows, row)
+			w.mapped = append(w.mapped, r)
 		}
 	}
 	if !w.isInput && len(w.rows) == before {

@@ -74,7 +74,9 @@ type Publisher struct {
 // Start connects, fences any earlier run, and brings the store up to what that run committed.
 func (p *Publisher) Start(ctx context.Context) (err error) {
 	home := p.Outputs[0].Cluster
-	p.outputs, p.now, p.lastTrim = outputs{p.Outputs, p.InputName}, noTime, time.Now()
+	p.outputs = outputs{p.Outputs, p.InputName}
+	p.now = noTime
+	p.lastTrim = time.Now()
 	if p.admin, err = home.admin(); err != nil {
 		return err
 	}

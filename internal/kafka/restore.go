@@ -29,7 +29,8 @@ func (s *session) restore(ctx context.Context, tasks []*task) error {
 	for _, t := range tasks {
 		if t.last.note.Version == 0 {
 			// An operator has set the offset. All that the changelog holds is committed, and counts.
-			t.last.note.End, t.last.note.TTL = ends[t.number], s.Horizon.TTL
+			t.last.note.End = ends[t.number]
+			t.last.note.TTL = s.Horizon.TTL
 			t.last.note.First = starts[t.number]
 			newest, err := s.newestSnapshot(ctx, t)
 			if err != nil {
@@ -117,7 +118,8 @@ func (s *session) openStore(t *task, ttl time.Duration) error {
 	if s.Snapshots != nil {
 		t.shard.headers = []kgo.RecordHeader{{Key: snapshotHeader}}
 	}
-	t.saver.checkpointed, t.saver.saved = time.Now(), t.shard.End
+	t.saver.checkpointed = time.Now()
+	t.saver.saved = t.shard.End
 	return nil
 }
 

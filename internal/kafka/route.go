@@ -37,7 +37,8 @@ func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Re
 		return
 	}
 	if by.last != r {
-		by.last, by.shards = r, by.shards[:0]
+		by.last = r
+		by.shards = by.shards[:0]
 	} else if slices.Contains(by.shards, shard) {
 		return
 	}

@@ -85,7 +85,8 @@ func (t *transaction) hand(shard int32, e *nodup.Event, r *kgo.Record, watermark
 	at := w.sources.place(e.Time, progress{partition: e.Input, watermark: watermark})
 	w.records, w.events = append(w.records, r), append(w.events, *e)
 	at.apply(&w.events[len(w.events)-1], w.batch.Watermark.UnixMilli())
-	w.batch.Events, w.decoded = w.events, true
+	w.batch.Events = w.events
+	w.decoded = true
 }
 
 // handRow gives a shard the row of the event that it has just been handed.

@@ -121,7 +121,8 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 			return recreated(s.topic.name, s.remedy())
 		}
 	} else {
-		p.Topic, p.ID = s.topic.name, s.topic.id
+		p.Topic = s.topic.name
+		p.ID = s.topic.id
 		if p.Next, err = s.admin.offsetsFrom(ctx, s.topic, s.From); err != nil {
 			return err
 		}
@@ -134,7 +135,8 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 	if err := s.findBounds(ctx); err != nil {
 		return err
 	}
-	s.plan, s.next = p.Plan, slices.Clone(p.Next)
+	s.plan = p.Plan
+	s.next = slices.Clone(p.Next)
 	s.grow(s.topic.partitions)
 	for partition, now := range p.Arrival {
 		s.arrivals[partition] = arrival{now: now, unsure: slices.Contains(p.Unsure, int32(partition)), isNew: !s.Resumed}
@@ -208,14 +210,16 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	switch {
 	case err != nil:
 	case len(s.plan.Steps) > 0 && s.plan.Steps[0].Partition == theEnd:
-		c.step, s.plan = &s.plan.Steps[0], plan{}
+		c.step = &s.plan.Steps[0]
+		s.plan = plan{}
 	case len(s.plan.Steps) > 0:
 		err = s.take(ctx, c)
 	case !s.ResumeOnly && (s.bounds == nil || !s.reached(s.bounds)):
 		err = s.poll(ctx, c)
 	case s.Reader == nil && s.Planned && !s.ended:
 		// The topic may have grown by the time of a replay, which must emit the same rows here.
-		s.plan, s.ended = plan{Steps: []step{{Partition: theEnd}}}, true
+		s.plan = plan{Steps: []step{{Partition: theEnd}}}
+		s.ended = true
 		c.plan = s.plan
 	default:
 		err = io.EOF
@@ -331,11 +335,15 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 	}
 	if s.Arrival {
 		a := &s.arrivals[step.Partition]
-		a.now, a.unsure = step.Arrival, step.Unsure
+		a.now = step.Arrival
+		a.unsure = step.Unsure
 		a.stamp(s.plan.Wall, s.plan.AfterOutage, records, events)
-		step.Arrival, step.Unsure = a.now, a.unsure
+		step.Arrival = a.now
+		step.Unsure = a.unsure
 	}
-	c.events, c.step, c.lagging = events, &step, s.plan.Lagging
+	c.events = events
+	c.step = &step
+	c.lagging = s.plan.Lagging
 	if s.Reader == nil {
 		c.records = records
 	}

@@ -51,7 +51,8 @@ func (s *sources) hear(p progress) {
 }
 
 func (s *sources) findSlowest() {
-	s.slowest, s.anyIdle = math.MaxInt64, false
+	s.slowest = math.MaxInt64
+	s.anyIdle = false
 	for i, p := range s.known {
 		switch {
 		case p.idle:

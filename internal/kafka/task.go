@@ -48,7 +48,8 @@ type position struct {
 
 // rewind takes all but the store back to the last commit.
 func (t *task) rewind() {
-	t.next, t.sent = t.last, false
+	t.next = t.last
+	t.sent = false
 	t.tracker = nil
 	t.arrival = arrival{now: t.last.note.Arrival, unsure: t.last.note.Unsure, lastRead: t.arrival.lastRead, lastOdd: t.arrival.lastOdd}
 	if t.arrival.now == 0 {
@@ -84,7 +85,10 @@ func (t *task) prepare(s *session) {
 	}
 	if t.shard != nil {
 		t.ledger = t.shard.next(t.sources.watermark)
-		n.First, n.End, n.Now, n.TTL = t.ledger.First, t.ledger.End, t.sources.watermark, s.Horizon.TTL
+		n.First = t.ledger.First
+		n.End = t.ledger.End
+		n.Now = t.sources.watermark
+		n.TTL = s.Horizon.TTL
 		n.Last = t.ledger.Last
 		n.Stream = t.sources.stream.Clone()
 		n.Changes = t.last.note.Changes
@@ -103,7 +107,8 @@ func (t *task) prepare(s *session) {
 
 func (t *task) commit() {
 	if t.sent {
-		t.last, t.sent = t.next, false
+		t.last = t.next
+		t.sent = false
 		if t.shard != nil {
 			t.shard.committed(t.ledger)
 		}

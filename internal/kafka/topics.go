@@ -92,7 +92,8 @@ func (a admin) describe(ctx context.Context, name string) (topic, error) {
 	if err != nil {
 		return t, err
 	}
-	t.maxBytes, t.configs = defaultMaxBytes, map[string]string{}
+	t.maxBytes = defaultMaxBytes
+	t.configs = map[string]string{}
 	described, err := a.DescribeTopicConfigs(ctx, name)
 	if err == nil && len(described) == 1 {
 		err = described[0].Err
@@ -188,7 +189,8 @@ func (a admin) trim(ctx context.Context, below kadm.Offsets, log *slog.Logger) {
 // checkTransactions warns of a cluster on which a delayed commit can decide the next transaction.
 func (a admin) checkTransactions(ctx context.Context, log *slog.Logger) {
 	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "nodup", "1"
+	request.ClientSoftwareName = "nodup"
+	request.ClientSoftwareVersion = "1"
 	response, err := request.RequestWith(ctx, a.raw)
 	if err != nil {
 		return

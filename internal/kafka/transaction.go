@@ -144,7 +144,8 @@ func (t *transaction) readInput(ctx context.Context, w *work) error {
 	b.CheckKeys(t.CheckKey)
 	if !t.AllowInvalid {
 		if w.stopped = b.CutAtInvalid(); w.stopped != nil {
-			w.next.offset, w.records = w.stopped.Line, w.records[:len(b.Events)]
+			w.next.offset = w.stopped.Line
+			w.records = w.records[:len(b.Events)]
 		}
 	}
 	wall := time.Now()
@@ -192,7 +193,9 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 			}
 			continue
 		}
-		r.Topic, r.Partition, r.Offset = t.input.name, int32(h.Input), h.Line
+		r.Topic = t.input.name
+		r.Partition = int32(h.Input)
+		r.Offset = h.Line
 		records = append(records, r)
 		events = append(events, routed{h.Sighting, w.sources.place(h.Time, h.progress[0]), h.linger})
 		if w.mapper == nil {
@@ -202,7 +205,8 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 			return err
 		}
 	}
-	w.records, w.batch.Watermark = records, time.UnixMilli(began)
+	w.records = records
+	w.batch.Watermark = time.UnixMilli(began)
 	if err := t.decode(ctx, w); err != nil {
 		return err
 	}

@@ -160,7 +160,8 @@ func (v *saver) begin(s *session, t *task, upload bool) error {
 	if v.cancel == nil {
 		v.ctx, v.cancel = context.WithCancel(context.Background())
 	}
-	v.checkpointed, v.saved = time.Now(), t.shard.End
+	v.checkpointed = time.Now()
+	v.saved = t.shard.End
 	v.committing.Store(true)
 	if upload {
 		v.snapshotted = v.checkpointed

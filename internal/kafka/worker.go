@@ -187,7 +187,8 @@ func (w *Worker) start(ctx context.Context, a admin) (*layout, error) {
 			return nil, err
 		}
 	}
-	w.name, w.Resumed = self.Name, l.used
+	w.name = self.Name
+	w.Resumed = l.used
 	a.checkTransactions(ctx, w.Log)
 	for _, sink := range w.Files {
 		if err := sink.Open(nil); err != nil {

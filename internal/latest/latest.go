@@ -134,7 +134,8 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 	}
 	switch {
 	case found && !s.beats(&next, &last):
-		e.Verdict, e.First = nodup.Duplicate, entry.Sighting
+		e.Verdict = nodup.Duplicate
+		e.First = entry.Sighting
 		refresh := s.Horizon.Refresh && stamp > entry.Stamp
 		entry.Stamp = stamp
 		return refresh
@@ -156,19 +157,24 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 			change.ReplacedOnDisk = s.overflow.moveOut(&change.Replaced)
 		}
 		if s.Final {
-			e.Verdict, e.Record, e.Sighting, e.First = nodup.Duplicate, change.Replaced, entry.Sighting, seen
+			e.Verdict = nodup.Duplicate
+			e.Record = change.Replaced
+			e.Sighting = entry.Sighting
+			e.First = seen
 		}
 		stamp, behind = max(stamp, entry.Stamp), behind && last.flags&late != 0
 	} else if ttl != 0 && change.Delete {
 		change.Replaced = append(change.Replaced, change.Row...) // Readers may still hold a row that we have forgotten.
 	}
 	if behind {
-		e.Verdict, next.flags = nodup.Late, next.flags|late
+		e.Verdict = nodup.Late
+		next.flags = next.flags | late
 		if s.LateIsDiverted {
 			next.flags |= diverted
 		}
 	}
-	entry.Stamp, entry.Sighting = stamp, seen
+	entry.Stamp = stamp
+	entry.Sighting = seen
 	next.storeIn(entry)
 	return true
 }

@@ -90,7 +90,8 @@ func (s *escapes) end(level uint8, events []nodup.Event) {
 	for _, c := range s.chosen {
 		s.passed(c.hash, level, &events[c.index])
 	}
-	s.chosen, s.touched = s.chosen[:0], touched
+	s.chosen = s.chosen[:0]
+	s.touched = touched
 }
 
 func (s *escapes) slotOf(hash uint64) *sampled {
@@ -159,7 +160,8 @@ func (s *escapes) sweep() {
 			s.used--
 			continue
 		}
-		key.level, s.oldest = max(key.level, s.level), min(s.oldest, key.time)
+		key.level = max(key.level, s.level)
+		s.oldest = min(s.oldest, key.time)
 		*s.slotOf(key.hash) = key
 	}
 }

@@ -40,7 +40,8 @@ func (p plant) run(t *testing.T, s *Stream, store nodup.Store, seed uint64, from
 				}
 			}
 			e.Key = binary.AppendUvarint(binary.AppendUvarint(e.Key[:0], seed), uint64(ids[n]))
-			e.Time, e.Line = epoch.UnixMilli()+int64(from+n), int64(from+n)
+			e.Time = epoch.UnixMilli() + int64(from+n)
+			e.Line = int64(from + n)
 			n++
 		}
 		check(t, store.Decide(time.UnixMilli(events[0].Time), events))

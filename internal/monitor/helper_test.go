@@ -83,7 +83,8 @@ func (r *rig) decide(at time.Duration, keys ...string) {
 		if key != "" {
 			events[i].Key = nodup.AppendKeyPart(nil, []byte(key))
 		}
-		events[i].Time, events[i].Line = epoch.Add(at).UnixMilli(), r.counts.Read+int64(i)+1
+		events[i].Time = epoch.Add(at).UnixMilli()
+		events[i].Line = r.counts.Read + int64(i) + 1
 	}
 	r.mu.Unlock()
 	check(r.t, r.store.Decide(epoch.Add(at), events))

@@ -47,7 +47,9 @@ func (m *Monitor) record(now time.Time) {
 		h.points = slices.Delete(h.points, 0, 1)
 	}
 	h.points = append(h.points, point{now.UnixMilli(), now.Sub(h.at).Seconds(), work - h.work, hits - h.hits, bytes})
-	h.at, h.work, h.hits = now, work, hits
+	h.at = now
+	h.work = work
+	h.hits = hits
 }
 
 func (m *Monitor) points() []point {

@@ -41,10 +41,16 @@ func (h *hot) add(key []byte, weight int64) {
 		if slot.votes -= weight; slot.votes > 0 {
 			return
 		}
-		slot.hash, slot.votes, slot.duplicates, slot.samples, slot.size = hash, 0, 0, 0, len(key)
+		slot.hash = hash
+		slot.votes = 0
+		slot.duplicates = 0
+		slot.samples = 0
+		slot.size = len(key)
 		copy(slot.start[:], key)
 	}
-	slot.votes, slot.duplicates, slot.samples = slot.votes+weight, slot.duplicates+weight, slot.samples+1
+	slot.votes = slot.votes + weight
+	slot.duplicates = slot.duplicates + weight
+	slot.samples = slot.samples + 1
 }
 
 // fade lets keys that are hot now displace those that were.

@@ -83,7 +83,8 @@ func New(command, version string) *Monitor {
 func (m *Monitor) Describe(guarantee string, facts ...Fact) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.guarantee, m.facts = guarantee, facts
+	m.guarantee = guarantee
+	m.facts = facts
 }
 
 // Add adds metrics. One takes the place of any that has its name, and a counter goes on from that one's count.

@@ -107,7 +107,8 @@ func (b *tab) visit(m *Monitor, a Access) (server *httptest.Server, leave func()
 		if foreign >= 0 || !slices.Contains(b.requests, server.URL+"/api/status") || len(b.faults) > 0 {
 			b.Errorf("requests: %q\nfaults: %q", b.requests, b.faults)
 		}
-		b.requests, b.faults = nil, nil
+		b.requests = nil
+		b.faults = nil
 	}
 }
 

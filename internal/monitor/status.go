@@ -53,7 +53,8 @@ func (m *Monitor) status(a Access) status {
 	}
 	m.mu.Lock()
 	s := m.stream
-	st.Guarantee, st.Facts = m.guarantee, m.facts
+	st.Guarantee = m.guarantee
+	st.Facts = m.facts
 	m.mu.Unlock()
 	if s == nil || s.Opaque {
 		return st

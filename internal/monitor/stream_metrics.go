@@ -79,14 +79,19 @@ func (s *Stream) snapshot() *snapshot {
 	defer s.mu.Unlock()
 	now := &snapshot{dropped: s.dropped.clone(), clock: s.oldestClock(), skew: 1}
 	if s.escapes != nil {
-		now.escaped, now.level = s.escapes.found.clone(), int(s.escapes.level)
+		now.escaped = s.escapes.found.clone()
+		now.level = int(s.escapes.level)
 	}
 	var busiest, all, shards int64
 	for _, w := range s.watches {
 		now.sized = now.sized || w.sizer != nil
-		now.keys, now.bytes, now.checkpointBytes = now.keys+w.keys, now.bytes+w.bytes, now.checkpointBytes+w.checkpointBytes
+		now.keys = now.keys + w.keys
+		now.bytes = now.bytes + w.bytes
+		now.checkpointBytes = now.checkpointBytes + w.checkpointBytes
 		for _, l := range w.loads {
-			busiest, all, shards = max(busiest, l.recent), all+l.recent, shards+1
+			busiest = max(busiest, l.recent)
+			all = all + l.recent
+			shards = shards + 1
 		}
 	}
 	if all > 0 {

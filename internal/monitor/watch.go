@@ -154,7 +154,8 @@ func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error
 		w.batch[0] = len(*events)
 	}
 	w.note(func() {
-		w.decidingSince, w.failed = (time.Time{}), w.failed || err != nil
+		w.decidingSince = (time.Time{})
+		w.failed = w.failed || err != nil
 		if err != nil {
 			return
 		}
@@ -165,7 +166,8 @@ func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error
 			return
 		}
 		for i, l := range w.loads {
-			l.total, l.recent = l.total+int64(w.batch[i]), l.recent+int64(w.batch[i])
+			l.total = l.total + int64(w.batch[i])
+			l.recent = l.recent + int64(w.batch[i])
 		}
 		if !w.inSink {
 			w.stream.observe(*events)
@@ -196,9 +198,11 @@ func (s watchedState) Prepare() (nodup.Commit, error) {
 		err := commit(position)
 		w.stream.commitSeconds.Observe((preparing + time.Since(began)).Seconds())
 		w.note(func() {
-			w.committingSince, w.failed = (time.Time{}), w.failed || err != nil
+			w.committingSince = (time.Time{})
+			w.failed = w.failed || err != nil
 			if err == nil {
-				w.committed, w.checkpointBytes = true, added+int64(len(position))
+				w.committed = true
+				w.checkpointBytes = added + int64(len(position))
 			}
 		})
 		return err
@@ -212,7 +216,8 @@ func (w *Watch) measure() (added int64) {
 	}
 	keys, bytes, written := w.sizer.Size()
 	w.note(func() { w.keys, w.bytes = keys, bytes })
-	added, w.written = written-w.written, written
+	added = written - w.written
+	w.written = written
 	if added < 0 {
 		return written
 	}

@@ -250,7 +250,9 @@ func Merge(next, stored []byte) []byte {
 	if !last.readStored(stored) || !c.read(next) || !c.sharesLog(&last) {
 		return next
 	}
-	c.earlier, c.deleted, c.seen = nil, nil, nil
+	c.earlier = nil
+	c.deleted = nil
+	c.seen = nil
 	marks := append(make([]Mark, 0, 1+maxEarlier), last.Mark)
 	marks = append(marks, last.earlier...)
 	if last.Op == formerOp {

@@ -39,7 +39,8 @@ func (g *Gatherer) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, er
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.changed == nil {
-		g.changed, g.ready = sync.NewCond(&g.mu), new(bundle)
+		g.changed = sync.NewCond(&g.mu)
+		g.ready = new(bundle)
 		g.reader.Go(func() { g.gather(ctx) })
 	}
 	if b, ok := spent.(*bundle); ok {
@@ -68,14 +69,16 @@ func (g *Gatherer) gather(ctx context.Context) {
 		}
 		p := new(piece)
 		if last := len(g.free) - 1; last >= 0 {
-			p, g.free = g.free[last], g.free[:last]
+			p = g.free[last]
+			g.free = g.free[:last]
 		}
 		g.mu.Unlock()
 		bytes, err := p.fill(ctx, g.Source)
 		g.mu.Lock()
 		g.err = err
 		if err == nil {
-			g.ready.pieces, g.ready.bytes = append(g.ready.pieces, p), g.ready.bytes+max(bytes, emptyBytes)
+			g.ready.pieces = append(g.ready.pieces, p)
+			g.ready.bytes = g.ready.bytes + max(bytes, emptyBytes)
 		}
 		g.changed.Broadcast()
 	}

@@ -39,7 +39,9 @@ func (s *session) connect(ctx context.Context, url string, log *slog.Logger) err
 		return err
 	}
 	config.ConnConfig.Tracer = s.Tracer
-	s.config, s.log, s.stopping = config.ConnConfig, log, ctx
+	s.config = config.ConnConfig
+	s.log = log
+	s.stopping = ctx
 	s.ctx, s.cancel = delay.Outlast(ctx, stopGrace)
 	s.conn, err = pgx.ConnectConfig(ctx, s.config)
 	if pg.IsWorthWaiting(err) || s.Reconnecting && pg.IsPassing(err) {
@@ -98,7 +100,8 @@ func (s *session) hangUp() {
 		defer cancel()
 		_ = s.conn.Close(ctx) // All that matters was committed, or will be sent again.
 	}
-	s.conn, s.tx = nil, nil
+	s.conn = nil
+	s.tx = nil
 }
 
 // leave ends the session, and with it a job that is temporary.

@@ -200,7 +200,8 @@ func (s *Sink) Decide(now time.Time, events []nodup.Event) error {
 	var followers []int
 	for i := 0; i < len(events) && len(refused) > 0 && !s.StopAtInvalid; i++ {
 		if first, ok := refused[string(events[i].Key)]; ok && i > first && events[i].NeedsVerdict() {
-			followers, events[i].First = append(followers, i), nodup.Sighting{}
+			followers = append(followers, i)
+			events[i].First = nodup.Sighting{}
 		}
 	}
 	if err := s.send(events, followers); err != nil {
@@ -254,7 +255,8 @@ func (s *Sink) send(events []nodup.Event, some []int) error {
 		if e.Verdict == nodup.Invalid && s.StopAtInvalid {
 			break
 		} else if e.Verdict == nodup.Unique {
-			s.written, s.position.Filled = append(s.written, e), s.position.Filled || !e.Change.Delete
+			s.written = append(s.written, e)
+			s.position.Filled = s.position.Filled || !e.Change.Delete
 		}
 	}
 	return err
@@ -333,7 +335,9 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 		s.position.committed()
 		s.CaughtByDatabase.Add(s.caught)
 		s.CaughtLocally.Add(s.dropped - s.caught)
-		s.written, s.caught, s.dropped = s.written[:0], 0, 0
+		s.written = s.written[:0]
+		s.caught = 0
+		s.dropped = 0
 		if time.Since(s.lastSave) < time.Second && !isSettled(checkpoint) {
 			return nil
 		}
@@ -388,7 +392,8 @@ func (s *Sink) save(commit nodup.Commit) error {
 	if err != nil {
 		return err
 	}
-	s.base, s.lastSave = s.position.mark, time.Now()
+	s.base = s.position.mark
+	s.lastSave = time.Now()
 	return commit(position)
 }
 

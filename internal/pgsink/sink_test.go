@@ -144,11 +144,13 @@ func TestStateOfAnotherTableOrJob(t *testing.T) {
 	w.Table = "u"
 	w.expectRun(5, 0, 0, 0)
 	database := w.Out
-	w.Out, w.Table = filepath.Join(w.dir, "out.jsonl"), ""
+	w.Out = filepath.Join(w.dir, "out.jsonl")
+	w.Table = ""
 	w.expectText(w.run().err, "another kind of job")
 	w.State += "2"
 	w.must(w.run().err)
-	w.Out, w.Table = database, "v"
+	w.Out = database
+	w.Table = "v"
 	w.expectText(w.run().err, "does not write to PostgreSQL")
 }
 
@@ -189,7 +191,9 @@ func TestPipeStopsIfTheTableIsTruncated(t *testing.T) {
 
 func TestALaterRunFencesTheEarlier(t *testing.T) {
 	w := newWorld(t, plainTable)
-	w.Follow, w.State, w.Group = true, "", "g"
+	w.Follow = true
+	w.State = ""
+	w.Group = "g"
 	w.add("a.jsonl", ids(0, 5))
 	wait := w.start()
 	w.await("SELECT count(*) FROM t", "(5)")
@@ -318,7 +322,8 @@ func TestCreatedTableGetsAColumnForEachNewField(t *testing.T) {
 
 func TestCSVFillsATable(t *testing.T) {
 	w := newWorld(t, "CREATE TABLE t (order_id text PRIMARY KEY, total numeric, note text, tags jsonb, whole jsonb)")
-	w.Key, w.Columns = "Order ID", []string{"whole=."}
+	w.Key = "Order ID"
+	w.Columns = []string{"whole=."}
 	w.add("a.csv", "\ufeffOrder ID;Total;note;tags\r\n007;0.10;\"a;\nb\";[1]\r\n7;;;\r\n007;9;;\r\n")
 	w.expectRun(2, 1, 0, 0)
 	w.expect("SELECT order_id, total, note, tags->0, whole->>'Total' FROM t ORDER BY 1", "(007,0.10,\"a;\nb\",1,0.10) (7,,\"\",,\"\")")
@@ -352,7 +357,9 @@ func TestTopicResumesFromTheDatabaseAlone(t *testing.T) {
 	produce := func(key string, value []byte) {
 		w.must(client.ProduceSync(t.Context(), &kgo.Record{Key: []byte(key), Value: value}).FirstErr())
 	}
-	w.Inputs, w.UntilEnd, w.State = []string{"kafka://" + addr + "/" + topic}, true, ""
+	w.Inputs = []string{"kafka://" + addr + "/" + topic}
+	w.UntilEnd = true
+	w.State = ""
 	w.Key, w.Columns, w.Keep, w.Invalid = "@key", []string{"k=@key"}, job.Last, filepath.Join(w.dir, "invalid.jsonl")
 	for i, key := range []string{"a", "b", "c", "a"} {
 		produce(key, fmt.Appendf(nil, `{"n":%d}`, i))
@@ -368,7 +375,8 @@ func TestTopicResumesFromTheDatabaseAlone(t *testing.T) {
 
 	w.Keep = job.First
 	w.expectText(w.run().err, "another --group")
-	w.Group, w.Invalid = "again", ""
+	w.Group = "again"
+	w.Invalid = ""
 	w.exec("ALTER TABLE t ALTER n TYPE text")
 	w.expectText(w.run().err, "is a tombstone")
 }

@@ -90,7 +90,8 @@ func (s *spool) publish() error {
 func (s *spool) add(e *nodup.Event, replace bool) error {
 	at, known := s.places[string(e.Key)]
 	if !known {
-		at, s.rows = len(s.rows), append(s.rows, nil)
+		at = len(s.rows)
+		s.rows = append(s.rows, nil)
 		if replace {
 			s.places[string(e.Key)] = at
 		}
@@ -132,7 +133,9 @@ func (s *spool) end() (e extent, err error) {
 	if len(s.rows) > 0 {
 		err = s.writePiece()
 	}
-	e, s.size, s.sum = extent{s.size, s.sum}, 0, 0
+	e = extent{s.size, s.sum}
+	s.size = 0
+	s.sum = 0
 	return e, err
 }
 

@@ -27,7 +27,9 @@ func TestDatesAreNotGuessed(t *testing.T) {
 	w.add("a.csv", "id,day,at\n1,01/02/2024,03/04/2024\n")
 	w.expectText(w.run().err, "datestyle=DMY")
 
-	w.Time, w.TimeFormat, w.TTL = "at", "%d/%m/%Y", time.Hour
+	w.Time = "at"
+	w.TimeFormat = "%d/%m/%Y"
+	w.TTL = time.Hour
 	w.expectRun(1, 0, 0, 0)
 	w.Time, w.TimeFormat, w.TTL, w.Out = "", "", 0, w.Out+"&datestyle=DMY"
 	w.add("b.csv", "id,day,at\n2,01/02/2024,03/04/2024\n")

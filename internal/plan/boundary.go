@@ -55,7 +55,8 @@ func option(name, value string) []string {
 func boundary(q Question, r *Report) (*Boundary, []Command) {
 	j := q.Job
 	if r.Sample == nil {
-		j.Key, j.Inputs = cmp.Or(j.Key, "KEY"), []string{"INPUT"}
+		j.Key = cmp.Or(j.Key, "KEY")
+		j.Inputs = []string{"INPUT"}
 		if j.TTL == 0 && !q.Forever {
 			j.TTL = blindTTL
 		}
@@ -100,7 +101,8 @@ func boundary(q Question, r *Report) (*Boundary, []Command) {
 	}
 	commands := []Command{command("Drop the copies", run, out, inputs(j))}
 	if r.Key != nil && r.Key.CDC {
-		j.TTL, j.Refresh = 0, false
+		j.TTL = 0
+		j.Refresh = false
 		commands = append(commands, command("Or keep each row's current version", runOptions(j, r), fixed("--keep last", "--out OUTPUT"), inputs(j)))
 	}
 	if q.Protects == "" {

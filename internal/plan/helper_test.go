@@ -20,7 +20,11 @@ const epoch = 1767225600000
 
 func read(t testing.TB, j job.Job, text string, limits Limits) (*Sample, error) {
 	t.Helper()
-	j.Keep, j.Emit, j.Format, j.TTL, j.Refresh = job.Last, job.Changelog, format.JSONL, 0, false
+	j.Keep = job.Last
+	j.Emit = job.Changelog
+	j.Format = format.JSONL
+	j.TTL = 0
+	j.Refresh = false
 	if err := j.Complete(); err != nil {
 		t.Fatal(err)
 	}

@@ -83,9 +83,12 @@ func (t *stream) adviseHorizon(q Question) (*HorizonAdvice, error) {
 			h.Clock = "rate"
 		}
 	case q.Job.Time != "":
-		h.Clock, h.TimeField, h.Unordered = "given", c.field, c.disorder > maxDisorder
+		h.Clock = "given"
+		h.TimeField = c.field
+		h.Unordered = c.disorder > maxDisorder
 	default:
-		h.Clock, h.TimeField = "detected", c.field
+		h.Clock = "detected"
+		h.TimeField = c.field
 	}
 	if len(delays) == 0 {
 		return h, nil

@@ -73,7 +73,8 @@ func (s *Sample) adviseKey(r *Report) *key {
 	j, changes := &jury{Sample: s}, s.debezium()
 	var found []*key
 	if changes != nil {
-		found, j.retrying = []*key{changes}, changes.retrying
+		found = []*key{changes}
+		j.retrying = changes.retrying
 	} else {
 		found = s.search()
 		j.retrying = s.retryFields(found)

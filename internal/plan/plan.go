@@ -57,7 +57,8 @@ func Answer(q Question, s *Sample) (r *Report, err error) {
 			return nil, err
 		}
 		r.Key.Bytes = stream.meanKeyBytes()
-		load.rate, load.keyBytes = cmp.Or(q.Rate, r.Sample.Rate), cmp.Or(q.KeyBytes, r.Key.Bytes)
+		load.rate = cmp.Or(q.Rate, r.Sample.Rate)
+		load.keyBytes = cmp.Or(q.KeyBytes, r.Key.Bytes)
 		load.newShare, load.bitmap = 1-float64(key.groups.repeats())/float64(s.rows), key.suitsBitmap()
 	}
 	if load.rate > 0 {

@@ -128,7 +128,8 @@ func (t *stream) replay(dir string, j job.Job, wanted func(row int32) bool) (dro
 		if i+1 < len(t.batches) {
 			rows = order[from:t.batches[i+1]]
 		}
-		b.Events, keys = b.Events[:0], keys[:0]
+		b.Events = b.Events[:0]
+		keys = keys[:0]
 		for _, row := range rows {
 			start := len(keys)
 			keys = binary.AppendUvarint(keys, uint64(t.first[row]))

@@ -90,7 +90,8 @@ func Read(ctx context.Context, j job.Job, env runner.Env, limits Limits) (*Sampl
 
 func (s *Sample) take(b *nodup.Batch, name func(input int64) string, limits Limits) error {
 	if len(b.Events) > 0 {
-		s.batches, s.repeated = append(s.batches, s.rows), nil
+		s.batches = append(s.batches, s.rows)
+		s.repeated = nil
 	}
 	for i := range b.Events {
 		if int64(s.rows+s.invalid) == limits.Records {
@@ -139,7 +140,8 @@ func (s *Sample) add(e *nodup.Event) {
 	if s.job.Time != "" {
 		s.times = append(s.times, e.Time)
 	}
-	s.origins, s.lengths = append(s.origins, e.Origin), append(s.lengths, int32(len(e.Record)))
+	s.origins = append(s.origins, e.Origin)
+	s.lengths = append(s.lengths, int32(len(e.Record)))
 	s.rows++
 }
 
@@ -178,7 +180,8 @@ func (s *Sample) set(f *field, text []byte) {
 func (f *field) intern(text []byte) uint32 {
 	id, known := f.index[string(text)]
 	if !known {
-		id, f.values = uint32(len(f.values)), append(f.values, string(text))
+		id = uint32(len(f.values))
+		f.values = append(f.values, string(text))
 		f.index[f.values[id]] = id
 	}
 	return id

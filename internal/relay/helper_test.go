@@ -118,7 +118,8 @@ func (r *rig) awaitLog(text string) {
 
 func (r *rig) relay() *Relay {
 	relay := New(r.options, r, slog.New(slog.NewTextHandler(r, nil)))
-	relay.poll, relay.judge.firstWait = r.poll, time.Millisecond
+	relay.poll = r.poll
+	relay.judge.firstWait = time.Millisecond
 	return relay
 }
 

@@ -61,7 +61,9 @@ func (j *judge) decide(c claim, r Result, now time.Time) outcome {
 		if j.pauses > 0 && now.After(j.pausedUntil) {
 			j.log.Info(j.destination + " takes entries again")
 		}
-		j.failures, j.refusals, j.pauses = 0, 0, 0
+		j.failures = 0
+		j.refusals = 0
+		j.pauses = 0
 		return outcome{claim: c, fate: sent}
 	}
 	if r.Verdict == Hopeless {

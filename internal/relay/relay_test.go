@@ -84,7 +84,8 @@ func TestSeveralRelaysSendEachEntryOnce(t *testing.T) {
 
 func TestSlowEntryKeepsItsLeaseAndHoldsUpNoOther(t *testing.T) {
 	r := newRig(t)
-	r.concurrency, r.options.Lease = 2, time.Second
+	r.concurrency = 2
+	r.options.Lease = time.Second
 	letGo := r.hold("1")
 	r.add(1, 200)
 	r.start()
@@ -128,7 +129,8 @@ func TestRetryAfterStopsTheRelayAndFreesItsClaims(t *testing.T) {
 
 func TestDeadEntriesAreKeptAndRetried(t *testing.T) {
 	r := newRig(t)
-	r.batch, r.options.KeepSent = 1000, 0
+	r.batch = 1000
+	r.options.KeepSent = 0
 	const entries = 2*stepRows + 100
 	r.answer = func(_ context.Context, e Entry) Result {
 		return []Result{acknowledged, refused}[e.Key[len(e.Key)-1]%2]
@@ -221,7 +223,8 @@ func TestOddNames(t *testing.T) {
 	for i, name := range []string{"Order Outbox", `x"; SELECT 1; --`, "it's $$ 100%s $1", "a.b", "select", "again", strings.Repeat("é", 31)} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			r := newRig(t)
-			r.options.Outbox, r.poll = r.schema()+"."+pg.Quote(name), time.Hour
+			r.options.Outbox = r.schema() + "." + pg.Quote(name)
+			r.poll = time.Hour
 			r.start()
 			r.awaitLog("so it was created")
 			for n := 1; n <= 3; n++ {

@@ -50,7 +50,9 @@ func (t *table) settle(ctx context.Context, outcomes []outcome) error {
 	var ids, fates, reasons []string
 	for _, o := range outcomes {
 		serials, waits = append(serials, o.serial), append(waits, o.wait.Microseconds())
-		ids, fates, reasons = append(ids, o.ID), append(fates, string(o.fate)), append(reasons, o.reason)
+		ids = append(ids, o.ID)
+		fates = append(fates, string(o.fate))
+		reasons = append(reasons, o.reason)
 	}
 	_, err := t.db.Exec(ctx, `UPDATE `+t.name.SQL()+` AS e SET
 			claimed_by = NULL,

@@ -120,7 +120,9 @@ func (s *session) describeOne(c *command) {
 	step := first
 	switch {
 	case c.traits&(scripting|keyless) != 0:
-		first, last, step = 0, 0, 0
+		first = 0
+		last = 0
+		step = 0
 	case c.traits&manyKeys != 0:
 		last = -1
 	case c.traits&keyValuePairs != 0:

@@ -52,7 +52,8 @@ func newConn(s *Server, socket net.Conn, id int64) *conn {
 		c.stream = tls.Server(socket, s.options.TLS)
 	}
 	c.out.open(c.stream)
-	c.work, c.done = c.runWaiting, c.out.release
+	c.work = c.runWaiting
+	c.done = c.out.release
 	return c
 }
 
@@ -113,7 +114,10 @@ func (c *conn) keep(rest []byte) {
 	case len(rest) == size || len(c.in) == size && size < keptBytes:
 		c.in = append(make([]byte, 0, 2*size), rest...)
 	case size > keptBytes && len(rest) < keptBytes:
-		c.in, c.args, c.parsed, c.waiting = append(make([]byte, 0, keptBytes), rest...), nil, nil, nil
+		c.in = append(make([]byte, 0, keptBytes), rest...)
+		c.args = nil
+		c.parsed = nil
+		c.waiting = nil
 	case len(rest) < len(c.in):
 		c.in = append(c.in[:0], rest...)
 	}
@@ -121,7 +125,8 @@ func (c *conn) keep(rest []byte) {
 
 // parse fills c.waiting from data, and reports whether there may be more commands in the rest.
 func (c *conn) parse(data []byte) (rest []byte, more bool) {
-	c.args, c.parsed = c.args[:0], c.parsed[:0]
+	c.args = c.args[:0]
+	c.parsed = c.parsed[:0]
 	for !more {
 		first, n := len(c.args), 0
 		if c.args, n, c.fault = c.parser.next(c.args, data, c.trusted); n == 0 {

@@ -24,7 +24,8 @@ func (w *directWriter) open(stream net.Conn) {
 }
 
 func (w *directWriter) write(data []byte) int {
-	w.data, w.written = data, 0
+	w.data = data
+	w.written = 0
 	if w.socket != nil && len(data) > 0 {
 		_ = w.socket.Control(w.attempt)
 	}

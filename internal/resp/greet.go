@@ -113,7 +113,8 @@ func (s *session) negotiate(args [][]byte) (fault string) {
 		return "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
 			"option can be used to authenticate the client and select the RESP protocol version at the same time"
 	}
-	s.reply.resp3, s.name = resp3, name
+	s.reply.resp3 = resp3
+	s.name = name
 	return ""
 }
 

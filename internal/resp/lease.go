@@ -57,7 +57,8 @@ func readStep(q *leaseStep, args [][]byte) error {
 	if claim {
 		q.Owner = rand.Text()
 	} else if token, ok := parseInt(args[0]); ok {
-		q.Token, args = token, args[1:]
+		q.Token = token
+		args = args[1:]
 	} else {
 		return errors.New("the token must be the integer that NODUP.CLAIM gave")
 	}

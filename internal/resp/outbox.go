@@ -32,7 +32,8 @@ type outbox struct {
 }
 
 func (o *outbox) open(stream net.Conn) {
-	o.stream, o.changed.L = stream, &o.mu
+	o.stream = stream
+	o.changed.L = &o.mu
 	o.direct.open(stream)
 }
 
@@ -40,7 +41,8 @@ func (o *outbox) open(stream net.Conn) {
 func (o *outbox) hold(replies []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.data, o.held = append(o.data, replies...), append(o.held, len(replies))
+	o.data = append(o.data, replies...)
+	o.held = append(o.held, len(replies))
 }
 
 // release sends the oldest replies that are held, and never blocks. If their

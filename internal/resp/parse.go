@@ -55,7 +55,8 @@ func (p *parser) next(args [][]byte, data []byte, trusted bool) (_ [][]byte, siz
 	for ; left > 0; left-- {
 		arg, n, err := bulk(data, at, trusted)
 		if n == 0 {
-			p.scanned, p.left = at, left
+			p.scanned = at
+			p.left = left
 			return args[:first], 0, err
 		}
 		args, at = append(args, arg), at+n

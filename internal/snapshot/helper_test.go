@@ -101,7 +101,8 @@ func newWorker(t *testing.T, location string) worker {
 	r, err := Open(location)
 	check(t, err)
 	s := &spy{storage: r.storage.(limited).storage, before: func() error { return nil }}
-	r.storage, r.pieceBytes = limit(s), testPieceBytes
+	r.storage = limit(s)
+	r.pieceBytes = testPieceBytes
 	return worker{r.Shard(shard), s, t}
 }
 

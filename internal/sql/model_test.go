@@ -89,7 +89,8 @@ func (m *model) hold(in []step, key int) {
 	release := func(until int) {
 		slices.SortStableFunc(held, func(x, y step) int { return cmp.Compare(x.row[ts], y.row[ts]) })
 		for ; len(held) > 0 && held[0].row[ts] <= until; held = held[1:] {
-			m.steps, emitted[held[0].row[key]] = append(m.steps, held[0]), true
+			m.steps = append(m.steps, held[0])
+			emitted[held[0].row[key]] = true
 		}
 	}
 	for _, s := range in {
@@ -106,7 +107,8 @@ func (m *model) hold(in []step, key int) {
 			held = slices.Delete(held, i, i+1)
 		}
 		if s.row[ts] < watermark {
-			m.steps, emitted[s.row[key]] = append(m.steps, s), true
+			m.steps = append(m.steps, s)
+			emitted[s.row[key]] = true
 		} else {
 			held = append(held, s)
 		}
@@ -180,7 +182,9 @@ func randomInput(random *rand.Rand, changes bool) (records []string, m *model) {
 		case !changes:
 			records, steps = append(records, spell(row)), []step{{"+I", row}}
 		case i == len(live) || kind > 1:
-			records, steps, live = append(records, `{"op":"c","after":`+spell(row)+"}"), []step{{"+I", row}}, append(live, row)
+			records = append(records, `{"op":"c","after":`+spell(row)+"}")
+			steps = []step{{"+I", row}}
+			live = append(live, row)
 		case kind == 0:
 			records, steps = append(records, `{"op":"d","before":`+spell(live[i])+"}"), []step{{"-D", live[i]}}
 			live = slices.Delete(live, i, i+1)

@@ -97,7 +97,8 @@ func (s *Server) removeAtEnd() {
 	s.t.Helper()
 	var output bytes.Buffer
 	cmd := exec.Command("sh", "-c", `trap '' HUP INT TERM; read -r _; exec "$0" down "$1"`, s.script, s.service)
-	cmd.Env, cmd.Stderr = s.env, &output
+	cmd.Env = s.env
+	cmd.Stderr = &output
 	input, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()

@@ -66,15 +66,18 @@ func splitJava(text string) (pieces []piece, err error) {
 		var p piece
 		switch c := text[0]; {
 		case strings.HasPrefix(text, "''"):
-			p.plain, size = "'", 2
+			p.plain = "'"
+			size = 2
 		case c == '\'':
 			quoted, _, closed := strings.Cut(text[1:], "'")
 			if !closed {
 				return nil, errors.New("a quote is never closed")
 			}
-			p.plain, size = quoted, len(quoted)+2
+			p.plain = quoted
+			size = len(quoted) + 2
 		case c|0x20-'a' >= 26 || c == 'T':
-			p.plain, size = text[:1], 1
+			p.plain = text[:1]
+			size = 1
 		case c == 'S':
 			p.fractionDigits = size
 		default:

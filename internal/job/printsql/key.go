@@ -147,7 +147,8 @@ func (s *script) identify() error {
 		}
 		// An optional part must not pass for absent, as that would drop events that differ in it.
 		name := s.derive(fmt.Sprint("key_", i+1), firstOf(s.places(f, f.Optional(), cmp.Or(s.row, s.record)), absent).sql)
-		s.keys, s.partition = append(s.keys, column{name, "STRING"}), append(s.partition, name)
+		s.keys = append(s.keys, column{name, "STRING"})
+		s.partition = append(s.partition, name)
 		if f.Optional() {
 			optional = append(optional, name+" = ''")
 		} else {
@@ -196,6 +197,7 @@ func (s *script) openChange() (keyless []string) {
 		s.partition = append(s.partition, s.order, op)
 		return []string{s.order + " = ''"}
 	}
-	s.skip, s.keepRows = op+" NOT IN ('c', 'r', 'u', 'd')", " AND "+op+" <> 'd'"
+	s.skip = op + " NOT IN ('c', 'r', 'u', 'd')"
+	s.keepRows = " AND " + op + " <> 'd'"
 	return nil
 }

@@ -56,7 +56,8 @@ func (s *script) fill(c column, value string) {
 	if value != c.name {
 		value += " AS " + c.name
 	}
-	s.output.columns, s.selected = append(s.output.columns, c.String()), append(s.selected, value)
+	s.output.columns = append(s.output.columns, c.String())
+	s.selected = append(s.selected, value)
 }
 
 func (s *script) writeTopic() {
@@ -171,7 +172,9 @@ func (s *script) tableValues() (names, values []string, err error) {
 		if !s.IsTabular() && len(places) > 0 {
 			value = "COALESCE(" + places[0].sql + ", " + firstOf(places[1:], "NULL").sql + ")"
 		}
-		names, values, fields = append(names, name), append(values, value), append(fields, f)
+		names = append(names, name)
+		values = append(values, value)
+		fields = append(fields, f)
 	}
 	for _, text := range s.Columns {
 		name, path, _ := strings.Cut(text, "=")
@@ -183,7 +186,9 @@ func (s *script) tableValues() (names, values []string, err error) {
 		case (path == "." || path == "$") && s.IsTabular():
 			return nil, nil, errors.New("the script has no row of CSV as one value, so leave out --column " + text)
 		case path == "." || path == "$":
-			names, values, whole = append(names, name), append(values, document), true
+			names = append(names, name)
+			values = append(values, document)
+			whole = true
 		case part >= 0:
 			names[part] = name
 		default:

@@ -218,7 +218,8 @@ func TestPrintedScriptsGiveTheSameRows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := c.Job
-			j.Inputs, j.Out = []string{input(t, c.file, c.content)}, ""
+			j.Inputs = []string{input(t, c.file, c.content)}
+			j.Out = ""
 			want := meanings(onNodup(t, j))
 			if c.Out != "" {
 				j.Out = filepath.Join(t.TempDir(), c.Out)
@@ -277,9 +278,11 @@ func TestPrintedScriptsRunBetweenTopics(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			out := testenv.Topic(t, addr, 1)
-			j.Inputs, j.UntilEnd = []string{"kafka://" + addr + "/" + in}, true
+			j.Inputs = []string{"kafka://" + addr + "/" + in}
+			j.UntilEnd = true
 			want := sortedLines(onNodup(t, j))
-			j.Inputs, j.Out = []string{"kafka://" + secure.SASLOverTLS + "/" + in}, "kafka://"+secure.SASLOverTLS+"/"+out
+			j.Inputs = []string{"kafka://" + secure.SASLOverTLS + "/" + in}
+			j.Out = "kafka://" + secure.SASLOverTLS + "/" + out
 			j.Access = cluster.Access{CAFile: secure.CAFile, Mechanism: "SCRAM-SHA-256", User: secure.User, Password: secure.Password}
 			script := printed(t, j)
 			if strings.Contains(script, secure.Password) {

@@ -95,7 +95,8 @@ func readHead(path string, o format.Options) (head []byte, plain bool, err error
 func (s *sample) addTable(layout *format.Layout, records []byte) error {
 	for _, delimiter := range slices.Compact(slices.Sorted(slices.Values(append([]byte(","), layout.Header...)))) {
 		r := csv.NewReader(io.MultiReader(bytes.NewReader(layout.Header), bytes.NewReader(records)))
-		r.Comma, r.LazyQuotes = rune(delimiter), true
+		r.Comma = rune(delimiter)
+		r.LazyQuotes = true
 		names, err := r.Read()
 		var quoted []string
 		for _, name := range names {
@@ -175,7 +176,8 @@ func (s *shape) add(value []byte, depth int) {
 				s.irregular = true
 				continue
 			} else if s.members[name] == nil {
-				s.names, s.members[name] = append(s.names, name), new(shape)
+				s.names = append(s.names, name)
+				s.members[name] = new(shape)
 			}
 			s.members[name].add(member, depth+1)
 		}

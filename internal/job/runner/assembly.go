@@ -46,7 +46,9 @@ func (r *Runner) NewAssembly(identity string, eventTime bool) *Assembly {
 // ReadFiles makes files the source.
 func (a *Assembly) ReadFiles(s *file.Source) {
 	a.Pipeline.Source, a.Closers = s, append(a.Closers, s)
-	a.InputName, a.InputPath, a.resumed = s.Name, s.Path, &s.Resumed
+	a.InputName = s.Name
+	a.InputPath = s.Path
+	a.resumed = &s.Resumed
 	j := &a.Job
 	a.files = s
 	s.Catalog = file.DirCatalog{FS: a.Env.FS, Dir: j.State, ReadOnly: j.State == "" || j.DryRun}
@@ -66,7 +68,9 @@ func (a *Assembly) KeepInputsIn(server file.Catalog) {
 // ReadTopic makes a topic the source.
 func (a *Assembly) ReadTopic(s *kafka.Source) {
 	a.Pipeline.Source, a.Closers, a.topic = s, append(a.Closers, s), s
-	a.InputName, a.InputPath, a.resumed = s.Name, s.Name, &s.Resumed
+	a.InputName = s.Name
+	a.InputPath = s.Name
+	a.resumed = &s.Resumed
 }
 
 // FileSinks returns the job's outputs that are files, by their names. last is the state's checkpoint, or nil.

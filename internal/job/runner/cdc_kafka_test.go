@@ -84,7 +84,10 @@ func TestWorkerMirrorsItsSource(t *testing.T) {
 			b := realBroker(t)
 			s := cdctest.NewStream(kind, 2, 200)
 			j, in, out := b.newJob(int(partitions))
-			j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+			j.CDC = "debezium"
+			j.Keep = job.Last
+			j.Emit = job.Upsert
+			j.Shards = 4
 			b.runLosingTheDisk(j, in, partitions, cutInPairs(s.Records))
 			expectRows(t, b.compacted(out), s)
 		})
@@ -95,7 +98,10 @@ func TestTruncateCrossesTheRepartitionTopic(t *testing.T) {
 	b := realBroker(t)
 	s := cdctest.NewStream(cdctest.MySQL, 2, 200)
 	j, in, out := b.newJob(1)
-	j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+	j.CDC = "debezium"
+	j.Keep = job.Last
+	j.Emit = job.Upsert
+	j.Shards = 4
 	b.runLosingTheDisk(j, in, 1, [][]cdctest.Record{s.Records[:10]})
 	if !strings.Contains(cdctest.Lines(s.Records[10:]), `"op":"t"`) {
 		t.Fatal("the stream has no truncate")
@@ -109,7 +115,9 @@ func TestTruncateCrossesTheRepartitionTopic(t *testing.T) {
 func TestKeyChangesAcrossPartitions(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(2)
-	j.CDC, j.Keep, j.Emit = "debezium", job.Last, job.Upsert
+	j.CDC = "debezium"
+	j.Keep = job.Last
+	j.Emit = job.Upsert
 	message := func(partition int32, op, image string, id int, bio string, lsn int) *kgo.Record {
 		value := fmt.Sprintf(`{%q:{"id":%d,"bio":%s},"source":{"lsn":%d},"op":%q}`, image, id, bio, lsn, op)
 		r := &kgo.Record{Partition: partition, Key: fmt.Append(nil, id), Value: []byte(value)}
@@ -138,7 +146,10 @@ func TestKeyChangesAcrossPartitions(t *testing.T) {
 func TestMongoDBDeletesByItsMessageKey(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
-	j.CDC, j.Key, j.Keep, j.Emit = "debezium", "_id", job.Last, job.Upsert
+	j.CDC = "debezium"
+	j.Key = "_id"
+	j.Keep = job.Last
+	j.Emit = job.Upsert
 	message := func(op string, id, ord int, after string) *kgo.Record {
 		return &kgo.Record{
 			Key:   fmt.Appendf(nil, `{"schema":{},"payload":{"id":"{\"$oid\": \"%d\"}"}}`, id),
@@ -192,7 +203,10 @@ func TestPublisherMirrorsItsSource(t *testing.T) {
 func TestWorkerStopsAtAPlaceholderThatNothingFills(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
-	j.CDC, j.Keep, j.Emit, j.Shards = "debezium", job.Last, job.Upsert, 4
+	j.CDC = "debezium"
+	j.Keep = job.Last
+	j.Emit = job.Upsert
+	j.Shards = 4
 	for id, bio := range []string{"a", "b", "__debezium_unavailable_value", "c"} {
 		value := fmt.Sprintf(`{"after":{"id":%d,"bio":%q},"source":{"lsn":%d},"op":"u"}`, id, bio, id)
 		b.produce(in, &kgo.Record{Key: fmt.Append(nil, id), Value: []byte(value)})

@@ -27,7 +27,9 @@ func eachStream(t *testing.T, seeds uint64, test func(t *testing.T, kind cdctest
 func runChanges(t *testing.T, j job.Job, records []cdctest.Record) string {
 	w := newWorld(t)
 	random := rand.New(rand.NewPCG(uint64(len(records)), 0))
-	j.CDC, j.Key, j.Out = "debezium", "id", "/out.jsonl"
+	j.CDC = "debezium"
+	j.Key = "id"
+	j.Out = "/out.jsonl"
 	for n := 0; len(records) > 0; n++ {
 		size := min(len(records), 1+random.IntN(40))
 		j.Inputs = []string{w.input(fmt.Sprint(n, ".jsonl"), cdctest.Lines(records[:size]))}

@@ -124,7 +124,8 @@ func TestConflictsBetweenTopics(t *testing.T) {
 			t.Fatalf("%s has the headers %v", r.Value, headers)
 		}
 	}
-	j.Compare, j.Conflicts = "", ""
+	j.Compare = ""
+	j.Conflicts = ""
 	b.mustRefuse(j, "--compare amount")
 }
 

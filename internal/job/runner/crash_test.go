@@ -35,7 +35,8 @@ func TestFaultAtEveryOperation(t *testing.T) {
 				Store:  job.Store(c.store), Key: "id", Out: c.out, Duplicates: "/out/duplicates", Invalid: "/out/invalid",
 			}
 			if j.Store == job.Bloom {
-				j.Capacity, j.FalseDropRate = 2000, 1e-12
+				j.Capacity = 2000
+				j.FalseDropRate = 1e-12
 			}
 			reports := func() string { return originalTime.ReplaceAllString(w.output(j.Duplicates), "") + w.output(j.Invalid) }
 			check(t, w.run(j))
@@ -124,7 +125,8 @@ func TestRecovery(t *testing.T) {
 		"lines whose input is gone are kept": func(w *world, j job.Job) (string, string) {
 			before := w.output("/out")
 			check(w, os.Remove(j.Inputs[0]))
-			w.stdin, j.Inputs = other, nil
+			w.stdin = other
+			j.Inputs = nil
 			check(w, w.run(j))
 			return w.output("/out"), wholeLines(before) + otherUnique
 		},

@@ -44,7 +44,8 @@ func (w *world) input(name, content string) string {
 }
 
 func (w *world) run(j job.Job) error {
-	j.State, j.MemoryBytes = "/state", 32<<20
+	j.State = "/state"
+	j.MemoryBytes = 32 << 20
 	check(w, j.Complete())
 	r, err := runner.New(j, runner.Env{
 		Stdin: strings.NewReader(w.stdin), Stdout: io.Discard, FS: w.fs, Now: w.now, Interval: time.Millisecond,

@@ -75,13 +75,16 @@ func newRig(t *testing.T, route string) *rig {
 	}))
 	check(t, err)
 	t.Cleanup(fake.Close)
-	r.broker, r.fake = connect(t, fake.ListenAddrs()[0]), fake
+	r.broker = connect(t, fake.ListenAddrs()[0])
+	r.fake = fake
 	r.job = job.Job{Key: "id", Out: r.url("out"), Group: "g", State: t.TempDir()}
 	if route == "file" {
 		r.job.Inputs = []string{filepath.Join(t.TempDir(), "in.jsonl")}
 		r.feed = func(lines string) { add(t, r.job.Inputs[0], lines) }
 	} else {
-		r.job.Inputs, r.job.UntilEnd, r.job.PartitionedByKey = []string{r.url("in")}, true, route == "keyed"
+		r.job.Inputs = []string{r.url("in")}
+		r.job.UntilEnd = true
+		r.job.PartitionedByKey = route == "keyed"
 		r.feed = func(lines string) { r.produce("in", spread(lines, 2)...) }
 	}
 	r.feed(ids(0, 100))

@@ -192,7 +192,8 @@ func TestAnotherIdentityForAGroup(t *testing.T) {
 	b.mustRun(j)
 	b.produce(in, spread(`{"id":2,"n":1}`, 1)...)
 	other := j
-	other.Key, other.State = "n", ""
+	other.Key = "n"
+	other.State = ""
 	b.refusal(other, "--key id", "--key n", "another --group")
 	b.mustRun(j)
 	b.expect(out, `{"id":1,"n":2}`+"\n"+`{"id":2,"n":1}`+"\n")
@@ -228,7 +229,8 @@ func TestRecordTooLargeForTheOutput(t *testing.T) {
 			j.Out = b.url(out)
 			b.produce(in, spread(lines, 1)...)
 			if route == "file" {
-				j.Inputs, j.UntilEnd = []string{filepath.Join(t.TempDir(), "in.jsonl")}, false
+				j.Inputs = []string{filepath.Join(t.TempDir(), "in.jsonl")}
+				j.UntilEnd = false
 				add(t, j.Inputs[0], lines)
 			}
 			b.configure(out, "max.message.bytes", "10000")
@@ -264,7 +266,8 @@ func trimAPublishersChangelog(t *testing.T, ttl time.Duration) {
 	b := realBroker(t)
 	j, _, out := b.newJob(1)
 	j.TTL = ttl
-	j.Inputs, j.UntilEnd = []string{filepath.Join(t.TempDir(), "in.jsonl")}, false
+	j.Inputs = []string{filepath.Join(t.TempDir(), "in.jsonl")}
+	j.UntilEnd = false
 	add(t, j.Inputs[0], ids(0, 100))
 	b.mustRun(j)
 	ends, err := b.admin.ListEndOffsets(t.Context(), j.Group+"-changelog")
@@ -323,7 +326,10 @@ func TestReplayAfterAResetRepeatsNothing(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			b := realBroker(t)
 			j, in, out := b.newJob(2)
-			j.Key, j.PartitionedByKey, j.TTL, j.Time = "", c.byKey, c.ttl, c.time
+			j.Key = ""
+			j.PartitionedByKey = c.byKey
+			j.TTL = c.ttl
+			j.Time = c.time
 			topics := []string{in, j.Group + "-repartition"}
 			if c.byKey {
 				topics = topics[:1]
@@ -423,7 +429,8 @@ func TestLoginOverTLS(t *testing.T) {
 	b, secure := realBroker(t), testenv.SecureKafka(t)
 	j, in, out := b.newJob(1)
 	b.produce(in, spread(ids(0, 10)+ids(0, 10), 1)...)
-	j.Inputs, j.Out = []string{"kafka://" + secure.SASLOverTLS + "/" + in}, "kafka://"+secure.SASLOverTLS+"/"+out
+	j.Inputs = []string{"kafka://" + secure.SASLOverTLS + "/" + in}
+	j.Out = "kafka://" + secure.SASLOverTLS + "/" + out
 	j.Access = cluster.Access{CAFile: secure.CAFile, Mechanism: "SCRAM-SHA-512", User: secure.User, Password: "not-the-password"}
 	for _, j := range []job.Job{j, toFile(t, j)} {
 		if message := b.refusal(j, "--kafka-password"); strings.Contains(message, j.Access.Password) {

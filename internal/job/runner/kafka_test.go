@@ -28,7 +28,9 @@ func TestBetweenTopics(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			b := realBroker(t)
 			j, in, out := b.newJob(3)
-			j.Store, j.PartitionedByKey, j.TTL = c.store, c.byKey, time.Hour
+			j.Store = c.store
+			j.PartitionedByKey = c.byKey
+			j.TTL = time.Hour
 			count := 1000 // which puts the copies on other partitions
 			if c.byKey {
 				count = 999
@@ -83,7 +85,9 @@ func TestRecordsLargerThanAFetch(t *testing.T) {
 	b := realBroker(t)
 	j, in, _ := b.newJob(2)
 	out := testenv.Topic(t, b.addr, 2)
-	j.Out, j.Keep, j.OrderBy = b.url(out), job.Last, "v"
+	j.Out = b.url(out)
+	j.Keep = job.Last
+	j.OrderBy = "v"
 	b.configure(in, "max.message.bytes", "8000000")
 	b.configure(out, "max.message.bytes", "8000000")
 	var lines string
@@ -129,7 +133,9 @@ func TestInvalidRecordsOnKafka(t *testing.T) {
 func TestKeepLastBetweenTopics(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
-	j.Keep, j.OrderBy, j.Emit = job.Last, "v", job.Changelog
+	j.Keep = job.Last
+	j.OrderBy = "v"
+	j.Emit = job.Changelog
 	b.produce(in, spread(`{"id":1,"v":2}`+"\n"+`{"id":1,"v":1}`+"\n", 1)...)
 	b.mustRun(j)
 	j.State = t.TempDir()
@@ -169,7 +175,9 @@ func TestWatermarkTravelsWithTheRecords(t *testing.T) {
 func TestTopicToFile(t *testing.T) {
 	b := realBroker(t)
 	j, in, _ := b.newJob(3)
-	j.Out, j.Group, j.TTL = filepath.Join(t.TempDir(), "out"), "", time.Hour
+	j.Out = filepath.Join(t.TempDir(), "out")
+	j.Group = ""
+	j.TTL = time.Hour
 	for _, count := range []int{1000, 1100} {
 		b.produce(in, spread(ids(0, count)+ids(0, count), 3)...)
 		b.mustRun(j)
@@ -202,7 +210,9 @@ func TestFileToTopic(t *testing.T) {
 func TestLongerHorizonRevivesNothingAfterALostDisk(t *testing.T) {
 	b := realBroker(t)
 	j, in, out := b.newJob(1)
-	j.Time, j.TTL, j.PartitionedByKey = "t", 20*time.Second, true
+	j.Time = "t"
+	j.TTL = 20 * time.Second
+	j.PartitionedByKey = true
 	var all string
 	for _, step := range []struct {
 		ttl    time.Duration

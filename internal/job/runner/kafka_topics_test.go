@@ -143,7 +143,8 @@ func (b *broker) limitedJob(t *testing.T) (j job.Job, in, out string, allow func
 	}
 	allow(kadm.NewACLs().Topics(in, j.Group).Groups(j.Group).TransactionalIDs(j.Group), kadm.OpAll)
 	allow(kadm.NewACLs().Topics(out), kadm.OpWrite, kadm.OpCreate)
-	j.Inputs, j.Out = []string{"kafka://" + secure.SASL + "/" + in}, "kafka://"+secure.SASL+"/"+out
+	j.Inputs = []string{"kafka://" + secure.SASL + "/" + in}
+	j.Out = "kafka://" + secure.SASL + "/" + out
 	j.Access = cluster.Access{Mechanism: "PLAIN", User: secure.LimitedUser, Password: secure.Password}
 	return j, in, out, allow
 }

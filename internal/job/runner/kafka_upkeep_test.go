@@ -36,10 +36,13 @@ func TestInternalTopicsAreTrimmed(t *testing.T) {
 		t.Run(route, func(t *testing.T) {
 			b := realBroker(t)
 			j, in, out := b.newJob(1)
-			j.Time, j.TTL, j.MaxDelay = "t", 50*time.Second, time.Second
+			j.Time = "t"
+			j.TTL = 50 * time.Second
+			j.MaxDelay = time.Second
 			feed := func(lines string) { b.produce(in, spread(lines, 1)...) }
 			if route == "file" {
-				j.Inputs, j.UntilEnd = []string{filepath.Join(t.TempDir(), "in.jsonl")}, false
+				j.Inputs = []string{filepath.Join(t.TempDir(), "in.jsonl")}
+				j.UntilEnd = false
 				feed = func(lines string) { add(t, j.Inputs[0], lines) }
 			}
 			feed(everySecond(0, 30))
@@ -81,7 +84,8 @@ func restoreFromSnapshot(b *broker, location string) {
 		b.Fatal("the changelog was not trimmed")
 	}
 	b.produce(in, spread(ids(0, 200), 2)...)
-	j.State, j.Snapshot = b.TempDir(), ""
+	j.State = b.TempDir()
+	j.Snapshot = ""
 	b.refusal(j, j.Group+"-changelog", "give the --snapshot")
 	j.Snapshot = location
 	b.mustRun(j)
@@ -120,7 +124,10 @@ func TestChangedTTL(t *testing.T) {
 			t.Run(fmt.Sprint(name, " wiped=", wiped), func(t *testing.T) {
 				b := realBroker(t)
 				j, in, out := b.newJob(1)
-				j.Time, j.TTL, j.MaxDelay, j.PartitionedByKey = "t", ttls[0], time.Second, true
+				j.Time = "t"
+				j.TTL = ttls[0]
+				j.MaxDelay = time.Second
+				j.PartitionedByKey = true
 				b.produce(in, spread(everySecond(0, 100), 1)...)
 				b.mustRun(j)
 				j.TTL = ttls[1]
@@ -149,7 +156,8 @@ func TestDebeziumBetweenTopics(t *testing.T) {
 		t.Run(string(keep), func(t *testing.T) {
 			b := realBroker(t)
 			j, in, out := b.newJob(2)
-			j.CDC, j.Keep = "debezium", keep
+			j.CDC = "debezium"
+			j.Keep = keep
 			// The connector starts again, and the worker has lost its disk.
 			for _, values := range [][]string{changes, append(slices.Clone(changes[:3]), again)} {
 				for _, value := range values {

@@ -61,7 +61,12 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 		sink.Keys = a.Store.(*exact.Store)
 	}
 	p, source := a.Pipeline, &pgsink.Gatherer{Source: a.Pipeline.Source}
-	p.Source, p.Store, p.SerialCommits, p.Interval, p.IdleInterval, p.Workers = source, sink, true, nodup.EveryBatch, 0, 2
+	p.Source = source
+	p.Store = sink
+	p.SerialCommits = true
+	p.Interval = nodup.EveryBatch
+	p.IdleInterval = 0
+	p.Workers = 2
 	if !sink.Temporary {
 		a.KeepInputsIn(sink.Catalog())
 	}
@@ -79,7 +84,8 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 func checkResumption(j *job.Job, sink *pgsink.Sink, topic *kafka.Source) error {
 	const remedy = "start again with another --group"
 	if topic != nil {
-		topic.Planned, topic.Remedy = false, remedy
+		topic.Planned = false
+		topic.Remedy = remedy
 		if began, restarted := sink.Began(); restarted && j.From.Latest {
 			topic.From = kafka.From{Time: began}
 		}

@@ -44,13 +44,17 @@ func (r *Runner) runRedis(ctx context.Context) error {
 		return a.Close(err, ledger)
 	}
 	store, p := a.Store.(*claims.Store), a.Pipeline
-	p.Store, p.CheckKey, p.SerialCommits, p.Interval = withConflicts(j, store), claims.CheckKey, true, nodup.EveryBatch
+	p.Store = withConflicts(j, store)
+	p.CheckKey = claims.CheckKey
+	p.SerialCommits = true
+	p.Interval = nodup.EveryBatch
 	if j.TTL != 0 {
 		recent, err := claims.OpenRecent(store, r.Env.FS, j.State, j.TTL, j.StoreMemoryBytes())
 		if err != nil {
 			return a.Close(err, store, ledger)
 		}
-		p.Store, a.Closers = withConflicts(j, recent), append(a.Closers, recent)
+		p.Store = withConflicts(j, recent)
+		a.Closers = append(a.Closers, recent)
 	}
 	for _, name := range []string{"out", "late", "conflicts"} {
 		// Keys outlive the run even without a state, so their events must be synced, as they are beside one.

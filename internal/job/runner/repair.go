@@ -41,7 +41,8 @@ func (r *Runner) repairOther(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	repair.repairing, repair.unread = true, unread
+	repair.repairing = true
+	repair.unread = unread
 	err = repair.runPipeline(ctx)
 	if n := repair.Counts().Read; n > 0 {
 		r.Env.Log.Info(fmt.Sprintf("repaired %s, the output of an interrupted run, by reading on in its input (%d records)", old.Out, n))
@@ -85,8 +86,13 @@ func (r *Runner) relocate(last *nodup.Checkpoint) (old job.Job, unread bool, err
 	there, missing := os.Stat(filepath.Join(old.State, manifest.Name))
 	here, _ := os.Stat(filepath.Join(now.State, manifest.Name))
 	isCopy := missing == nil && !os.SameFile(there, here)
-	old.State, old.MemoryBytes, old.Access, old.Registry = r.Job.State, r.Job.MemoryBytes, r.Job.Access, r.Job.Registry
-	old.Sharing.Address, old.Sharing.Password, old.Sharing.AcceptEviction = now.Sharing.Address, now.Sharing.Password, now.Sharing.AcceptEviction
+	old.State = r.Job.State
+	old.MemoryBytes = r.Job.MemoryBytes
+	old.Access = r.Job.Access
+	old.Registry = r.Job.Registry
+	old.Sharing.Address = now.Sharing.Address
+	old.Sharing.Password = now.Sharing.Password
+	old.Sharing.AcceptEviction = now.Sharing.AcceptEviction
 
 	// The source knows a file by its content, and reads only what the old job had begun.
 	known := map[string]bool{}

@@ -32,7 +32,9 @@ func TestBacklogClockIsNotForOtherInputs(t *testing.T) {
 		t.Fatal("the bad line did not stop the run")
 	}
 	w.now = func() time.Time { return time.Now().Add(2 * time.Hour) }
-	w.stdin, j.Inputs, j.Invalid = "{\"id\":1,\"new\":1}\n", []string{"-", j.Inputs[0]}, "/invalid"
+	w.stdin = "{\"id\":1,\"new\":1}\n"
+	j.Inputs = []string{"-", j.Inputs[0]}
+	j.Invalid = "/invalid"
 	check(t, w.run(j))
 	if got := w.output("/out"); got != "{\"id\":1}\n"+w.stdin {
 		t.Errorf("got %q", got)
@@ -70,7 +72,8 @@ func TestEventTimeOverSeveralFilesSurvivesCrashes(t *testing.T) {
 	for n := range 12_000 {
 		e := event{key: n, time: n, n: n}
 		if n%100 == 99 {
-			e.key, e.time = n-90, n-90
+			e.key = n - 90
+			e.time = n - 90
 		}
 		[]*strings.Builder{&first, &second}[min(n/500, 1)].WriteString(e.line())
 	}

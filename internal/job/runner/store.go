@@ -37,7 +37,8 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 	default:
 		o := exact.Options{Horizon: horizon, MemoryBytes: memory, Shards: j.Shards, Scratch: j.DryRun, FS: fs}
 		if j.IsWorker() {
-			o.Shards, o.BufferBytes = 1, 64<<20/int64(shards)+512<<10
+			o.Shards = 1
+			o.BufferBytes = 64<<20/int64(shards) + 512<<10
 		}
 		if o.Shards == 0 && j.Keep == job.Last && runtime.GOMAXPROCS(0) > 1 {
 			o.Shards = 4 // Cleaning makes the shards' work uneven, and more of them share it out better.

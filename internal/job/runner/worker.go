@@ -30,7 +30,8 @@ func (r *Runner) runWorker(ctx context.Context) error {
 		return err
 	}
 	w.Input, w.From, w.Outputs, w.CheckKey = j.Cluster(j.Inputs[0]), j.From, topicOutputs(j), checkKey(j)
-	w.Identity, w.Shards = fmt.Sprintf("%s, in the %s store", j.Identity(), j.Store), j.Shards
+	w.Identity = fmt.Sprintf("%s, in the %s store", j.Identity(), j.Store)
+	w.Shards = j.Shards
 	w.PartitionedByKey = j.PartitionedByKey
 	if j.CDC != "" {
 		w.Changes = new(j.TrackerOptions())
@@ -89,7 +90,8 @@ func (r *Runner) Work(ctx context.Context, w *kafka.Worker, identity string, opa
 	}
 	var closers []io.Closer
 	for _, sink := range sinks {
-		w.Files, closers = append(w.Files, sink), append(closers, sink)
+		w.Files = append(w.Files, sink)
+		closers = append(closers, sink)
 	}
 	r.CountBy(w.Counts)
 	r.watchWorker(w, identity, opaque)

@@ -95,7 +95,8 @@ func (q *query) readFiles() (err error) {
 	case f.Name == codec.CSV && f.Unquoted:
 		o.Name = format.Lines
 	case f.Name == codec.CSV:
-		o.Name, o.Delimiter = format.CSV, f.Delimiter
+		o.Name = format.CSV
+		o.Delimiter = f.Delimiter
 	case !f.IgnoreErrors && slices.ContainsFunc(j.Inputs, func(path string) bool {
 		name, _ := format.ByExtension(file.Uncompressed(path))
 		return name == format.JSON

@@ -87,7 +87,9 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 	for _, name := range sink.PrimaryKey {
 		f.Options.Key, keys = strings.TrimPrefix(f.Options.Key+","+field(name), ","), append(keys, column(name))
 	}
-	f.KeepLast, f.Append, f.OrderedBy = keys != nil, keys == nil, "arrival"
+	f.KeepLast = keys != nil
+	f.Append = keys == nil
+	f.OrderedBy = "arrival"
 	if f.KeepLast {
 		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(keys, ", ")+")")
 	}

@@ -35,7 +35,8 @@ func scanRange(table *plan.Source) (from kafka.From, until *kafka.From, err erro
 	}
 	end, err := scanPlace(table, "scan.bounded.")
 	if given := end.Given; given != nil && given.Offsets == nil {
-		given.Group, given.Remedy = table.Options["properties.group.id"], "choose another 'scan.bounded.mode'"
+		given.Group = table.Options["properties.group.id"]
+		given.Remedy = "choose another 'scan.bounded.mode'"
 		if given.Group == "" {
 			err = syntax.Errorf(table.Pos, "%s needs 'properties.group.id' to end at that group's offsets", table.Table)
 		}
@@ -80,7 +81,8 @@ func (q *query) read(t Topics) (err error) {
 	if s.From, s.Until, err = scanRange(&q.Source); err != nil {
 		return err
 	}
-	j.Inputs, j.UntilEnd = []string{s.Input.Address.String()}, t.UntilEnd || s.Until != nil
+	j.Inputs = []string{s.Input.Address.String()}
+	j.UntilEnd = t.UntilEnd || s.Until != nil
 	q.ReadTopic(s)
 	q.options.Live = true
 	q.options.Describe = func(c nodup.Chunk, i int, _ *nodup.Event, m *engine.Message) { describe(kafka.RecordOf(c, i), m) }

@@ -46,8 +46,10 @@ func (q *query) worker(t *Topics) (*kafka.Worker, error) {
 	if err := errors.Join(inErr, outErr, err); err != nil {
 		return nil, err
 	}
-	j.Inputs, j.UntilEnd = []string{in.Address.String()}, t.UntilEnd || until != nil
-	j.Snapshot, j.SnapshotInterval = t.Snapshot, t.SnapshotInterval
+	j.Inputs = []string{in.Address.String()}
+	j.UntilEnd = t.UntilEnd || until != nil
+	j.Snapshot = t.Snapshot
+	j.SnapshotInterval = t.SnapshotInterval
 	w, err := q.NewWorker()
 	if err != nil {
 		return nil, err

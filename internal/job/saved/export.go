@@ -120,7 +120,8 @@ func (s *State) Export(ctx context.Context, out io.Writer) (entries int64, err e
 			if err != nil {
 				return err
 			}
-			header.Clock, header.Position = new(keys.Clock()), position
+			header.Clock = new(keys.Clock())
+			header.Position = position
 			if err := w.encoder.Encode(header); err != nil {
 				return err
 			}

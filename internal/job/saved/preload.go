@@ -37,14 +37,20 @@ func Preload(j job.Job, ttlGiven bool) (job.Job, error) {
 		return j, err
 	}
 	if last.Keep == job.Last {
-		j.Keep, j.OrderBy, j.Emit = job.Last, last.OrderBy, job.Upsert
+		j.Keep = job.Last
+		j.OrderBy = last.OrderBy
+		j.Emit = job.Upsert
 		if last.Emit == job.Changelog {
 			j.Emit = job.Changelog // which stores its rows otherwise
 		}
 	}
 	j.Key, j.TTL, j.Time, j.TimeFormat = cmp.Or(j.Key, last.Key), last.TTL, cmp.Or(j.Time, last.Time), cmp.Or(j.TimeFormat, last.TimeFormat)
-	j.Refresh, j.MaxDelay, j.CDC = last.Refresh, last.MaxDelay, last.CDC
+	j.Refresh = last.Refresh
+	j.MaxDelay = last.MaxDelay
+	j.CDC = last.CDC
 	j.Compare = cmp.Or(j.Compare, last.Compare)
-	j.Store, j.FalseDropRate, j.Capacity = last.Store, last.FalseDropRate, last.Capacity
+	j.Store = last.Store
+	j.FalseDropRate = last.FalseDropRate
+	j.Capacity = last.Capacity
 	return j, nil
 }

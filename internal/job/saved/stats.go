@@ -39,21 +39,33 @@ func ReadStats(dir string) (s Stats, err error) {
 	case job.Bitmap:
 		var of bitmap.Stats
 		of, err = bitmap.ReadStats(nil, dir)
-		s.FormatVersion, s.Keys, s.DiskBytes, ttl = of.FormatVersion, of.Keys, of.DiskBytes, of.TTL
+		s.FormatVersion = of.FormatVersion
+		s.Keys = of.Keys
+		s.DiskBytes = of.DiskBytes
+		ttl = of.TTL
 	case job.Bloom:
 		var of bloom.Stats
 		of, err = bloom.ReadStats(nil, dir)
-		s.FormatVersion, s.Keys, s.DiskBytes, ttl = of.FormatVersion, of.Keys, of.DiskBytes, of.TTL
+		s.FormatVersion = of.FormatVersion
+		s.Keys = of.Keys
+		s.DiskBytes = of.DiskBytes
+		ttl = of.TTL
 	default:
 		var of exact.Stats
 		of, err = exact.ReadStats(nil, dir)
-		s.FormatVersion, s.Keys, s.DiskBytes, ttl = of.FormatVersion, of.Keys, of.DiskBytes, of.TTL
-		s.FilterBytes, s.Shards = of.FilterBytes, of.Shards
+		s.FormatVersion = of.FormatVersion
+		s.Keys = of.Keys
+		s.DiskBytes = of.DiskBytes
+		ttl = of.TTL
+		s.FilterBytes = of.FilterBytes
+		s.Shards = of.Shards
 	}
-	s.TTLMillis, s.Settled = ttl.Milliseconds(), true
+	s.TTLMillis = ttl.Milliseconds()
+	s.Settled = true
 	// A program that uses a store directly has a position of its own.
 	if last, _ := nodup.ParseCheckpoint(checkpointIn(position)); last != nil {
-		s.Identity, s.Settled = last.Identity, last.Settled
+		s.Identity = last.Identity
+		s.Settled = last.Settled
 		s.Checkpoint = time.UnixMilli(last.Clock.Now - last.Clock.Skew).UTC()
 		if last.Watermark != nil {
 			s.Watermark = time.UnixMilli(last.Watermark.Time).UTC()

@@ -46,7 +46,10 @@ func TestLetIn(t *testing.T) {
 	trust := "security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location=" + k.CAFile
 	overridden := withFile(t, "security.protocol=PLAINTEXT", "ssl.ca.location=missing",
 		"sasl.mechanism=GSSAPI", "sasl.username=other", "sasl.password="+secret)
-	overridden.CAFile, overridden.Mechanism, overridden.User, overridden.Password = k.CAFile, "plain", k.User, k.Password
+	overridden.CAFile = k.CAFile
+	overridden.Mechanism = "plain"
+	overridden.User = k.User
+	overridden.Password = k.Password
 
 	for name, c := range map[string]struct {
 		broker string

@@ -76,11 +76,14 @@ func TestAvroTimesKeepTheirUnits(t *testing.T) {
 	} {
 		typ := map[bool]string{true: "int", false: "long"}[logical == "date"]
 		_, o := registry(t, recordOf("R", `a "int"`, fmt.Sprintf(`t ["null",{"type":%q,"logicalType":%q}]`, typ, logical)))
-		o.Time, o.AsLines = "t", true
+		o.Time = "t"
+		o.AsLines = true
 		r := avroRecord(t, 1, recordOf("R", `a "int"`, `t ["null","long"]`), object{"a": 1, "t": int64(2e6)})
 		expect(t, decode(t, o, "a,t", r)[0], fmt.Sprintf("1,2000000 @%d", ms))
 
-		o.Time, o.Changes, o.OrderBy = "", true, "t"
+		o.Time = ""
+		o.Changes = true
+		o.OrderBy = "t"
 		if e := decode(t, o, "a", r)[0]; order.Compare(e.Change.Order, order.AppendTime(nil, time.UnixMilli(ms))) != 0 {
 			t.Errorf("%s ranks as %x", logical, e.Change.Order)
 		}
@@ -117,7 +120,8 @@ func TestDebeziumInAvro(t *testing.T) {
 	schema := recordOf("Envelope", `before ["null",`+recordOf("Value", `id "int"`)+`]`, `after ["null","Value"]`,
 		"source "+recordOf("Source", `table "string"`, `lsn ["null","long"]`), `op "string"`)
 	_, o := registry(t, schema)
-	o.CDC, o.Changes = format.Debezium, true
+	o.CDC = format.Debezium
+	o.Changes = true
 	events := decode(t, o, "id",
 		record("k", header(1)+"\x00"+"\x02\x0e"+"\x02t\x02\x02"+"\x02c"),
 		record("k", header(1)+"\x02\x10"+"\x00"+"\x02t\x02\x04"+"\x02d"))

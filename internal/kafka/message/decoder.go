@@ -45,7 +45,8 @@ type answer struct {
 // appended. The call may be repeated, to no avail after [ErrRefused].
 func (d *Decoder) Decode(ctx context.Context, records []*kgo.Record, events []nodup.Event) ([]nodup.Event, error) {
 	d.fields.Reset(d.reader.plan)
-	d.message, d.text = format.Message{}, d.text[:0]
+	d.message = format.Message{}
+	d.text = d.text[:0]
 	if d.reader.registry != nil {
 		if err := d.fetchSchemas(ctx, records); err != nil {
 			return events, err
@@ -54,7 +55,8 @@ func (d *Decoder) Decode(ctx context.Context, records []*kgo.Record, events []no
 	for _, r := range records {
 		events = append(events, nodup.Event{})
 		e := &events[len(events)-1]
-		e.Record, e.Origin = r.Value, nodup.Origin{Input: int64(r.Partition), Line: r.Offset}
+		e.Record = r.Value
+		e.Origin = nodup.Origin{Input: int64(r.Partition), Line: r.Offset}
 		d.message = format.Message{Envelope: (*envelope)(r), Time: r.Timestamp, Value: r.Value}
 
 		var err error
@@ -108,7 +110,8 @@ func (d *Decoder) fromText(e *nodup.Event, value []byte) (err error) {
 			e.Record = text
 		}
 	}
-	d.message.JSON, d.message.Text = text, text
+	d.message.JSON = text
+	d.message.Text = text
 	if err = d.extract(e); err != nil && d.reader.plan.ReadsValue() {
 		return withHint(err, value)
 	}
@@ -183,7 +186,8 @@ func (d *Decoder) convert(e *nodup.Event, schema *avro.Schema, data []byte) (err
 			e.Record = m.Text
 		}
 	}
-	m.JSON, m.Types = m.Text, &d.converter
+	m.JSON = m.Text
+	m.Types = &d.converter
 	if d.reader.selection != nil {
 		d.selected, err = d.converter.AppendSelected(d.selected[:0], schema, data, d.reader.selection)
 		m.JSON = d.selected

@@ -240,7 +240,8 @@ func workloads(t testing.TB) map[string]func() {
 		{"name":"source","type":"string"},{"name":"id","type":"string"},{"name":"account","type":"string"},{"name":"amount","type":"double"}]}`
 	_, withAvro := registry(t, schema)
 	asLines, timed := withAvro, withAvro
-	asLines.AsLines, timed.Time = true, "ts"
+	asLines.AsLines = true
+	timed.Time = "ts"
 	var plain, indented, binary, tombstones []*kgo.Record
 	for i := range workloadRecords {
 		id := fmt.Sprintf("%08x-1234-4abc-8def-%012x", i*7919, i)

@@ -44,7 +44,8 @@ func New(address string, headers []string, timeout time.Duration, concurrency in
 		return nil, err
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = concurrency, concurrency
+	transport.MaxIdleConns = concurrency
+	transport.MaxIdleConnsPerHost = concurrency
 	return &Endpoint{u, header, &http.Client{
 		Transport: transport,
 		Timeout:   timeout,

@@ -52,7 +52,8 @@ func (r *Reader) readJSON(record []byte, row []types.Value, emit func(Op) error)
 	}
 	switch firstByte(record) {
 	case '{':
-		r.object, r.allPlain = record, true
+		r.object = record
+		r.allPlain = true
 		return r.emitScanned(r.plain, row, Insert, emit)
 	case '[':
 		return r.readElements(record, row, emit)
@@ -90,7 +91,8 @@ func (r *Reader) emitScanned(slots []int, row []types.Value, op Op, emit func(Op
 			text = raw[1 : len(raw)-1]
 		}
 		if v := &row[c.At]; c.Type.Kind == types.String {
-			v.S, v.Valid = text, true
+			v.S = text
+			v.Valid = true
 			if quoted && !escaped {
 				continue
 			}

@@ -86,6 +86,8 @@ func (r *Reader) set(row []types.Value, c *Column, v types.Value, err error) err
 // setPlain is the fast way to complete a column, and reports whether it could.
 func setPlain(v *types.Value, t *types.Type, text []byte) (ok bool) {
 	v.N, ok = t.ParsePlain(text)
-	v.S, v.Nanos, v.Valid = nil, 0, true
+	v.S = nil
+	v.Nanos = 0
+	v.Valid = true
 	return ok
 }

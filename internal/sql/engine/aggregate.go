@@ -39,7 +39,8 @@ type group struct {
 func newGroups(b base, s *plan.Stage, stage int) *groups {
 	a := s.Aggregate
 	g := &groups{base: b, Aggregate: a, tag: keyTag(stage), extra: extraTag(stage), inputs: slices.Clone(a.Keys), updating: s.Updating}
-	g.before, g.after = make([]types.Value, len(a.Calls)), make([]types.Value, len(a.Calls))
+	g.before = make([]types.Value, len(a.Calls))
+	g.after = make([]types.Value, len(a.Calls))
 	for _, c := range a.Calls {
 		g.inputs, g.totals = append(g.inputs, c.Value), append(g.totals, newTotal(c))
 	}
@@ -75,7 +76,8 @@ func (g *groups) load(key, packed []byte) (found bool, rest []byte) {
 	if !found {
 		g.group = group{totals: g.totals}
 		for i := range g.totals {
-			g.totals[i].count, g.totals[i].value = 0, types.Value{}
+			g.totals[i].count = 0
+			g.totals[i].value = types.Value{}
 		}
 		return false, packed
 	}

@@ -47,7 +47,8 @@ func (p *Processor) connectHead(pack packer, out *output) {
 			n = len(steps)
 		}
 		l := p.link(steps[n:], pack, p.first)
-		l.timed, l.filtered = timed, &p.tally.Filtered
+		l.timed = timed
+		l.filtered = &p.tally.Filtered
 		l.columns = slices.DeleteFunc(slices.Clone(p.query.Slots), func(x *expr.Expr) bool { return x == nil })
 		p.first, steps, pack = relay{l}, steps[:n], func(f *feeder, c *change) error {
 			c.row = f.packRow(l.columns)

@@ -45,7 +45,8 @@ func packAhead(tag []byte, keys []*expr.Expr, after []plan.Step, record packer) 
 			return f.env.Err
 		}
 		passed, _, err := f.run(after, c.op)
-		c.hidden, c.err = !passed, err
+		c.hidden = !passed
+		c.err = err
 		if passed {
 			c.err = record(f, c)
 		}

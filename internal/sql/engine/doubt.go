@@ -37,7 +37,8 @@ func (w *watermarks) see(time int64, rules *eventtime.Rules) (isCredible bool) {
 		return true
 	}
 	if t.Reached > f.Newest+maxLead && !f.IsLeaping() {
-		t.Reached, t.Watermark = f.Newest, math.MinInt64
+		t.Reached = f.Newest
+		t.Watermark = math.MinInt64
 		for input, newest := range t.Inputs {
 			t.Inputs[input] = min(newest, f.Newest)
 		}

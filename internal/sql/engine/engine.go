@@ -198,7 +198,8 @@ func (p *Processor) Process(b *nodup.Batch) error {
 	}
 	// Invariant: all output that follows a checkpoint has that checkpoint's clock, so a replay has it too.
 	if p.steady && !p.Replaying() && b.Now.Sub(time.UnixMilli(p.now)) >= clockStep {
-		p.times.Clock, b.Barrier = b.Now.UnixMilli(), true
+		p.times.Clock = b.Now.UnixMilli()
+		b.Barrier = true
 	}
 	if err := cmp.Or(p.failure(), p.save()); err != nil {
 		return err

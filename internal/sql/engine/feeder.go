@@ -82,7 +82,8 @@ func (f *feeder) feed(op codec.Op, at nodup.Origin) error {
 	if passed {
 		f.out = append(f.out, change{})
 		c := &f.out[len(f.out)-1]
-		c.op, c.origin = op, at
+		c.op = op
+		c.origin = at
 		if err = f.pack(f, c); err != nil {
 			f.out = f.out[:len(f.out)-1]
 		}

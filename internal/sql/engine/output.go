@@ -109,11 +109,13 @@ func (o *output) add(c *change) {
 	}
 	e := &b.Output[len(b.Output)-1]
 	if o.borrows {
-		e.Record, e.Key = c.row, c.order
+		e.Record = c.row
+		e.Key = c.order
 	} else {
 		e.Key = bytes.Clone(c.order)
 	}
-	e.Origin, e.Time = c.origin, c.time
+	e.Origin = c.origin
+	e.Time = c.time
 	if o.sink.Mode == plan.Upsert {
 		e.Change = &nodup.Change{Row: e.Record, Delete: !c.op.Adds()}
 	}

@@ -103,7 +103,9 @@ func newChunk(p *Processor) *chunk {
 func (c *chunk) Decode(b *nodup.Batch) {
 	c.Chunk.Decode(b)
 	c.reset()
-	b.Decoded, c.sum, c.sums = c, tally{}, c.sums[:0]
+	b.Decoded = c
+	c.sum = tally{}
+	c.sums = c.sums[:0]
 	if c.captures != nil {
 		c.decodeCaptured(b)
 		return
@@ -118,10 +120,13 @@ func (c *chunk) Decode(b *nodup.Batch) {
 		}
 		if err != nil {
 			// A record is taken whole or not at all.
-			c.sum, c.out = before, c.out[:before.changes]
-			c.sum.read, c.sum.invalid = c.sum.read+1, c.sum.invalid+1
+			c.sum = before
+			c.out = c.out[:before.changes]
+			c.sum.read = c.sum.read + 1
+			c.sum.invalid = c.sum.invalid + 1
 			if c.failure != nil || !c.table.Value.IgnoreErrors {
-				e.Verdict, e.Err = nodup.Invalid, err
+				e.Verdict = nodup.Invalid
+				e.Err = err
 				c.out = append(c.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: err})
 			}
 		}

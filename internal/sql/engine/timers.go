@@ -34,7 +34,8 @@ func (t *timers) set(c *change, number int64, row []byte) (id []byte) {
 func (t *timers) fire(signal *change, handle func(number int64, key, row []byte, at nodup.Origin)) {
 	t.limit = append(t.limit[:0], aboveAll)
 	if signal.kind == watermark {
-		t.limit, t.watermark = types.PackInt(t.limit[:0], signal.time+1), signal.time
+		t.limit = types.PackInt(t.limit[:0], signal.time+1)
+		t.watermark = signal.time
 	}
 	for id, entry := range t.tree.Drain(t.limit, &t.due) {
 		_, id = types.UnpackInt(id)

@@ -26,13 +26,16 @@ func (w *watermarks) process(changes []change) {
 			continue
 		}
 		if c.kind == reached {
-			t.Reached, step = max(t.Reached, w.slowest(c.origin.Input, c.time)), watermarkStep
+			t.Reached = max(t.Reached, w.slowest(c.origin.Input, c.time))
+			step = watermarkStep
 		} else if c.kind != quiet {
 			continue
 		}
 		c.kind = nothing
 		if t.Reached > t.Watermark+step {
-			c.kind, c.time, t.Watermark = watermark, t.Reached, t.Reached
+			c.kind = watermark
+			c.time = t.Reached
+			t.Watermark = t.Reached
 		}
 	}
 	w.next.process(changes)

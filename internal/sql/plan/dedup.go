@@ -82,14 +82,19 @@ func (r *relation) deduplicate(d *Dedup) {
 	case r.updating:
 		d.Rule = Ranked
 	case due != nil:
-		d.Rule, d.Due, d.Windowed = Held, due, true
+		d.Rule = Held
+		d.Due = due
+		d.Windowed = true
 	case byEventTime && !d.LaterWins:
 		d.Rule, d.Due = Held, d.Order[0].Value
 	case len(d.Order) > 0 || d.LaterWins:
 		d.Rule = Best
 	}
 	r.end(Stage{Dedup: d})
-	r.updating, r.corrects, r.keyed, r.key = d.Rule == Best || d.Rule == Ranked, false, true, d.Keys
+	r.updating = d.Rule == Best || d.Rule == Ranked
+	r.corrects = false
+	r.keyed = true
+	r.key = d.Keys
 }
 
 // limitRank reports whether a condition is one of the spellings of rn = 1.

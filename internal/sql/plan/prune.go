@@ -21,7 +21,9 @@ func (n needs) add(list ...*expr.Expr) {
 
 // complete works back from the sink, so that nothing is decoded, computed or stored that the result does not need.
 func (q *Query) complete(r *relation) error {
-	q.Source, q.Stages, q.Slots = r.source, r.stages, r.slots
+	q.Source = r.source
+	q.Stages = r.stages
+	q.Slots = r.slots
 	q.Stages[len(q.Stages)-1].Updating = r.updating
 	need := make(needs, len(q.Slots))
 	for _, c := range slices.Concat(q.Sink.Value.Columns, q.Sink.Key.Columns) {

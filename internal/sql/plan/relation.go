@@ -49,7 +49,8 @@ func (r *relation) add(s Step) {
 // end closes the open stage with a step that has state.
 func (r *relation) end(s Stage) {
 	open := &r.stages[len(r.stages)-1]
-	s.Steps, s.Updating = open.Steps, r.updating
+	s.Steps = open.Steps
+	s.Updating = r.updating
 	*open = s
 	r.stages = append(r.stages, Stage{})
 }

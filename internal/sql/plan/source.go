@@ -119,7 +119,8 @@ func (p *planner) addComputed(r *relation, t *table) error {
 	r.columns = nil
 	for _, d := range t.columns {
 		if d.Computed == nil {
-			r.columns, stored = append(r.columns, stored[0]), stored[1:]
+			r.columns = append(r.columns, stored[0])
+			stored = stored[1:]
 			continue
 		}
 		x, err := p.Bind(d.Computed.Tree(), scope)

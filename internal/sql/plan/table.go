@@ -60,7 +60,8 @@ func (p *planner) createTable(c *syntax.CreateTable) error {
 			return err
 		}
 	}
-	t.options, t.partitions = append(t.options, c.Options...), append(t.partitions, c.Partitions...)
+	t.options = append(t.options, c.Options...)
+	t.partitions = append(t.partitions, c.Partitions...)
 	for _, e := range c.Elements {
 		if err := t.add(e); err != nil {
 			return err

@@ -94,13 +94,17 @@ func (s *State) cell(key []byte) (c *cell, fresh bool) {
 	if s.used == len(s.cells) {
 		s.cells = append(s.cells, new(cell))
 	}
-	c, s.last, s.index[i] = s.cells[s.used], s.cells[s.used], hash<<32|uint64(s.used+1)
+	c = s.cells[s.used]
+	s.last = s.cells[s.used]
+	s.index[i] = hash<<32 | uint64(s.used+1)
 	if n := len(s.pages); n > 0 && isPage(key) {
-		c.Value, s.pages = s.pages[n-1], s.pages[:n-1]
+		c.Value = s.pages[n-1]
+		s.pages = s.pages[:n-1]
 	}
 	c.Key, c.Value, c.Stamp, c.dirty, c.child = append(c.Key[:0], key...), c.Value[:0], exact.Deleted, false, nil
 	c.unread = false
-	s.used, s.bytes = s.used+1, s.bytes+len(key)
+	s.used = s.used + 1
+	s.bytes = s.bytes + len(key)
 	return c, true
 }
 
@@ -128,7 +132,8 @@ func (s *State) update(u exact.Updater) {
 	if s.err == nil {
 		s.err = s.store.Update(s.events, u)
 	}
-	s.events, s.waiting = s.events[:0], s.waiting[:0]
+	s.events = s.events[:0]
+	s.waiting = s.waiting[:0]
 }
 
 // Load reads n keys together, which is faster than a Get of each. A key may be nil.
@@ -151,7 +156,8 @@ func (s *State) Load(n int, key func(i int) []byte) {
 		c := loaded[i]
 		c.unread = len(e.Value) > spareBytes && largeBytes.Add(int64(len(e.Value))) > maxBytes/2
 		if found && !c.unread {
-			c.Value, c.Stamp = append(c.Value, e.Value...), e.Stamp
+			c.Value = append(c.Value, e.Value...)
+			c.Stamp = e.Stamp
 		}
 		return false
 	})
@@ -183,7 +189,9 @@ func (s *State) write(key []byte, stamp int64, parts ...[]byte) *cell {
 	c, _ := s.cell(key)
 	c.unread = false
 	before := len(c.Value)
-	c.Value, c.Stamp, c.dirty = c.Value[:0], stamp, true
+	c.Value = c.Value[:0]
+	c.Stamp = stamp
+	c.dirty = true
 	for _, part := range parts {
 		c.Value = append(c.Value, part...)
 	}
@@ -233,7 +241,9 @@ func (s *State) Next() int64 {
 	if len(c.Value) > 0 {
 		n = int64(binary.LittleEndian.Uint64(c.Value))
 	}
-	c.Value, c.Stamp, c.dirty = binary.LittleEndian.AppendUint64(c.Value[:0], uint64(n+1)), exact.Forever, true
+	c.Value = binary.LittleEndian.AppendUint64(c.Value[:0], uint64(n+1))
+	c.Stamp = exact.Forever
+	c.dirty = true
 	return n + 1
 }
 
@@ -266,7 +276,8 @@ func (s *State) Flush() error {
 	for i, c := range s.cells[:s.used] {
 		switch size := cap(c.Key) + cap(c.Value); {
 		case isPage(c.Key) && size <= 2*pageBytes && len(s.pages) < sparePages:
-			s.pages, c.Value = append(s.pages, c.Value), nil
+			s.pages = append(s.pages, c.Value)
+			c.Value = nil
 		case size > 4*pageBytes || size > spareBytes && i > spareCells:
 			*c = cell{}
 		}
@@ -274,6 +285,8 @@ func (s *State) Flush() error {
 	if s.used > 0 {
 		clear(s.index)
 	}
-	s.used, s.bytes, s.last = 0, 0, nil
+	s.used = 0
+	s.bytes = 0
+	s.last = nil
 	return s.err
 }

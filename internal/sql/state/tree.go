@@ -120,9 +120,12 @@ func (t Tree) splice(c *cell, at, n int, key []byte, parts ...[]byte) {
 		}
 	}
 	s.bytes -= len(c.Value)
-	c.Value, c.Stamp, c.dirty = page(c.Value).splice(at, n, s.entry), exact.Forever, true
+	c.Value = page(c.Value).splice(at, n, s.entry)
+	c.Stamp = exact.Forever
+	c.dirty = true
 	if page(c.Value).len() == 0 {
-		c.Value, c.Stamp = c.Value[:0], exact.Deleted
+		c.Value = c.Value[:0]
+		c.Stamp = exact.Deleted
 	}
 	s.bytes += len(c.Value)
 }

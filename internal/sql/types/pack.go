@@ -78,7 +78,10 @@ func (t *Type) Unpack(data []byte) (v Value, rest []byte) {
 // UnpackTo is to Unpack what PackFrom is to Pack.
 func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 	tag := data[0]
-	v.S, v.N, v.Nanos, v.Valid = nil, 0, 0, tag != nullTag
+	v.S = nil
+	v.N = 0
+	v.Nanos = 0
+	v.Valid = tag != nullTag
 	switch {
 	case tag == nullTag:
 		return data[1:]
@@ -88,7 +91,8 @@ func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 	case t.Kind == Decimal:
 		sign := int8(^tag) >> 7
 		if size := int(tag^byte(sign)) - positiveTag; size > 8 || size == 8 && int8(data[1])>>7 != sign {
-			v.S, v.N = data[:1+size], int64(sign|1)
+			v.S = data[:1+size]
+			v.N = int64(sign | 1)
 			return data[1+size:]
 		}
 	}

@@ -80,7 +80,8 @@ func (r *reading) number(least, most int, limit int64) (n int64) {
 	for ; i < most && i < len(r.text) && r.text[i]-'0' <= 9; i++ {
 		n = n*10 + int64(r.text[i]-'0')
 	}
-	r.text, r.failed = r.text[i:], r.failed || i < least || n >= limit
+	r.text = r.text[i:]
+	r.failed = r.failed || i < least || n >= limit
 	return n
 }
 
@@ -106,7 +107,8 @@ func (r *reading) clock() Value {
 		before := len(r.text)
 		nanos := r.number(1, 9, 1e9)
 		nanos *= powers[9-(before-len(r.text))]
-		v.N, v.Nanos = v.N+nanos/1e6, int32(nanos%1e6)
+		v.N = v.N + nanos/1e6
+		v.Nanos = int32(nanos % 1e6)
 	}
 	return v
 }
@@ -139,7 +141,8 @@ func readTime(text []byte) (v Value, offset int64, zoned, ok bool) {
 			offset, zoned = r.offset(), true
 		}
 	}
-	v.N, v.Valid = v.N+midnight, true
+	v.N = v.N + midnight
+	v.Valid = true
 	return v, offset, zoned, !r.failed && len(r.text) == 0
 }
 
