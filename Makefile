@@ -23,7 +23,7 @@ SERVERS = set -e; export NODUP_SERVICES_DIR="$$(mktemp -d)" PATH="$(CURDIR)/.cac
 	exports=$$(scripts/services up); eval "$$exports"
 
 # These packages share memory between goroutines. In the rest, and in the simulations, the race detector would mostly cost time.
-SHARING = /(nodup|gate.*|redis|postgres|internal/(claims|job/(runner|saved)|kafka|ledgers|monitor|pgsink|relay.*|resp))$$
+SHARING = /(nodup|gate.*|redis|postgres|internal/(store/claims|job/(runner|saved)|connector/(kafka|pgsink)|server/(ledgers|resp)|monitor|command/relay.*))$$
 SIMULATIONS = FaultAtEveryOperation|FinalOutputIsReplaced|SurvivesCrashes
 # These tests run again through PgBouncer.
 POOLED = NODUP_TEST_POOLED=1 go test -count=1
@@ -33,7 +33,7 @@ test: lint tools
 	$(SERVERS); \
 		go test -p 3 -parallel 4 ./cmd/nodup ./internal/monitor $$(go list ./... | grep -vE '$(SHARING)') & plain=$$!; \
 		status=0; $(RACE) -skip '$(SIMULATIONS)' $$(go list ./... | grep -E '$(SHARING)' | grep -v /cmd/) || status=1; \
-		$(POOLED) ./postgres ./internal/pgsink ./internal/relay ./internal/ledgers || status=1; \
+		$(POOLED) ./postgres ./internal/connector/pgsink ./internal/command/relay ./internal/server/ledgers || status=1; \
 		$(POOLED) -run '$(POOLED_COMMANDS)' ./cmd/nodup || status=1; \
 		wait $$plain; exit $$status
 	go test -run '$(SIMULATIONS)' ./internal/job/runner

@@ -3,7 +3,7 @@ package nodup
 import (
 	"time"
 
-	"example.com/nodup/internal/lag"
+	"example.com/nodup/internal/record/lag"
 )
 
 // Clock is processing time, in milliseconds. It never runs backwards.

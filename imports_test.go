@@ -11,7 +11,7 @@ import (
 const module = "example.com/nodup"
 
 // rootHelpers are the root's own parts, which import only the standard library.
-var rootHelpers = []string{"/internal/sticky", "/internal/lag", "/internal/eventtime"}
+var rootHelpers = []string{"/internal/support/sticky", "/internal/record/lag", "/internal/record/eventtime"}
 
 // linked adds all that the module's package in dir imports, and what those of the module import in turn.
 // Unlike go list, reading the files lets go test see that they have changed.
@@ -34,16 +34,16 @@ func linked(t *testing.T, dir string, by map[string]string) {
 func TestImportsPointTowardsTheRoot(t *testing.T) {
 	const (
 		kafka, postgres, redis, s3 = "franz-go", "jackc/pgx", "go-redis", "minio"
-		front                      = "/internal/(job|cli|ledgers)"
+		front                      = "/internal/(job|cli|server/ledgers)"
 	)
 	for dirs, forbidden := range map[string][]string{
 		".": {`^github\.com`, module},
-		"exact bitmap bloom keyed storetest gate gate/embedded gate/httpgate": {kafka, postgres, redis, s3, front},
-		"internal/file internal/format internal/sql/engine internal/monitor":  {kafka, postgres, redis, s3, front},
-		"internal/kafka":           {postgres, redis, front},
-		"postgres internal/pgsink": {kafka, redis, s3, front},
-		"redis internal/claims":    {kafka, postgres, s3, front},
-		"internal/job":             {module + "/internal/job/", "/internal/(cli|sql|monitor)"},
+		"exact bitmap bloom keyed storetest gate gate/embedded gate/httpgate":                 {kafka, postgres, redis, s3, front},
+		"internal/connector/file internal/record/format internal/sql/engine internal/monitor": {kafka, postgres, redis, s3, front},
+		"internal/connector/kafka":           {postgres, redis, front},
+		"postgres internal/connector/pgsink": {kafka, redis, s3, front},
+		"redis internal/store/claims":        {kafka, postgres, s3, front},
+		"internal/job":                       {module + "/internal/job/", "/internal/(cli|sql|monitor)"},
 	} {
 		pattern := regexp.MustCompile(strings.Join(forbidden, "|"))
 		for dir := range strings.FieldsSeq(dirs) {

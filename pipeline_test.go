@@ -13,7 +13,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 // listSource yields keys a few at a time. An empty one is invalid.

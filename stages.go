@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/nodup/internal/sticky"
+	"example.com/nodup/internal/support/sticky"
 )
 
 // A run is a pipeline at work.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"example.com/nodup/internal/eventtime"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 // A Watermark is how far event time has come: the slowest input's newest time,

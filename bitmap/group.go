@@ -3,7 +3,7 @@ package bitmap
 import (
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"example.com/nodup/internal/buckets"
+	"example.com/nodup/internal/store/buckets"
 )
 
 // A group holds the low 32 bits of the ids that share a prefix. The 64 from its

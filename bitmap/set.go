@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 
-	"example.com/nodup/internal/buckets"
+	"example.com/nodup/internal/store/buckets"
 )
 
 // kind implements [buckets.Kind].

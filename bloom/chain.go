@@ -1,6 +1,6 @@
 package bloom
 
-import "example.com/nodup/internal/buckets"
+import "example.com/nodup/internal/store/buckets"
 
 // minRoom is the fewest keys that a filter is made for.
 const minRoom = 32

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"example.com/nodup/internal/buckets"
+	"example.com/nodup/internal/store/buckets"
 )
 
 // A block is a cache line of eight little-endian words.

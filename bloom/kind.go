@@ -6,7 +6,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"example.com/nodup/internal/buckets"
+	"example.com/nodup/internal/store/buckets"
 )
 
 // wholeRate is the false-drop rate, in the units that filters have shares of.

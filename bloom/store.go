@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/buckets"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/buckets"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

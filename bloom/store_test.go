@@ -11,7 +11,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/bloom"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/storetest"
 )
 

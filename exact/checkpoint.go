@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // A pin keeps a file in being for a manifest, which needs size bytes of it.

@@ -1,7 +1,7 @@
 package exact
 
 import (
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // A cleaner frees a log that is mostly garbage which expiry will not remove

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/filepool"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/filepool"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

@@ -3,7 +3,7 @@ package exact
 import (
 	"errors"
 
-	"example.com/nodup/internal/filepool"
+	"example.com/nodup/internal/store/filepool"
 )
 
 // Tiny returns options under which a few hundred keys fill many segments, and

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"example.com/nodup/internal/filepool"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/filepool"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // storage holds a file's bytes.

@@ -9,8 +9,8 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/crashfs"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/vfs"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // A memtable is a segment that no run indexes yet: all its bytes, and a table.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // A run indexes a stretch of the log. Its file never changes:

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 )
 
 // A segment is a stretch of a shard's log, within one file. Only the newest grows.

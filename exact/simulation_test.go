@@ -11,7 +11,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 // A simulation runs numbered steps against a store and a plain map. Each step

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/filepool"
-	"example.com/nodup/internal/sticky"
+	"example.com/nodup/internal/store/filepool"
+	"example.com/nodup/internal/support/sticky"
 	"example.com/nodup/vfs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 func TestReplayReadsTheLogInOrder(t *testing.T) {

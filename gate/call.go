@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/support/delay"
 )
 
 // longestPoll is the most time between two looks at a key that someone else holds.

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/support/delay"
 )
 
 const firstPause, longestPause = 10 * time.Millisecond, time.Second

@@ -16,10 +16,10 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/crashfs"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/keyed"
 	"example.com/nodup/vfs"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/kafka/message"
+	"example.com/nodup/internal/connector/kafka/message"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
 	"example.com/nodup/postgres"
 )
 

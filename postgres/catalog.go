@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // A column is one of a table's, as the catalog has it.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/record/order"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/postgres"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // A comparedValue is where the table has a field of [Options.Compare].

@@ -12,10 +12,10 @@ import (
 	"unicode/utf8"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // insert keeps the first row of each key.

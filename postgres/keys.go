@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // Keys reads the keys that a table or view holds. It needs no index, and writes nothing.

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // LedgerOptions configure a [Ledger].

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/server/plain"
 )
 
 // A name can be too long for an index, so a row's key is the SHA-256 of its database and name.

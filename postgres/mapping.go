@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/record/identity"
 )
 
 // A mapping says which column takes which field of a record.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // members are the names that records have had so far, so that one pass captures them all.

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // A note is a fact about a whole table. It is a row of nodup_versions, marked as deleted, with its

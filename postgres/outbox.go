@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/outbox"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/outbox"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // A DB is a [pgx.Conn], a [pgx.Tx] or a pool.

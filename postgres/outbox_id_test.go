@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // Receivers remember ids, so a new release must derive the same ones.

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // addEntries gives the outbox, if there is one, an entry for each of rows that was written.

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/postgres"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // A row is an event as the table's columns take it.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // The types here are spelt as the catalog spells them.

@@ -12,11 +12,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/timestamp"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/record/timestamp"
 )
 
 // ErrNoTable is returned for a table that does not exist.

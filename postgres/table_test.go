@@ -15,8 +15,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/record/order"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/postgres"
 )
 

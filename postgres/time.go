@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/timestamp"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/record/timestamp"
 )
 
 func (t *Table) spellDate(c *column, text []byte) ([]byte, error) {

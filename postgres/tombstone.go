@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/order"
+	"example.com/nodup/internal/record/order"
 )
 
 // A Kafka tombstone has no rank, so a job that reads its topic again would delete a row that a later record has

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/order"
 )
 
 func (r *row) truncates() bool { return r.Change != nil && r.Change.Truncate }

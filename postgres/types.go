@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // An origin is what a record says of how its values are written.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // This file fills in the large values that Debezium has left out of a change because they are unchanged.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
 )
 
 // upsert applies the last change of each key, unless the table has had a later one.

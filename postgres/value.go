@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"slices"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // A Dialect is what wrote the records, which says how they spell the values that JSON has no type for.

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
+	"example.com/nodup/internal/record/order"
 	"example.com/nodup/postgres"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/order"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/order"
 )
 
 // versions is what the database knows of a table beside its rows. With it no

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/redis"
 )
 

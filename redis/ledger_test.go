@@ -14,7 +14,7 @@ import (
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/ledgertest"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/redis"
 )
 

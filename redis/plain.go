@@ -9,7 +9,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/plain"
 )
 
 // A plain key is stored as

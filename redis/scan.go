@@ -11,7 +11,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/plain"
 )
 
 // A Visitor is shown the keys of a scan, one at a time. Either function may be nil.

@@ -8,7 +8,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/plain"
 )
 
 // Whatever is decided outside Redis reads keys with read.lua, and changes them with swap.lua.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 // An arrival is an event, with the clock or watermark and the horizon that it meets.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/vfs"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/vfs"
 )
 

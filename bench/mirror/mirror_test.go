@@ -15,7 +15,7 @@ import (
 
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/delay"
+	"example.com/nodup/internal/support/delay"
 )
 
 // A trial mirrors one source. With schemas in the changes nodup creates the

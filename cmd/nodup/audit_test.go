@@ -14,8 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/audit"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/command/audit"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // reportOf runs a command with --json, and checks its exit status.

@@ -19,7 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 func TestBankExampleUnderRandomKills(t *testing.T) {

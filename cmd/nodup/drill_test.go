@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/drill"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/command/drill"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 func drillOf(t *testing.T, status int, args ...string) []drill.Result {

@@ -25,7 +25,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A reader follows a page of the manual in a scratch directory, which has a copy of examples.

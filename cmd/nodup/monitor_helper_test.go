@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A watched command runs with --listen, in a directory of its own.

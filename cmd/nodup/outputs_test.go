@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A workplace is a directory to run commands in.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 func TestWrongAddressAtPgBouncerFailsAtOnce(t *testing.T) {

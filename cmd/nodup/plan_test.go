@@ -16,9 +16,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 
-	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/record/differ"
 )
 
 // advice is what a program reads of nodup plan --json.

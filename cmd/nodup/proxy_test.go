@@ -22,7 +22,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A shop is an upstream that counts its runs by Idempotency-Key. The first run of the key "slow" waits to be let go.

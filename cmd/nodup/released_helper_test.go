@@ -20,8 +20,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A site is what the first release left behind after one job: files, and what it kept on servers.

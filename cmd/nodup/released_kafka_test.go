@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/delay"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/support/delay"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A kafkaDump is a site's topics, with their transaction markers, and its groups' offsets.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A releasedRequest is a request that the first release's proxy forwarded, and the record that it stored.

@@ -18,8 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

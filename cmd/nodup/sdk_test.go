@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 var installClients = sync.OnceValues(func() ([]byte, error) { return exec.Command("../../scripts/need-clients").CombinedOutput() })

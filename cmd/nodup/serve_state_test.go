@@ -20,8 +20,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/nodup/gate/httpgate"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // stateSays runs a state command, whose output must have each of the lines of want.

@@ -28,7 +28,7 @@ import (
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/httpgate"
 	"example.com/nodup/gate/ledgertest"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A gateServer is a running nodup serve.

@@ -15,7 +15,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 const crashKeys = 12

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

@@ -15,7 +15,7 @@ import (
 	"example.com/nodup/exact"
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/ledgertest"
-	"example.com/nodup/internal/crashfs"
+	"example.com/nodup/internal/testing/crashfs"
 	"example.com/nodup/vfs"
 )
 

@@ -10,7 +10,7 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/exact"
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/jsonscan"
-	"example.com/nodup/internal/secret"
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/server/secret"
 )
 
 // Limits on one call of the API.

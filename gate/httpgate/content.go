@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 const (

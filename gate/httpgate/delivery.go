@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // maxDeliveryIDs bounds the keys that one delivery holds, so that each of its steps ends within a ledger's timeout.

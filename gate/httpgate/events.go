@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"slices"
 
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // eachElement matches the "events[]." with which a field of a key may begin. It captures the separator before it, and the array's path.

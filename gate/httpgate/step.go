@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 const inBase64 = "_base64"

@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"example.com/nodup/internal/audit"
+	"example.com/nodup/internal/command/audit"
 )
 
 type auditOptions struct {

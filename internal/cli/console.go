@@ -14,7 +14,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 )

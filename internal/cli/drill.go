@@ -20,7 +20,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/nodup/bloom"
-	"example.com/nodup/internal/drill"
+	"example.com/nodup/internal/command/drill"
 	"example.com/nodup/internal/job"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
 )
 
 func kafkaFlags(cmd *cobra.Command, j *job.Job) {

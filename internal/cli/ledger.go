@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/server/ledgers"
 )
 
 // ledgerFlags say where a gate's keys are. Call o.Check before ledgers.Open, to tell wrong usage from failure.

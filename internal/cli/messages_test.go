@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // say runs a command line, and returns all that it printed and its error.

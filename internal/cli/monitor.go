@@ -16,14 +16,14 @@ import (
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/httpgate"
+	"example.com/nodup/internal/command/relay"
+	"example.com/nodup/internal/command/relay/webhook"
+	"example.com/nodup/internal/connector/pg"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/ledgers"
 	"example.com/nodup/internal/monitor"
 	"example.com/nodup/internal/monitor/requests"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/relay"
-	"example.com/nodup/internal/relay/webhook"
+	"example.com/nodup/internal/server/ledgers"
 )
 
 // monitorGrace is how long a scrape may hold up a command that has ended.

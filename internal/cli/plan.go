@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/command/plan"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/plan"
+	"example.com/nodup/internal/record/format"
 )
 
 // maxSampleRecords keeps a row's number within 32 bits.

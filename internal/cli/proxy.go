@@ -19,10 +19,10 @@ import (
 
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/httpgate"
-	"example.com/nodup/internal/delay"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/support/delay"
 	"example.com/nodup/redis"
 )
 

@@ -10,13 +10,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/command/relay"
+	"example.com/nodup/internal/command/relay/topic"
+	"example.com/nodup/internal/command/relay/webhook"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/pg"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/relay"
-	"example.com/nodup/internal/relay/topic"
-	"example.com/nodup/internal/relay/webhook"
 )
 
 const maxRelayConcurrency = 1000

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/nodup/gate/httpgate"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/resp"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/server/resp"
 	"example.com/nodup/redis"
 )
 

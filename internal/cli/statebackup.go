@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/snapshot"
+	"example.com/nodup/internal/store/snapshot"
 )
 
 func stateBackupCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/server/plain"
 	"example.com/nodup/redis"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/server/ledgers"
 )
 
 // heldOptions say whose held keys a command is about.

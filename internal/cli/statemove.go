@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/server/ledgers"
 	"example.com/nodup/redis"
 )
 

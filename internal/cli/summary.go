@@ -14,11 +14,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/record/format"
 )
 
 // A summary closes a run. Its JSON form is a contract: fields may be added, never changed.

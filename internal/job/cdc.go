@@ -1,6 +1,6 @@
 package job
 
-import "example.com/nodup/internal/cdc"
+import "example.com/nodup/internal/store/cdc"
 
 // TrackerOptions say how the job follows its change stream.
 func (j *Job) TrackerOptions() cdc.Options {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/support/refuse"
 )
 
 // completeCompare gives the compared fields one spelling, and checks the rules for them.

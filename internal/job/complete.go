@@ -10,11 +10,11 @@ import (
 
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/support/refuse"
 )
 
 const (

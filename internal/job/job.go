@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/pg"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
 )
 
 // A Job describes a run. Checkpoints carry it, so that a later run can finish what it began.

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/kafka/message"
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/refuse"
-	"example.com/nodup/internal/snapshot"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/kafka/message"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/store/snapshot"
+	"example.com/nodup/internal/support/refuse"
 	"example.com/nodup/vfs"
 )
 

@@ -4,7 +4,7 @@ import (
 	"io"
 	"slices"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 )
 
 // LockOutputs keeps other jobs from the job's files, and from the others that the caller will write.

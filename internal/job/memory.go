@@ -7,7 +7,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
 
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/support/refuse"
 )
 
 const minMemoryBytes = 32 << 20

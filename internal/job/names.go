@@ -1,8 +1,8 @@
 package job
 
 import (
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/record/format"
 )
 
 // checkNames refuses an input that is named for a binary format, and an output that is named for another format than it would hold.

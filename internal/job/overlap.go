@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 )
 
 // CheckOverlap refuses an output that is also an input, or another output,

@@ -3,11 +3,11 @@ package job
 import (
 	"cmp"
 
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/pgsink"
-	"example.com/nodup/internal/refuse"
-	"example.com/nodup/internal/timestamp"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/connector/pgsink"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/timestamp"
+	"example.com/nodup/internal/support/refuse"
 	"example.com/nodup/postgres"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/support/refuse"
 	"example.com/nodup/redis"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 )
 
 // Identity is what a state directory remembers, and insists on: all that its keys, times and rows mean.

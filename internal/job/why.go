@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
 )
 
 // An Explanation is what a store knows of one key. Its JSON is a contract: fields may be added, never changed.

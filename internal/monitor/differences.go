@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"slices"
 
-	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/record/differ"
 )
 
 // AddDifferences adds the metrics of a sample of dropped records.

@@ -3,7 +3,7 @@ package monitor
 import (
 	"testing"
 
-	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/record/differ"
 )
 
 func TestMetricsNameFieldsButNoData(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"example.com/nodup/internal/secret"
+	"example.com/nodup/internal/server/secret"
 )
 
 //go:embed page

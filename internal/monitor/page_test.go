@@ -22,8 +22,8 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A tab is one of headless Chromium, which notes its requests and its complaints.

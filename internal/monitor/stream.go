@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/store/conflict"
 )
 
 // StreamOptions describe a job's events.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/nodup/internal/cdc/cdctest"
+	"example.com/nodup/internal/store/cdc/cdctest"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/kafka/cluster"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
 )
 
 // passwordBlank stands where the user must write a password.

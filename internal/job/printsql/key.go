@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // An operand is SQL for a value as text, and a value that it has in the sample, if one is known.

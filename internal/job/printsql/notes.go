@@ -3,7 +3,7 @@ package printsql
 import (
 	"slices"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 )
 

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/pg"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/support/refuse"
 )
 
 // write declares the output, and what is selected into it.

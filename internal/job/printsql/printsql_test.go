@@ -20,14 +20,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/printsql"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/kafka/cluster"
+	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/sql/flink"
 	"example.com/nodup/internal/sql/syntax"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 const (

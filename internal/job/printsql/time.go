@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"example.com/nodup/internal/identity"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/record/identity"
 )
 
 // rank chooses the order in which a key's first row wins.

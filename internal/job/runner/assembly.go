@@ -8,9 +8,9 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/bloom"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
 )
 
 // An Assembly is a pipeline, and what it is made of. Both a job and an SQL query are run as one.

@@ -2,9 +2,9 @@ package runner
 
 import (
 	"example.com/nodup"
-	"example.com/nodup/internal/cdc"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/store/cdc"
 )
 
 // trackChanges puts the rules of a change stream around the pipeline's store. A table has its own.

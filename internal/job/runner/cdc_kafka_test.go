@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/cdc/cdctest"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/store/cdc/cdctest"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // messagesOf places each record by its key, as a connector does.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/nodup/internal/cdc/cdctest"
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/store/cdc/cdctest"
+	"example.com/nodup/internal/testing/crashfs"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // Each run has a new state, so only the database knows the rows' orders.

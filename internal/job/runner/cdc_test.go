@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/nodup/internal/cdc/cdctest"
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/store/cdc/cdctest"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 // eachStream gives test several streams of each kind.

@@ -4,9 +4,9 @@ import (
 	"io"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/store/conflict"
 )
 
 // comparing is a store that finds conflicts.

@@ -14,10 +14,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/crashfs"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/crashfs"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 var jsonLayout = `{"id":%d,"n":%d,"pad":"` + strings.Repeat("x", 150) + "\"}\n"

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/vfs"

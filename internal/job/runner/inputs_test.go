@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/crashfs"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

@@ -17,9 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // await polls, since a broker applies most changes a moment after it has accepted them.

@@ -17,7 +17,7 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 func TestBetweenTopics(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 const day = 24 * time.Hour

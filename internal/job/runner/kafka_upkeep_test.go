@@ -12,7 +12,7 @@ import (
 
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // logStart is that of a topic's first partition.

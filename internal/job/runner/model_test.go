@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 // An event's time is in seconds after an epoch, and so are the horizon and delay.

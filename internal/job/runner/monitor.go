@@ -9,14 +9,14 @@ import (
 	"strings"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/claims"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/connector/pgsink"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
 	"example.com/nodup/internal/monitor"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/pgsink"
+	"example.com/nodup/internal/store/claims"
 )
 
 // monitor shows the job, once, however often it starts again. It needs r.Env.Monitor.

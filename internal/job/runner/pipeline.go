@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/message"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/message"
-	"example.com/nodup/internal/latest"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/store/latest"
 )
 
 func (r *Runner) runPipeline(ctx context.Context) error {

@@ -9,12 +9,12 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/connector/pgsink"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/latest"
-	"example.com/nodup/internal/pg"
-	"example.com/nodup/internal/pgsink"
+	"example.com/nodup/internal/store/latest"
 )
 
 // runPostgres goes on from what the database has if that changes, provided that the input can be read again.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/conflict"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
+	"example.com/nodup/internal/store/conflict"
 )
 
 // runPublisher starts again after an outage, if it has got going and its input can be read again.

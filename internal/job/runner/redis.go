@@ -10,10 +10,10 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate"
-	"example.com/nodup/internal/claims"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/ledgers"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/store/claims"
 	"example.com/nodup/redis"
 )
 

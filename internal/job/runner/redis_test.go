@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/crashfs"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A job that is alone ends its files as if nothing had happened, and has marked every key done.

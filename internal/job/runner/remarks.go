@@ -10,10 +10,10 @@ import (
 	"sync"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/conflict"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/kafka/message"
+	"example.com/nodup/internal/connector/kafka/message"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/store/conflict"
 )
 
 // remarks is a sink that writes nothing. It tells of mistakes that would drop or hide events without any error.

@@ -12,9 +12,9 @@ import (
 	"slices"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/vfs"
 )
 

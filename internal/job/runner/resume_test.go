@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/nodup/internal/crashfs"
 	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/testing/crashfs"
 )
 
 func TestEditAnywhereIsSeen(t *testing.T) {

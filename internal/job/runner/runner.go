@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/monitor"
 	"example.com/nodup/internal/monitor/requests"
+	"example.com/nodup/internal/record/differ"
 	"example.com/nodup/vfs"
 )
 

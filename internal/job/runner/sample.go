@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/message"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/message"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/record/format"
 )
 
 // sampleBytes is the most that the sample of originals takes.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 )
 
 // Scan shows visit the job's input, decoded and in order, and decides nothing:

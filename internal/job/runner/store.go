@@ -10,10 +10,10 @@ import (
 	"example.com/nodup/bitmap"
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/claims"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/latest"
+	"example.com/nodup/internal/store/claims"
+	"example.com/nodup/internal/store/latest"
 	"example.com/nodup/vfs"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/bloom"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/message"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/message"
-	"example.com/nodup/internal/snapshot"
+	"example.com/nodup/internal/store/snapshot"
 	"example.com/nodup/vfs"
 )
 

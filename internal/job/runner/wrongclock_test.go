@@ -9,7 +9,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/engine"
 	"example.com/nodup/internal/sql/plan"

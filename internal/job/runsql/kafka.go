@@ -11,14 +11,14 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/kafka/cluster"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/kafka/cluster"
-	"example.com/nodup/internal/refuse"
-	"example.com/nodup/internal/snapshot"
 	"example.com/nodup/internal/sql/engine"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"
+	"example.com/nodup/internal/store/snapshot"
+	"example.com/nodup/internal/support/refuse"
 )
 
 // Topics is what the command line says of a script's Kafka tables.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/manifest"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/sql/plan"
+	"example.com/nodup/internal/store/manifest"
 )
 
 func (q *query) isStateless() bool { return len(q.Stages) == 1 }

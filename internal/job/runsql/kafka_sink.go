@@ -9,8 +9,8 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/sql/engine"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/state"

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/sql/engine"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"

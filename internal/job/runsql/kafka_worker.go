@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/kafka"
 	"example.com/nodup/internal/sql/engine"
 )
 

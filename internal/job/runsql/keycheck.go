@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/delay"
-	"example.com/nodup/internal/file"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/sql/engine"
+	"example.com/nodup/internal/support/delay"
 )
 
 // keyPatience is how long an input that may go on is given to come up with a key column.

@@ -10,7 +10,7 @@ import (
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 // A query's state remembers its identity, and its default group is named after its fingerprint, so a change

@@ -13,10 +13,10 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/differ"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
-	"example.com/nodup/internal/kafka"
+	"example.com/nodup/internal/record/differ"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/engine"
 	"example.com/nodup/internal/sql/plan"

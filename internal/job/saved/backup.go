@@ -17,11 +17,11 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/gate/embedded"
-	"example.com/nodup/internal/filepool"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/snapshot"
+	"example.com/nodup/internal/store/filepool"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/store/snapshot"
 	"example.com/nodup/vfs"
 )
 

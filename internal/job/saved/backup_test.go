@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/nodup/gate/embedded"
-	"example.com/nodup/internal/snapshot"
+	"example.com/nodup/internal/store/snapshot"
 )
 
 // A watchedContext calls look each time that it is asked whether it has ended, which a copy does before each file.

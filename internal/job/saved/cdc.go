@@ -2,7 +2,7 @@ package saved
 
 import (
 	"example.com/nodup"
-	"example.com/nodup/internal/cdc"
+	"example.com/nodup/internal/store/cdc"
 )
 
 // ParseKey is [job.Job.ParseKey], except that it gives a captured change the key that this state knows it by.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/conflict"
+	"example.com/nodup/internal/store/conflict"
 )
 
 // forgetValues forgets all the values that a key has come with. It reads the whole store, and reports whether there were any.

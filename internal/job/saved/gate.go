@@ -13,8 +13,8 @@ import (
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/embedded"
 	"example.com/nodup/gate/httpgate"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/server/plain"
 )
 
 // IsGate reports whether dir holds the keys of nodup serve or nodup proxy.

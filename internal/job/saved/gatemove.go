@@ -13,9 +13,9 @@ import (
 	"example.com/nodup"
 	"example.com/nodup/gate"
 	"example.com/nodup/gate/embedded"
-	"example.com/nodup/internal/ledgers"
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/plain"
+	"example.com/nodup/internal/server/ledgers"
+	"example.com/nodup/internal/server/plain"
+	"example.com/nodup/internal/store/manifest"
 	"example.com/nodup/redis"
 	"example.com/nodup/vfs"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
 	"example.com/nodup/vfs"
 )
 

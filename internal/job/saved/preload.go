@@ -7,7 +7,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/support/refuse"
 )
 
 // Preload returns the job that decides archives as the state's own job would, and writes nothing.

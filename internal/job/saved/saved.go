@@ -15,12 +15,12 @@ import (
 	"example.com/nodup/bitmap"
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/file"
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka"
+	"example.com/nodup/internal/connector/pgsink"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
-	"example.com/nodup/internal/manifest"
-	"example.com/nodup/internal/pgsink"
-	"example.com/nodup/internal/refuse"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/support/refuse"
 	"example.com/nodup/vfs"
 )
 

@@ -16,7 +16,7 @@ import (
 	"example.com/nodup/internal/job"
 	"example.com/nodup/internal/job/runner"
 	"example.com/nodup/internal/job/saved"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 	"example.com/nodup/vfs"
 )
 

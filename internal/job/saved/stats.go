@@ -8,8 +8,8 @@ import (
 	"example.com/nodup/bitmap"
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
+	"example.com/nodup/internal/connector/kafka"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/kafka"
 )
 
 // Stats describe a state directory. Their JSON is a contract: fields may be added, never changed.

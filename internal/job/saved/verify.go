@@ -11,9 +11,9 @@ import (
 	"example.com/nodup/bloom"
 	"example.com/nodup/exact"
 	"example.com/nodup/gate/embedded"
-	"example.com/nodup/internal/claims"
+	"example.com/nodup/internal/connector/pgsink"
 	"example.com/nodup/internal/job"
-	"example.com/nodup/internal/pgsink"
+	"example.com/nodup/internal/store/claims"
 	"example.com/nodup/vfs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/sql/types"
 )
 

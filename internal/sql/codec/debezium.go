@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/sql/types"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/types"
 )
 

@@ -3,7 +3,7 @@ package codec
 import (
 	"fmt"
 
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/record/identity"
 	"example.com/nodup/internal/sql/syntax"
 )
 

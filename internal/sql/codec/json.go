@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/types"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/nodup/internal/format"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/syntax"
 	"example.com/nodup/internal/sql/types"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/types"
 )
 

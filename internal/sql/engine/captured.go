@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/cdc"
-	"example.com/nodup/internal/debezium"
-	"example.com/nodup/internal/format"
+	"example.com/nodup/internal/record/debezium"
+	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/expr"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/syntax"
 	"example.com/nodup/internal/sql/types"
+	"example.com/nodup/internal/store/cdc"
 )
 
 // A captured is one of Debezium's records, as the decode stage leaves it for the [mirror].

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"example.com/nodup/internal/eventtime"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 // maxLead is how far, in milliseconds, one row may move the watermark beyond what the other rows bear out.

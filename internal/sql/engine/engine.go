@@ -20,8 +20,8 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/eventtime"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/record/eventtime"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/plan"
 	"example.com/nodup/internal/sql/state"

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/identity"
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/expr"
 	"example.com/nodup/internal/sql/plan"

@@ -10,10 +10,10 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/exact"
-	"example.com/nodup/internal/extsort"
-	"example.com/nodup/internal/order"
+	"example.com/nodup/internal/record/order"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/types"
+	"example.com/nodup/internal/store/extsort"
 )
 
 // The mirror's keys begin with the tag of the times, and go on:

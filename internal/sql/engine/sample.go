@@ -5,8 +5,8 @@ import (
 	"sort"
 
 	"example.com/nodup"
-	"example.com/nodup/internal/differ"
-	"example.com/nodup/internal/identity"
+	"example.com/nodup/internal/record/differ"
+	"example.com/nodup/internal/record/identity"
 	"example.com/nodup/internal/sql/codec"
 	"example.com/nodup/internal/sql/plan"
 )

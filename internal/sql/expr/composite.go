@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/syntax"
 	"example.com/nodup/internal/sql/types"
 )

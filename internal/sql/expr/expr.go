@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 	"example.com/nodup/internal/sql/types"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/nodup/internal/delay"
 	"example.com/nodup/internal/sql/syntax"
+	"example.com/nodup/internal/support/delay"
 )
 
 // Run executes a script's statements in turn, in a session of their own, and stops at the first that fails.

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"example.com/nodup/internal/sql/syntax"
-	"example.com/nodup/internal/testenv"
+	"example.com/nodup/internal/testing/testenv"
 )
 
 func gatewayAt(t *testing.T, address string) *Gateway {

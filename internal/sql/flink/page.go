@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 // A page is a part of a statement's result.

@@ -8,7 +8,7 @@ import (
 	"math"
 	"strconv"
 
-	"example.com/nodup/internal/jsonscan"
+	"example.com/nodup/internal/record/jsonscan"
 )
 
 func (t *Type) overflow(x Number) error {

@@ -1,0 +1,148 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+
+	"example.com/nodup/internal/connector/file"
+	"example.com/nodup/internal/connector/kafka/cluster"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/timestamp"
+	"example.com/nodup/internal/support/refuse"
+)
+
+// A Comparison describes an audit: where its sides are, and how they are read.
+type Comparison struct {
+	// Job says how the input is read, and what the horizon is. Its Out is the output.
+	job.Job
+	// These are for an output that differs from the input.
+	OutKey, OutTime, OutTable string
+	OutFormat                 format.Name
+
+	// sides read one side each. That of a table has it as its Out, and no input.
+	sides [Output + 1]job.Job
+}
+
+// recordTime is the field that falls back on a Kafka record's timestamp.
+const recordTime = "@timestamp"
+
+// Complete fills in the defaults. Its error means that the audit is wrongly described.
+func (c *Comparison) Complete() error {
+	in, out := c.Inputs[0], c.Out
+	inTopic, outTopic, inTable, outTable := cluster.IsAddress(in), cluster.IsAddress(out), pg.IsAddress(in), pg.IsAddress(out)
+	if err := cmp.Or(
+		refuse.If(in == "" || out == "", "INPUT or OUTPUT is empty"),
+		refuse.If(in == file.Standard && out == file.Standard, "only one side can be standard input"),
+		refuse.If(c.Key == "" && c.OutKey != "", "--out-key needs --key"),
+		refuse.If(c.Key == "" && inTopic != outTopic, "a topic's whole record includes its message key, which the other side lacks; give --key"),
+		refuse.If(c.TTL != 0 && (inTable || outTable), "a table has each key once, for ever, so leave out --ttl and --time"),
+		refuse.If(c.Compare != "" && (inTable || outTable), "a table has one row for each key, and no conflicts, so leave out --compare"),
+		refuse.If(c.TTL == 0 && c.Time+c.OutTime != "", "--time and --out-time need --ttl"),
+		refuse.If(c.TTL == 0 && c.TimeFormat != "" && !inTable && !outTable, "--time-format needs --ttl and --time, or a table"),
+		refuse.If(c.TTL == 0 && c.Refresh, "--ttl-refresh needs --ttl"),
+		refuse.If(c.TTL != 0 && c.Time == "" && (!inTopic || !outTopic && c.OutTime == ""),
+			"--ttl needs --time, as only a topic records when each event came; without both, every key must appear once"),
+		refuse.If(!inTopic && !outTopic && (c.Registry != "" || c.From != job.Job{}.From), "--from and --schema-registry need a kafka:// topic"),
+		refuse.If(!inTable && !outTable && (c.Table != "" || c.Columns != nil), "--table and --column need a postgres:// database"),
+		refuse.If((inTable || outTable) && c.Table == "", "a postgres:// database needs --table"),
+		refuse.If((!inTable || !outTable) && c.OutTable != "", "--out-table is for two databases; use --table"),
+	); err != nil {
+		return err
+	}
+	if c.TTL != 0 {
+		c.Time = cmp.Or(c.Time, recordTime)
+	}
+	if _, err := timestamp.ParseFormat(c.TimeFormat); err != nil {
+		return err
+	}
+	input, output := &c.sides[Input], &c.sides[Output]
+	*input = c.Job
+	if c.Time == "" {
+		input.TimeFormat = "" // It is for a table's key.
+	}
+	*output = *input
+	if err := completeSide(input, in); err != nil {
+		return err
+	}
+	output.Key = cmp.Or(c.OutKey, c.Key)
+	output.Time = cmp.Or(c.OutTime, c.Time)
+	output.Table = cmp.Or(c.OutTable, c.Table)
+	if output.Format = cmp.Or(c.OutFormat, c.outputFormat()); output.Format != input.Format {
+		output.Delimiter = 0
+	}
+	if err := completeSide(output, out); err != nil {
+		return fmt.Errorf("the output: %w", err)
+	}
+	c.MemoryBytes = input.MemoryBytes
+	inKey, _ := identity.Parse(input.Key) // Both have been parsed.
+	outKey, _ := identity.Parse(output.Key)
+	return cmp.Or(
+		refuse.If(inKey.Len() != outKey.Len(), "--key and --out-key must have the same number of parts"),
+		refuse.If(c.Key == "" && input.Format != output.Format && (input.IsTabular() || output.IsTabular()),
+			fmt.Sprintf("whole records of %s and of %s are never alike; give --key", input.Format, output.Format)),
+	)
+}
+
+// outputFormat is what a run would write, unless the output's extension says otherwise. It is empty if that is to be guessed.
+func (c *Comparison) outputFormat() format.Name {
+	input := &c.sides[Input]
+	named, hasExtension := format.ByExtension(file.Uncompressed(c.Out))
+	switch toTopic := cluster.IsAddress(c.Out); {
+	case input.ToPostgres():
+		return c.Format
+	case toTopic && !input.FromKafka():
+		return ""
+	case !toTopic && hasExtension:
+		return named
+	case !toTopic && input.Format == format.Avro:
+		return format.JSONL
+	}
+	return input.Format
+}
+
+// completeSide turns a copy of the audit's job into one that only reads place.
+func completeSide(j *job.Job, place string) error {
+	j.Inputs = []string{place}
+	j.Out = ""
+	j.TTL = 0
+	j.Refresh = false
+	j.UntilEnd = j.FromKafka()
+	if !j.FromKafka() {
+		j.From = job.Job{}.From
+		j.Registry = ""
+	} else if j.Format != "" && j.Format != format.Avro {
+		j.Registry = "" // It is the other side's.
+	}
+	if pg.IsAddress(place) {
+		j.Inputs = nil
+		j.Out = place
+		j.Format = ""
+		j.Delimiter = 0
+		return j.Complete()
+	}
+	j.Table = ""
+	j.Columns = nil
+	err := j.Complete()
+	if j.FromKafka() {
+		j.Out = place // Nothing is written. Values are read as they are for a topic, which takes any bytes.
+	}
+	return err
+}
+
+// Criterion says what the audit demands of the output.
+func (c *Comparison) Criterion() string {
+	if c.TTL == 0 && c.Compare != "" {
+		return "each key of the input must be in the output once for each of its values of " + c.Compare
+	}
+	if c.TTL == 0 {
+		return "each key of the input must be in the output once"
+	}
+	text := "each event of the input must have one in the output within the horizon, and no two there may be as close, by "
+	if c.Time == recordTime && c.sides[Input].FromKafka() {
+		return text + "the records' timestamps; a job in processing time goes by its own clock, which differs from those while it reads a backlog"
+	}
+	return text + "--time " + c.Time
+}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"math"
+
+	"example.com/nodup/internal/record/flatten"
+	"example.com/nodup/internal/record/traits"
+)
+
+// A field is one column of a sample.
+type field struct {
+	name    string   // as --key spells it; empty for the other fields
+	order   int      // among the sample's fields
+	derived bool     // whether it is a part of --key that other fields hold
+	ids     []uint32 // for each row, a place in values
+	values  []string // the first stands for absent
+	index   map[string]uint32
+
+	// describe sets these.
+	traits.Field
+	absent, distinct int
+	bits             float64 // how surprising it is that two rows agree
+}
+
+func newField(name string) *field {
+	return &field{name: name, values: []string{""}, index: map[string]uint32{"": 0}}
+}
+
+func (f *field) value(row int32) string { return f.values[f.ids[row]] }
+
+func (f *field) describe() {
+	counts := make([]int, len(f.values))
+	for _, id := range f.ids {
+		counts[id]++
+	}
+	var agree float64
+	for id, count := range counts {
+		agree += math.Pow(float64(count)/float64(len(f.ids)), 2)
+		if id > 0 && count > 0 {
+			f.distinct++
+		}
+	}
+	f.absent, f.bits = counts[0], -math.Log2(agree)
+	if f.name != "" {
+		f.Field = traits.Describe(f.name, f.values[1:], len(f.ids))
+	}
+}
+
+func (f *field) isUnique() bool { return f.distinct+f.absent == len(f.ids) && f.distinct > 1 }
+func (f *field) varies() bool   { return f.distinct+min(f.absent, 1) > 1 }
+
+// label is the field's name for a reader.
+func (f *field) label() string {
+	if f.name == "" {
+		return flatten.Others
+	}
+	return f.name
+}

@@ -1,0 +1,264 @@
+package plan
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/job"
+	"example.com/nodup/internal/job/runner"
+	"example.com/nodup/internal/record/flatten"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
+)
+
+// What a sample takes in memory, beside the text of its values.
+const (
+	rowBytes   = 96
+	cellBytes  = 5
+	valueBytes = 64
+)
+
+// Limits bound a sample.
+type Limits struct{ Records, Bytes int64 }
+
+// A Sample is the start of a stream, held field by field. A row is a valid record.
+type Sample struct {
+	rows    int
+	fields  []*field
+	given   []*field // the parts of --key
+	origins []nodup.Origin
+	lengths []int32 // of the records
+	times   []int64 // by --time
+	batches []int   // the row at which each began
+
+	job          job.Job
+	inputs       map[int64]string
+	byName       map[string]*field
+	repeated     map[string]bool // names that several columns have, which no key can use
+	bytes        int64           // of the values, in memory
+	invalid      int
+	firstInvalid string
+	cutBy        string
+
+	text    []byte // scratch, as are those below
+	others  uint64 // the hash of the row's fields that are past the limits
+	walker  flatten.Walker
+	tallies []tally
+}
+
+var errEnough = errors.New("the sample is large enough")
+
+// Read takes a sample from the input of a job that is complete, and gives rows
+// as JSON. If ctx is done first, the sample is what had been read by then.
+func Read(ctx context.Context, j job.Job, env runner.Env, limits Limits) (*Sample, error) {
+	s := &Sample{job: j, inputs: map[int64]string{}, byName: map[string]*field{}}
+	key, err := identity.Parse(j.Key)
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range key.Fields() {
+		f := newField(strings.TrimSuffix(part.String(), "?"))
+		f.derived = part.InPayload()
+		s.given = append(s.given, f)
+	}
+	r, err := runner.New(j, env)
+	if err != nil {
+		return nil, err
+	}
+	err = r.Scan(ctx, func(b *nodup.Batch, name func(int64) string) error { return s.take(b, name, limits) })
+	switch {
+	case errors.Is(err, errEnough):
+	case errors.Is(err, context.Canceled) && s.rows > 0:
+		s.cutBy = "signal"
+	case err != nil:
+		return nil, err
+	}
+	if s.rows == 0 && s.invalid > 0 {
+		return nil, fmt.Errorf("no record of the sample is valid: %s", s.firstInvalid)
+	} else if s.rows == 0 {
+		return nil, errors.New("the sample is empty; name one with records, or size a stream with --rate and --ttl")
+	}
+	s.finish()
+	return s, nil
+}
+
+func (s *Sample) take(b *nodup.Batch, name func(input int64) string, limits Limits) error {
+	if len(b.Events) > 0 {
+		s.batches = append(s.batches, s.rows)
+		s.repeated = nil
+	}
+	for i := range b.Events {
+		if int64(s.rows+s.invalid) == limits.Records {
+			s.cutBy = "limit"
+		} else if s.bytes+int64(s.rows)*int64(rowBytes+cellBytes*len(s.fields)) > limits.Bytes {
+			s.cutBy = "memory"
+		}
+		if s.cutBy != "" {
+			return errEnough
+		}
+		e := &b.Events[i]
+		if s.inputs[e.Input] == "" {
+			s.inputs[e.Input] = name(e.Input)
+		}
+		switch {
+		case e.Verdict == nodup.Invalid:
+			s.invalid++
+			if s.invalid == 1 {
+				s.firstInvalid = fmt.Sprintf("%s: %v", s.place(e.Origin), e.Err)
+			}
+		case e.Change != nil && !e.Change.Delete && string(e.Change.Row) != "null": // Tombstones repeat nothing.
+			s.add(e)
+		}
+	}
+	return nil
+}
+
+func (s *Sample) add(e *nodup.Event) {
+	s.others = 0
+	if s.repeated == nil && s.job.IsTabular() {
+		s.repeated = map[string]bool{}
+		for name := range jsonscan.Members(e.Change.Row) {
+			path := identity.Member(name).String()
+			_, s.repeated[path] = s.repeated[path]
+		}
+	}
+	s.walker.Walk(e.Change.Row, s.setField)
+	if s.others != 0 || len(s.fields) == 0 {
+		s.set(s.field(""), binary.LittleEndian.AppendUint64(s.text[:0], s.others))
+	}
+	key := e.Key
+	for _, f := range s.given {
+		s.text, key, _ = nodup.CutKeyPart(s.text[:0], key) // The decoder has built it from parts.
+		s.set(f, s.text)
+	}
+	if s.job.Time != "" {
+		s.times = append(s.times, e.Time)
+	}
+	s.origins = append(s.origins, e.Origin)
+	s.lengths = append(s.lengths, int32(len(e.Record)))
+	s.rows++
+}
+
+// setField sets one of the current row's fields.
+func (s *Sample) setField(name, text []byte) {
+	switch {
+	case s.repeated[string(name)]:
+		s.others = xxh3.HashSeed(text, s.others) // Only their order tells such columns apart.
+	case len(text) == 0:
+	case !flatten.IsName(name) || s.byName[string(name)] == nil && len(s.fields) >= flatten.MaxFields:
+		s.others += xxh3.HashSeed(text, xxh3.Hash(name)) // A sum does not depend on their order.
+	default:
+		s.set(s.field(string(name)), text)
+	}
+}
+
+func (s *Sample) field(name string) *field {
+	f := s.byName[name]
+	if f == nil {
+		f = newField(name)
+		f.order = len(s.fields)
+		s.byName[name], s.fields = f, append(s.fields, f)
+	}
+	return f
+}
+
+func (s *Sample) set(f *field, text []byte) {
+	known := len(f.values)
+	f.pad(s.rows + 1)
+	f.ids[s.rows] = f.intern(text)
+	if len(f.values) > known {
+		s.bytes += int64(len(text) + valueBytes)
+	}
+}
+
+func (f *field) intern(text []byte) uint32 {
+	id, known := f.index[string(text)]
+	if !known {
+		id = uint32(len(f.values))
+		f.values = append(f.values, string(text))
+		f.index[f.values[id]] = id
+	}
+	return id
+}
+
+func (f *field) pad(rows int) { f.ids = append(f.ids, make([]uint32, rows-len(f.ids))...) }
+
+// finish describes the fields, and puts a field in the place of each part of --key that is just that field.
+func (s *Sample) finish() {
+	for i, part := range s.given {
+		if same := s.named(part.name); same != nil {
+			s.given[i] = same
+		} else {
+			part.order, s.fields = len(s.fields), append(s.fields, part)
+		}
+	}
+	for _, f := range s.fields {
+		f.index = nil
+		f.pad(s.rows)
+		f.describe()
+	}
+}
+
+// named finds a field as a CSV column is found: exactly, or else whatever its case and spaces.
+func (s *Sample) named(name string) *field {
+	if f := s.byName[name]; f != nil || !s.job.IsTabular() {
+		return f
+	}
+	for _, f := range s.fields {
+		if identity.SameName(strings.Trim(f.name, `"`), strings.Trim(name, `"`)) {
+			return f
+		}
+	}
+	return nil
+}
+
+func (s *Sample) place(o nodup.Origin) string {
+	switch {
+	case s.job.FromKafka():
+		return fmt.Sprintf("%s offset %d", s.inputs[o.Input], o.Line)
+	case len(s.job.Inputs) > 1:
+		return fmt.Sprintf("%s line %d", s.inputs[o.Input], o.Line)
+	}
+	return fmt.Sprint("line ", o.Line)
+}
+
+// A Summary describes a sample.
+type Summary struct {
+	Records      int    `json:"records"`
+	Invalid      int    `json:"invalid"`
+	FirstInvalid string `json:"first_invalid,omitempty"`
+	// CutBy is limit, memory or signal, unless the sample is all of the input.
+	CutBy string  `json:"cut_by,omitempty"`
+	Span  Seconds `json:"span_seconds,omitempty"`
+	Rate  float64 `json:"rate,omitempty"`
+	// Absent lists the fields that some records lack.
+	Absent []FieldCount `json:"absent,omitempty"`
+	// StateBytes is what the printed options leave in --state after a run over the sample.
+	StateBytes int64 `json:"state_bytes"`
+}
+
+// A FieldCount counts records by a field.
+type FieldCount struct {
+	Field   string `json:"field"`
+	Records int    `json:"records"`
+}
+
+func (s *Sample) summarise(c *clock) *Summary {
+	m := &Summary{Records: s.rows + s.invalid, Invalid: s.invalid, FirstInvalid: s.firstInvalid, CutBy: s.cutBy}
+	if c != nil && c.span > 0 {
+		m.Span = millis(c.span)
+		m.Rate = float64(s.rows-1) * 1000 / float64(c.span)
+	}
+	for _, f := range s.fields {
+		if f.absent > 0 && f.name != "" {
+			m.Absent = append(m.Absent, FieldCount{f.name, f.absent})
+		}
+	}
+	return m
+}

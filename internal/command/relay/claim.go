@@ -1,0 +1,171 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/nodup/internal/connector/outbox"
+)
+
+// Entries of one key are delivered in order. So an entry is claimed only together with all
+// the unsent ones before it. Otherwise it is parked: it is due at infinity, where no claim has
+// to step over it, until a relay finds that it has become the first of its key.
+//
+// This needs no lock on a key. An entry that is sent stays sent, so an old snapshot can only park too much.
+const parked = pending + ` AND due_at >= 'infinity'`
+
+// A claim is an entry on which this relay has a lease.
+type claim struct {
+	Entry
+	serial   int64
+	attempts int // before this one
+	keyHash  int64
+	fault    error // why it cannot be sent anywhere
+}
+
+func (c claim) row() row { return row{c.serial, c.ID} }
+
+// unsent defines a relation of that name, in which a statement looks up each key_hash of its relation keys.
+// Without the index on keys, it reads the outbox once for all of them, and new entries only up to lastID.
+func (t *table) unsent(lastID string) string {
+	rows := `SELECT ` + outbox.KeyHash + ` AS key_hash, id, ` + parked + ` AS is_parked FROM ` + t.name.SQL()
+	if t.hasKeyIndex {
+		return `unsent AS NOT MATERIALIZED (` + rows + ` WHERE sent_at IS NULL)`
+	}
+	// IS TRUE keeps the planner from a join, which stale statistics could make quadratic.
+	return `unsent AS MATERIALIZED (SELECT * FROM (
+		` + rows + ` WHERE ` + pending + ` AND due_at IS NULL AND id <= ` + lastID + ` UNION ALL
+		` + rows + ` WHERE ` + pending + ` AND due_at IS NOT NULL UNION ALL
+		` + rows + ` WHERE dead_at IS NOT NULL AND sent_at IS NULL) AS u WHERE (key_hash IN (TABLE keys)) IS TRUE)`
+}
+
+// These two go with unsent. With an equality in place of BETWEEN, the planner could choose to walk the primary key.
+const (
+	ofKey      = ` FROM unsent AS u WHERE u.key_hash BETWEEN keys.key_hash AND keys.key_hash `
+	inKeyOrder = ` ORDER BY u.key_hash, u.id `
+)
+
+// A request says what a relay wants to claim.
+type request struct {
+	// look is how many new entries are looked at, and as many that are due again. take is the most that are claimed.
+	look, take int
+	// ahead lists the serials of entries that the relay holds, and will send before any that it claims now.
+	ahead []int64
+}
+
+// claim returns entries in the order in which to send them, and the key hash of each entry that it has parked.
+// It takes both new entries and those that are due again, so that neither kind starves the other.
+// It looks at every unsent row, as ids commit out of order.
+func (t *table) claim(ctx context.Context, r request) (claims []claim, parkedKeys []int64, err error) {
+	name := t.name.SQL()
+	candidates := `SELECT id, payload_bytes, CASE WHEN key <> '' AND NOT $7 THEN ` + outbox.KeyHash + ` END AS key_hash
+		FROM ` + name + ` WHERE ` + pending
+	// A key's barrier is its first unsent entry that is not being claimed here.
+	// If the table has no column for headers, that name falls to the relation absent.
+	rows, _ := t.db.Query(ctx, `WITH fresh AS (
+			`+candidates+` AND due_at IS NULL ORDER BY due_at, id LIMIT $1 FOR UPDATE SKIP LOCKED
+		), again AS (
+			`+candidates+` AND due_at <= now() ORDER BY due_at, id LIMIT $1 FOR UPDATE SKIP LOCKED
+		), candidates AS (
+			TABLE fresh UNION ALL TABLE again
+		), keys AS (
+			SELECT DISTINCT key_hash FROM candidates WHERE key_hash IS NOT NULL
+		), `+t.unsent(`(SELECT max(id) FROM candidates)`)+`, barriers AS MATERIALIZED (
+			SELECT (SELECT id`+ofKey+`AND id NOT IN (SELECT id FROM candidates UNION ALL SELECT unnest($6::bigint[]))`+inKeyOrder+`LIMIT 1) AS id, key_hash
+			FROM keys
+		), judged AS (
+			SELECT *, bool_or(is_barrier) OVER (PARTITION BY key_hash ORDER BY id) AS waits
+			FROM (SELECT *, false AS is_barrier FROM candidates UNION ALL SELECT id, 0, key_hash, true FROM barriers WHERE id IS NOT NULL) AS mixed
+		), sized AS (
+			SELECT id, sum(payload_bytes) OVER (ORDER BY id) - payload_bytes AS bytes_before FROM judged WHERE NOT waits ORDER BY id LIMIT $2
+		), claimed AS (
+			UPDATE `+name+` SET claimed_by = $3, due_at = now() + $4::interval
+			WHERE id = ANY (ARRAY(SELECT id FROM sized WHERE bytes_before < $5)) RETURNING *
+		), parked AS (
+			UPDATE `+name+` SET claimed_by = NULL, due_at = 'infinity'
+			WHERE id = ANY (ARRAY(SELECT id FROM judged WHERE waits AND NOT is_barrier)) RETURNING key
+		)
+		SELECT c.* FROM (SELECT NULL::text AS headers) AS absent, LATERAL (
+			SELECT true, `+outbox.KeyHash+`, id, attempts, delivery_id::text, key, payload::text, headers::text FROM claimed) AS c
+		UNION ALL SELECT false, `+outbox.KeyHash+`, 0, 0, '', '', '', NULL FROM parked`,
+		r.look, r.take, t.owner, t.lease, claimBytes, r.ahead, t.unordered)
+	var c claim
+	var isClaimed bool
+	var headers []byte
+	_, err = pgx.ForEachRow(rows, []any{&isClaimed, &c.keyHash, &c.serial, &c.attempts, &c.ID, &c.Key, &c.Payload, &headers}, func() error {
+		if !isClaimed {
+			parkedKeys = append(parkedKeys, c.keyHash)
+			return nil
+		}
+		c.Ordered = c.Key != "" && !t.unordered
+		c.Headers, c.fault = parseHeaders(headers)
+		claims = append(claims, c)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	sortForSending(claims)
+	return claims, parkedKeys, nil
+}
+
+// sortForSending puts entries that have failed less first, so that one which pauses the relay does not hold up the new ones.
+// An entry counts as having failed as often as any before it of its key, and so stays behind those.
+func sortForSending(claims []claim) {
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.serial, b.serial) })
+	mostOfKey := map[string]int{}
+	failures := map[int64]int{}
+	for _, c := range claims {
+		if n := max(c.attempts, mostOfKey[c.Key]); n > 0 {
+			failures[c.serial] = n
+			if c.Ordered {
+				mostOfKey[c.Key] = n
+			}
+		}
+	}
+	slices.SortStableFunc(claims, func(a, b claim) int { return failures[a.serial] - failures[b.serial] })
+}
+
+// unpark makes up to n entries due for each of some keys whose first unsent entry is parked.
+func (t *table) unpark(ctx context.Context, keyHashes []int64, n int) (int64, error) {
+	return t.unparkKeys(ctx, `SELECT DISTINCT unnest($2::bigint[]) AS key_hash
+		WHERE (SELECT id FROM `+t.name.SQL()+` WHERE `+parked+` ORDER BY due_at, id LIMIT 1) IS NOT NULL`, n, keyHashes)
+}
+
+// sweep is unpark for all keys. It finds those whose relay was killed, or whose dead entry was deleted.
+func (t *table) sweep(ctx context.Context) (int64, error) {
+	name := t.name.SQL()
+	if t.unordered {
+		tag, err := t.db.Exec(ctx, `UPDATE `+name+` SET due_at = NULL WHERE id = ANY (ARRAY(
+			SELECT id FROM `+name+` WHERE `+parked+` ORDER BY due_at, id LIMIT $1 FOR UPDATE SKIP LOCKED))`, stepRows)
+		return tag.RowsAffected(), err
+	}
+	return t.unparkKeys(ctx, `SELECT DISTINCT `+outbox.KeyHash+` AS key_hash FROM `+name+` WHERE `+parked, 1)
+}
+
+// unparkKeys takes a query for the keys, whose parameters begin at $2.
+func (t *table) unparkKeys(ctx context.Context, keys string, n int, args ...any) (int64, error) {
+	name := t.name.SQL()
+	tag, err := t.db.Exec(ctx, `WITH keys AS (`+keys+`), `+t.unsent("0")+`, firsts AS (
+			SELECT unnest(ARRAY(SELECT id`+ofKey+inKeyOrder+`LIMIT $1)) FROM keys WHERE (SELECT is_parked`+ofKey+inKeyOrder+`LIMIT 1)
+		) UPDATE `+name+` SET due_at = NULL WHERE id = ANY (ARRAY(
+			SELECT id FROM `+name+` WHERE id = ANY (ARRAY(TABLE firsts)) AND (`+parked+`) IS TRUE FOR UPDATE SKIP LOCKED))`, append([]any{n}, args...)...)
+	return tag.RowsAffected(), err
+}
+
+// isDone reports whether every entry is sent, dead, or behind a dead one of its key, those of other relays too.
+func (t *table) isDone(ctx context.Context) (done bool, err error) {
+	name := t.name.SQL()
+	none := func(condition string) string {
+		return `(SELECT id FROM ` + name + ` WHERE ` + pending + ` AND ` + condition + ` ORDER BY due_at, id LIMIT 1) IS NULL`
+	}
+	err = t.db.QueryRow(ctx, `SELECT `+none(`due_at IS NULL`)+` AND `+none(`due_at < 'infinity'`)+` AND (
+		SELECT coalesce(bool_and(is_dead), true) FROM (SELECT DISTINCT ON (key_hash) is_dead FROM (
+			SELECT `+outbox.KeyHash+` AS key_hash, id, false AS is_dead FROM `+name+` WHERE `+parked+` UNION ALL
+			SELECT `+outbox.KeyHash+`, id, true FROM `+name+` WHERE dead_at IS NOT NULL AND NOT $1
+		) AS unsent ORDER BY key_hash, id) AS firsts)`, t.unordered).Scan(&done)
+	return done, err
+}

@@ -1,0 +1,194 @@
+package file
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/format"
+)
+
+const (
+	// These keep a chunk, its events and its keys within a core's own cache.
+	chunkBytes    = 256 << 10
+	chunkLines    = 4096
+	minChunkBytes = 16 << 10
+	// detectBytes is the most text that a layout waits for.
+	detectBytes = 64 << 10
+)
+
+// An input is one file or pipe, read as chunks of whole records.
+type input struct {
+	name    string
+	path    string // where it is now
+	number  int64
+	options format.Options
+	place   *place      // nil for a pipe
+	planned os.FileInfo // the file as Open saw it
+	file    *os.File    // unless a follower has it
+	opened  os.FileInfo // the file as begin saw it
+	text    io.Reader
+	pump    *pump      // the text, if reading it may block
+	follow  *follower  // what the pump reads, if the file is followed
+	pipe    *pipeClock // what the pump reads, if this is a pipe
+	rotated bool       // whether it had lost its first name before this run
+	older   *input     // the file that had this name before it was rotated
+
+	layout     *format.Layout
+	read       progress // of the text before carry
+	pace       int      // bytes that hold about chunkLines lines
+	spansLines bool     // whether the record in carry has a newline in it
+	carry      []byte   // text that is not yet a whole record
+	err        error    // what ended the text
+	backlog    bool     // whether an interrupted run left it unread, and we have not caught up
+	exhausted  bool     // whether an earlier run read all that it has
+	ended      bool
+	lastRead   time.Time
+	since      time.Time // what is unread came no earlier; zero means as the run began
+}
+
+// errQuiet is what a pump returns when it has nothing just now.
+var errQuiet = errors.New("no input for now")
+
+// fill reads some text, and returns the whole records that it completes, in
+// buffer. There may be none. An error comes only after all the records before it.
+func (in *input) fill(buffer []byte) ([]byte, error) {
+	data, whole := in.carry, 0
+	if len(data) < chunkBytes {
+		data, buffer = append(buffer[:0], data...), data // The worker's own buffer is warm in its cache.
+	}
+	for quiet := false; whole == 0 && !quiet && in.err == nil; {
+		from, limit := len(data), in.options.MaxRecordBytes+len("\r\n")
+		if from == limit {
+			in.err = in.tooLong()
+			break
+		}
+		room := min(max(in.pace, from, minChunkBytes), chunkBytes)
+		if in.spansLines {
+			room = max(room, from/4) // Cut starts again each time, so the times must be few.
+		}
+		room = min(room, limit-from)
+		data = slices.Grow(data, room)
+		n, err := in.text.Read(data[from : from+room])
+		data, quiet = data[:from+n], errors.Is(err, errQuiet)
+		if !quiet {
+			in.err = err
+		}
+		if in.layout == nil {
+			if data, err = in.detect(data, quiet); err != nil {
+				in.err = err
+			}
+			from = 0
+		}
+		if in.layout != nil && bytes.IndexByte(data[from:], '\n') >= 0 {
+			whole = in.layout.Cut(data)
+			in.spansLines = whole == 0
+		}
+	}
+	if in.err == io.EOF && in.layout != nil {
+		whole = len(data)
+	}
+	if whole == 0 && len(data) >= chunkBytes {
+		in.carry = data // A long record is not copied again with each read.
+		return buffer[:0], in.err
+	}
+	in.carry = append(buffer[:0], data[whole:]...)
+	if whole == 0 {
+		return data[:0], in.err
+	}
+	return data[:whole], nil
+}
+
+// detect sets the layout if data is enough to tell it, and takes off what precedes the records.
+func (in *input) detect(data []byte, quiet bool) (_ []byte, err error) {
+	head, more := data, in.err == nil && !quiet && len(data) < detectBytes
+	if in.err != io.EOF {
+		head = data[:bytes.LastIndexByte(data, '\n')+1]
+	}
+	if in.layout, err = format.Detect(head, more, in.options); in.layout == nil {
+		return data, err
+	}
+	in.read = in.read.plus(data[:in.layout.Start])
+	return append(data[:0], data[in.layout.Start:]...), nil
+}
+
+func (in *input) tooLong() error {
+	cause := ""
+	if in.layout != nil && in.layout.Header != nil {
+		cause = ", or a quote in it is never closed"
+	}
+	return fmt.Errorf("line %d: the record is longer than %d MiB%s; --max-record raises the limit",
+		in.read.Lines+1, in.options.MaxRecordBytes>>20, cause)
+}
+
+func (in *input) close() {
+	in.ended = true
+	if in.file != nil {
+		_ = in.file.Close() // It was only read.
+	}
+}
+
+// A chunk implements [nodup.Chunk].
+type chunk struct {
+	source  *Source
+	decoder format.Decoder
+	data    []byte
+	events  []nodup.Event
+	lagging []int64
+	stretch
+}
+
+// A stretch says where a chunk's data is from.
+type stretch struct {
+	input    int64
+	layout   *format.Layout
+	place    *place
+	from, to progress
+	end      *fileEnd // if the file ends here
+	retired  bool     // whether it was followed, and has ended for good
+	backlog  bool
+	since    time.Time
+	barrier  bool   // whether it has no data, and asks for a checkpoint
+	turn     *place // whose turn a barrier begins, if any
+}
+
+func (c *chunk) Decode(b *nodup.Batch) {
+	b.Backlog = c.backlog
+	b.Since = c.since
+	b.Barrier = c.barrier
+	b.Lagging = c.lagging
+	if c.layout != nil {
+		b.Header = c.layout.Header
+		b.Events = c.decoder.Decode(c.layout, c.data, nodup.Origin{Input: c.input, Line: c.from.Lines + 1}, b.Events)
+	}
+	c.events = b.Events
+}
+
+func (c *chunk) Consume(n int) {
+	c.source.mu.Lock()
+	defer c.source.mu.Unlock()
+	h := c.source.history
+	if c.turn != nil {
+		h.giveTurn(c.turn, c.lagging)
+	}
+	if c.place == nil {
+		return
+	}
+	next := *c.place
+	next.progress = c.to
+	next.End = c.end
+	isWhole := n >= len(c.events)
+	if !isWhole {
+		next.progress = c.from.plus(c.data[:cap(c.data)-cap(c.events[n].Record)])
+		next.End = nil
+	}
+	h.set(c.place, next)
+	if c.retired && isWhole {
+		h.forget(c.place)
+	}
+}

@@ -1,0 +1,132 @@
+package file
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/format"
+)
+
+// Lines picks a sink's events and writes them as text.
+type Lines interface {
+	// Append adds whole lines for the events that it is for.
+	Append(text []byte, events []nodup.Event) []byte
+	// Stable is the length of the beginning of one event's text that a replay would repeat exactly.
+	Stable(text []byte) int
+	// HasHeader reports whether the input's header goes with these lines.
+	HasHeader() bool
+}
+
+// Records are the events with some verdicts: byte for byte, or as rows if they have a Change.
+type Records struct {
+	Verdicts [nodup.Conflict + 1]bool
+	// Changelog writes each change as operations in JSON.
+	Changelog bool
+	// Whole writes the record even if there is a Change.
+	Whole bool
+}
+
+// Append implements [Lines].
+func (r *Records) Append(text []byte, events []nodup.Event) []byte {
+	for i := range events {
+		switch e := &events[i]; {
+		case !r.Verdicts[e.Verdict]:
+		case e.Change == nil || e.Verdict == nodup.Invalid || r.Whole:
+			text = appendLine(text, e.Record)
+		case r.Changelog:
+			text = appendChangelog(text, e.Change)
+		default:
+			text = appendUpsert(text, e.Change)
+		}
+	}
+	return text
+}
+
+// Stable implements [Lines].
+func (*Records) Stable(text []byte) int { return len(text) }
+
+// HasHeader implements [Lines].
+func (r *Records) HasHeader() bool { return !r.Changelog }
+
+func appendLine(text, line []byte) []byte {
+	text = append(text, line...)
+	if len(line) == 0 || line[len(line)-1] != '\n' {
+		text = append(text, '\n')
+	}
+	return text
+}
+
+// Reports are JSON lines about the events with one verdict.
+type Reports struct {
+	Verdict nodup.Verdict
+	// InputName names an origin's input.
+	InputName func(input int64) string
+}
+
+type origin struct {
+	Input string `json:"input"`
+	Line  int64  `json:"line"`
+}
+
+type report struct {
+	origin
+	Reason string `json:"reason,omitempty"`
+	// JSON text cannot hold bytes that are not UTF-8, so such a record goes in base64.
+	Record       string    `json:"record,omitempty"`
+	RecordBase64 []byte    `json:"record_base64,omitempty"`
+	First        *original `json:"first,omitempty"`
+}
+
+type original struct {
+	origin
+	Time string `json:"time"`
+}
+
+// Append implements [Lines].
+func (r Reports) Append(text []byte, events []nodup.Event) []byte {
+	buffer := bytes.NewBuffer(text)
+	encoder := json.NewEncoder(buffer)
+	encoder.SetEscapeHTML(false)
+	for i := range events {
+		if e := &events[i]; e.Verdict == r.Verdict {
+			_ = encoder.Encode(r.report(e)) // Strings and numbers into memory cannot fail.
+		}
+	}
+	return buffer.Bytes()
+}
+
+func (r Reports) report(e *nodup.Event) *report {
+	out := &report{origin: origin{r.InputName(e.Input), e.Line}}
+	if record := format.TrimEnding(e.Record); utf8.Valid(record) {
+		out.Record = string(record)
+	} else {
+		out.RecordBase64 = record
+	}
+	switch e.Verdict {
+	case nodup.Invalid:
+		out.Reason = e.Err.Error()
+	case nodup.Duplicate, nodup.Conflict:
+		if e.First == (nodup.Sighting{}) {
+			break // The store does not know.
+		}
+		out.First = &original{
+			origin{r.InputName(e.First.Input), e.First.Line},
+			time.UnixMilli(e.First.Time).UTC().Format("2006-01-02T15:04:05.000Z"),
+		}
+	}
+	return out
+}
+
+// Stable implements [Lines]. An original that is replayed too gets a new time.
+func (Reports) Stable(text []byte) int {
+	if i := bytes.LastIndex(text, []byte(`,"first":{`)); i >= 0 {
+		return i
+	}
+	return len(text)
+}
+
+// HasHeader implements [Lines].
+func (Reports) HasHeader() bool { return false }

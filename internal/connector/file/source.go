@@ -1,0 +1,297 @@
+package file
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/store/filepool"
+)
+
+// A Source reads files and pipes one after another, or follows them all at once.
+type Source struct {
+	Paths  []string
+	Stdin  io.Reader
+	Format format.Options
+	Follow bool
+	// ResumeOnly reads nothing but the backlog of an interrupted run.
+	ResumeOnly bool
+	// Summed says that a record which is read again is counted again.
+	Summed bool
+	// Table is the directory or file whose rows the paths hold, if each row is to be read only once.
+	// A file with the same name and content there is then the same, however it got there.
+	Table string
+	// Catalog, if set, keeps the position small however many inputs there have been.
+	Catalog Catalog
+	// ClockStep, if set, is the least that [nodup.Batch.Since] moves by in files. Each move is
+	// then checkpointed first, so that a replay expires the same keys as the run that it repeats.
+	ClockStep time.Duration
+	Log       *slog.Logger
+	// Resumed is set by Open if an earlier run has consumed part of the input.
+	Resumed bool
+
+	ctx       context.Context // of the pumps
+	stop      context.CancelFunc
+	wake      chan struct{}
+	inputs    []*input // those that have not ended
+	backlogs  int      // how many of them have one
+	columns   *format.Layout
+	columnsOf string
+	turn      *input  // the one that is read, of several that are followed
+	held      []int64 // the others that hold the watermark back
+	turnBegan time.Time
+	watched   time.Time
+	names     map[int64]string // as this run's command spells them
+	readBytes atomic.Int64
+	clock     sourceClock
+
+	handles    handles
+	cleanPaths map[string]bool // Paths, as a sibling spells them
+
+	mu      sync.Mutex
+	history *history
+}
+
+// quietWait is how long Read waits before it returns an empty chunk.
+const quietWait = 50 * time.Millisecond
+
+func (s *Source) init() {
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.wake = make(chan struct{}, 1)
+	s.names = map[int64]string{}
+	s.clock.began = time.Now()
+	s.cleanPaths = map[string]bool{}
+	for _, path := range s.Paths {
+		s.cleanPaths[filepath.Clean(path)] = true
+	}
+	s.handles = newHandles(max(filepool.OpenFileLimit()/4, 1))
+}
+
+// Read implements [nodup.Source].
+func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, error) {
+	c, ok := spent.(*chunk)
+	if !ok {
+		c = &chunk{source: s}
+	}
+	c.data = c.data[:0]
+	c.lagging = nil
+	c.stretch = stretch{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
+	if len(s.inputs) == 0 || s.ResumeOnly && s.backlogs == 0 {
+		return nil, io.EOF
+	}
+	if ctx.Err() != nil {
+		// A file can be read again, but what we took from a pipe is ours to deliver.
+		s.stop()
+		for _, in := range s.inputs {
+			if in.place == nil && in.pump != nil && in.pump.ready() && s.take(in, c) == nil {
+				return c, nil
+			}
+		}
+		return nil, ctx.Err()
+	}
+	in, err := s.next()
+	if in == nil && err == nil {
+		s.wait(ctx)
+		in, err = s.next()
+	}
+	switch {
+	case err != nil:
+		return c, err
+	case in == nil:
+		s.moveClock(c, nil)
+		return c, nil
+	case s.Follow && s.changeTurn(in):
+		c.barrier = true
+		c.turn = in.place
+		c.lagging = s.held
+	}
+	s.moveClock(c, in)
+	if c.barrier {
+		return c, nil
+	}
+	return c, s.take(in, c)
+}
+
+// wait returns when an input may have something, or soon.
+func (s *Source) wait(ctx context.Context) {
+	began := time.Now()
+	select {
+	case <-s.wake:
+		return
+	case <-ctx.Done():
+		return
+	case <-time.After(quietWait):
+	}
+	if time.Since(began) >= 2*quietWait {
+		return // We were frozen, and the pumps may not have run since.
+	}
+	for _, in := range s.inputs {
+		if in.pipe != nil && !in.pump.ready() {
+			in.pipe.wasEmpty(began)
+		}
+	}
+}
+
+// next returns an input that can be read without waiting, if there is one.
+func (s *Source) next() (*input, error) {
+	if s.Follow {
+		return s.nextFollowed()
+	}
+	in := s.inputs[0]
+	if err := s.ensureBegun(in); err != nil || in.pump != nil && !in.pump.ready() {
+		return nil, err
+	}
+	return in, nil
+}
+
+func (s *Source) ensureBegun(in *input) error {
+	if in.text != nil {
+		return nil
+	}
+	if err := s.begin(in); err != nil {
+		return fmt.Errorf("%s: %w", s.Name(in.number), err)
+	}
+	return nil
+}
+
+// lagging returns the inputs, beside the one being read, that hold the watermark back.
+func (s *Source) lagging(in *input) []int64 {
+	if s.Follow {
+		return s.held
+	}
+	// A replay must see what the interrupted run saw, which did not include what has come since.
+	if slices.ContainsFunc(s.inputs[1:], func(later *input) bool {
+		return later.backlog || later.place == nil || !in.backlog && !later.exhausted
+	}) {
+		return []int64{nodup.Unread}
+	}
+	return nil
+}
+
+func (s *Source) endBacklog(in *input) {
+	if in.backlog {
+		in.backlog = false
+		s.backlogs--
+	}
+}
+
+// take fills c from in.
+func (s *Source) take(in *input, c *chunk) (err error) {
+	known := in.layout != nil
+	c.data, err = in.fill(c.data)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("it is cut short after line %d: %w", in.read.Lines, err)
+	}
+	if errors.Is(err, errTruncated) {
+		lost := ""
+		if len(in.carry) > 0 {
+			lost = fmt.Sprintf(", in the middle of a record that begins %.80q", in.carry)
+		}
+		s.Log.Warn(fmt.Sprintf("%s was truncated after line %d%s; it is read from its start", in.name, in.read.Lines, lost))
+	} else if err != nil && err != io.EOF {
+		return fmt.Errorf("%s: %w", s.Name(in.number), err)
+	}
+	if !known && in.layout != nil {
+		if in.layout.Notice != "" {
+			s.Log.Info(s.Name(in.number) + ": " + in.layout.Notice)
+		}
+		if err := s.checkColumns(s.Name(in.number), in.layout); err != nil {
+			return err
+		}
+	}
+	c.lagging = s.lagging(in)
+	in.lastRead = time.Now()
+	c.input = in.number
+	c.layout = in.layout
+	c.place = in.place
+	c.from, c.to = in.read, in.read.plus(c.data)
+	in.pace = int(int64(len(c.data)) * chunkLines / max(1, c.to.Lines-c.from.Lines))
+	in.read = c.to
+	if err == nil {
+		return nil
+	}
+	return s.end(in, c)
+}
+
+// end retires an input with its last chunk.
+func (s *Source) end(in *input, c *chunk) error {
+	defer in.close()
+	s.endBacklog(in)
+	if in == s.inputs[0] {
+		s.inputs = s.inputs[1:]
+	} else {
+		s.inputs = slices.DeleteFunc(s.inputs, func(other *input) bool { return other == in })
+	}
+	c.retired = in.rotated || in.follow != nil
+	if in.follow != nil && !in.follow.rotated.Load() {
+		_, err := s.succeed(in, in.name)
+		return err
+	}
+	if in.file == nil {
+		return nil
+	}
+	info, err := in.file.Stat()
+	if err == nil {
+		c.end = endOf(info)
+	}
+	return err
+}
+
+// Position implements [nodup.Source].
+func (s *Source) Position() (json.RawMessage, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.history.position()
+}
+
+// Path returns the absolute path of an origin's input, from any goroutine once Open has returned.
+func (s *Source) Path(input int64) string {
+	if input < 0 || input >= int64(len(s.history.names)) {
+		return "" // An imported key may come from an input that this state never read.
+	}
+	return s.history.names[input]
+}
+
+// Name is like Path, for one of this run's inputs as its user knows it.
+func (s *Source) Name(input int64) string {
+	if s.names[input] == Standard {
+		return "standard input"
+	}
+	return s.names[input]
+}
+
+// BytesRead counts the bytes taken from the inputs, or skipped as read before.
+func (s *Source) BytesRead() int64 { return s.readBytes.Load() }
+
+// Close closes the inputs.
+func (s *Source) Close() error {
+	if s.stop != nil {
+		s.stop()
+	}
+	for _, in := range s.inputs {
+		in.close()
+	}
+	return nil
+}
+
+type counter struct {
+	io.Reader
+	bytes *atomic.Int64
+}
+
+func (c counter) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}

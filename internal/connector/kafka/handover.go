@@ -1,0 +1,263 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/support/delay"
+)
+
+// An edit can move a query between workers, whose place is in the group's offsets, and a
+// publisher, whose place is in its changelog. Without state, each goes on where the other
+// stopped. With state, each refuses the other's group, since they store keys differently.
+
+func errOtherRoute(group, was, is string) error {
+	return fmt.Errorf("group %s was built by a job that %s, and this one %s, so it cannot go on from there; undo the edit, or %s", group, was, is, newGroup)
+}
+
+const (
+	splits      = "can be split across workers"
+	cannotSplit = "takes one worker"
+	hasState    = "keeps state"
+	hasNoState  = "keeps no state"
+)
+
+// setUpStateless gives a group without state the offsets that it has reached, whoever knows them.
+func (w *Worker) setUpStateless(ctx context.Context, a admin, l *layout) error {
+	committed, err := a.committed(ctx, w.Group)
+	if err != nil {
+		return err
+	}
+	have := committed[l.input.name]
+	published, receipt, err := w.takeOver(ctx, a, l, committed)
+	if err != nil {
+		return err
+	}
+	if err := w.openBookmarks(ctx, a, l, len(have) > 0 || len(published) > 0); err != nil {
+		return err
+	}
+	wanted := places{}
+	if int32(len(have)) < l.input.partitions {
+		if wanted, err = w.Input.readBookmarks(ctx, a, w.Group, l.input); err != nil {
+			return err
+		}
+	}
+	for partition := range have {
+		delete(wanted, partition) // An operator may have moved it on purpose.
+	}
+	for partition, offset := range published {
+		if o, known := have[partition]; !known || o.At < offset {
+			wanted[partition] = max(wanted[partition], offset)
+		}
+	}
+	l.used = len(have) > 0 || len(wanted) > 0
+	switch {
+	case len(wanted) > 0 || len(receipt) > 0:
+		err = w.moveOffsets(ctx, a, l, wanted, receipt)
+	case l.used:
+	case w.hasRun:
+		err = fmt.Errorf("group %s has run before, but has no offsets in %s: they have expired, and it would write its whole output again; "+
+			"set them with kafka-consumer-groups --reset-offsets --to-datetime; or %s", w.Group, l.input.name, newGroup)
+	default:
+		err = w.commitStart(ctx, a, l, committed, w.From)
+	}
+	if err != nil || !l.hasBookmarks() {
+		return err
+	}
+	return w.bookmarkStart(ctx, a, l)
+}
+
+// moveOffsets sets the group's offsets before this worker joins, unless another worker has.
+func (w *Worker) moveOffsets(ctx context.Context, a admin, l *layout, wanted places, receipt kadm.Offsets) error {
+	for {
+		committed, err := a.committed(ctx, w.Group)
+		if err != nil {
+			return err
+		}
+		offsets := kadm.Offsets{}
+		for partition, offset := range wanted {
+			if o, known := committed.Lookup(l.input.name, partition); !known || o.At < offset {
+				offsets.Add(kadm.Offset{Topic: l.input.name, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: l.newNote().String()})
+			}
+		}
+		isDone := len(offsets) == 0
+		receipt.Each(offsets.Add)
+		if len(offsets) == 0 {
+			return nil
+		}
+		// Kafka refuses this while the group has members.
+		err = a.CommitAllOffsets(ctx, w.Group, offsets)
+		if isOutOfGroup(err) && isDone {
+			return nil
+		}
+		if !isOutOfGroup(err) || !delay.Sleep(ctx, lockInterval) {
+			return failed("set the offsets of group "+w.Group, err)
+		}
+	}
+}
+
+// takeOver returns where a publisher of the group stopped, unless the workers have gone on from there already.
+// The receipt is an offset in that publisher's changelog, which says so once it is committed.
+func (w *Worker) takeOver(ctx context.Context, a admin, l *layout, committed kadm.OffsetResponses) (published places, receipt kadm.Offsets, err error) {
+	changelog, exists, err := a.lookUp(ctx, w.Group+changelogSuffix)
+	if !exists {
+		return nil, nil, err
+	}
+	if changelog.partitions > 1 {
+		return nil, nil, errOtherRoute(w.Group, hasState, hasNoState)
+	}
+	ends, err := a.ends(ctx, changelog)
+	if err != nil {
+		return nil, nil, err
+	}
+	if o, _ := committed.Lookup(changelog.name, 0); parseNote(o.Metadata).Version != 0 && o.At == ends[0] {
+		return nil, nil, nil
+	}
+	if err := w.fencePublisher(ctx, a); err != nil {
+		return nil, nil, err
+	}
+	starts, ends, err := a.extent(ctx, changelog)
+	if err != nil {
+		return nil, nil, err
+	}
+	last, err := w.Input.lastCheckpoint(ctx, changelog.name, span{starts[0], ends[0]})
+	if err != nil || last == nil {
+		return nil, nil, err
+	}
+	if published, err = w.placesOf(last, l.input); err != nil {
+		return nil, nil, err
+	}
+	receipt = kadm.Offsets{}
+	receipt.Add(kadm.Offset{Topic: changelog.name, At: ends[0], LeaderEpoch: -1, Metadata: l.newNote().String()})
+	return published, receipt, nil
+}
+
+// fencePublisher waits for the group's lock to be free, and then keeps a publisher that only hangs from committing more.
+func (w *Worker) fencePublisher(ctx context.Context, a admin) error {
+	for deadline := time.Now().Add(lockWait); ; {
+		groups, err := a.DescribeGroups(ctx, w.Group)
+		if err != nil {
+			return failed("look up group "+w.Group, err)
+		}
+		if group := groups[w.Group]; group.ProtocolType != lockProtocol || len(group.Members) == 0 {
+			break
+		}
+		if time.Now().After(deadline) || !delay.Sleep(ctx, lockInterval) {
+			return fmt.Errorf("group %s is being run by a job that %s; stop that one, or give a separate job its own --group", w.Group, cannotSplit)
+		}
+	}
+	client, err := w.Input.client(kgo.TransactionalID(w.Group+publisherSuffix), kgo.TransactionTimeout(transactionTimeout))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, _, err = client.ProducerID(ctx)
+	return failed("take over group "+w.Group, err)
+}
+
+// placesOf reads the record of a publisher's checkpoint.
+func (w *Worker) placesOf(record *kgo.Record, input topic) (places, error) {
+	checkpoint, err := nodup.ParseCheckpoint(record.Value[1:])
+	if err != nil {
+		return nil, fmt.Errorf("%s, offset %d: %w", record.Topic, record.Offset, errForeign)
+	}
+	if checkpoint.CheckIdentity(w.Identity) != nil {
+		return nil, builtWithAnother(w.Group, checkpoint.Identity, w.Identity)
+	}
+	var position sourcePosition
+	if json.Unmarshal(checkpoint.Source, &position) != nil || position.ID != input.id {
+		return nil, readAnotherTopic(w.Group, input.name)
+	}
+	found := places{}
+	for partition, offset := range position.Next {
+		found[int32(partition)] = offset
+	}
+	return found, nil
+}
+
+// refuseOtherRoutes keeps workers with state out of a group that has no offsets, but was built without shards.
+func (w *Worker) refuseOtherRoutes(ctx context.Context, a admin) error {
+	_, hasBookmarks, err := a.lookUp(ctx, w.Group+bookmarksSuffix)
+	if err != nil {
+		return err
+	}
+	if hasBookmarks {
+		return errOtherRoute(w.Group, hasNoState, hasState)
+	}
+	changelog, exists, err := a.lookUp(ctx, w.Group+changelogSuffix)
+	if !exists || changelog.partitions > 1 {
+		return err
+	}
+	starts, ends, err := a.extent(ctx, changelog)
+	if err != nil {
+		return err
+	}
+	last, err := w.Input.lastCheckpoint(ctx, changelog.name, span{starts[0], ends[0]})
+	if last != nil {
+		return errOtherRoute(w.Group, cannotSplit, splits)
+	}
+	return err
+}
+
+// takeOver has the input go on from where workers of the group stopped, if any have run.
+func (p *Publisher) takeOver(ctx context.Context, home Cluster, input topic) (err error) {
+	committed, err := p.admin.stable(ctx, p.Group)
+	if err != nil {
+		return err
+	}
+	have := committed[input.name]
+	done := places{}
+	if int32(len(have)) < input.partitions {
+		if done, err = home.readBookmarks(ctx, p.admin, p.Group, input); err != nil {
+			return err
+		}
+	}
+	// Offsets that are not ours count only if an operator has set them for our workers.
+	_, isOurs, err := p.admin.lookUp(ctx, p.Group+bookmarksSuffix)
+	if err != nil {
+		return err
+	}
+	for _, o := range have {
+		n := parseNote(o.Metadata)
+		switch {
+		case n.Version == 0:
+		case n.Changelog != "":
+			return errOtherRoute(p.Group, splits, cannotSplit)
+		case n.Input != input.id:
+			return readAnotherTopic(p.Group, input.name)
+		default:
+			isOurs = true
+		}
+	}
+	if !isOurs {
+		return nil
+	}
+	if !p.Stateless {
+		return errOtherRoute(p.Group, hasNoState, hasState)
+	}
+	for partition, o := range have {
+		done[partition] = o.At
+	}
+	if len(done) > 0 {
+		p.Input.done = done
+		p.Input.From = From{Given: &Given{Offsets: done}} // The query is not new, so where it was to start no longer counts.
+	}
+	return nil
+}
+
+// skipDone moves a position past what workers of the group have done.
+func (s *Source) skipDone(p *sourcePosition) {
+	for partition, offset := range s.done {
+		for int(partition) >= len(p.Next) {
+			p.Next = append(p.Next, 0)
+			p.Arrival = append(p.Arrival, 0)
+		}
+		p.Next[partition] = max(p.Next[partition], offset)
+	}
+}

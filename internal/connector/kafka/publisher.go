@@ -1,0 +1,336 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/format"
+	"example.com/nodup/internal/support/delay"
+)
+
+// A Publisher lets a pipeline write to topics. It is both that pipeline's store
+// and one of its sinks, and the pipeline's commits must be serial.
+//
+// A checkpoint is then a Kafka transaction, which holds the events, their keys
+// and the checkpoint itself. Only one run of a group can be at work: a new one fences the last,
+// so take a [Lock] first.
+type Publisher struct {
+	Outputs   []*Output
+	InputName func(input int64) string
+	// MessageKey, if set, makes an event's key in Kafka. Otherwise all go to the first partition.
+	MessageKey func(e *nodup.Event) []byte
+	Group      string
+	// Lock is the group's, and is taken.
+	Lock *Lock
+	// Input is set if the pipeline reads a topic. Start must come before it is opened.
+	Input *Source
+	// Stateless says that the pipeline remembers only its place in that topic.
+	Stateless bool
+	// Durable keeps a changelog. Without it nothing is remembered, and a rerun starts again.
+	Durable bool
+	Store   Store
+	// Entries is set for a [nodup.Processor], whose state they are. Its output is then
+	// written as it is, keys and all, and it must tell Journal of its writes.
+	Entries Entries
+	// Bursts says that one batch may release any number of events, so a transaction may be long.
+	Bursts bool
+	// Horizon is the one that Store was opened with.
+	Horizon nodup.Horizon
+	// Committed is called after each transaction.
+	Committed func()
+	// Limits are shared by the attempts of a run. If there can be only one, Once must say so.
+	Limits *Limits
+	Once   bool
+	Log    *slog.Logger
+
+	outputs   outputs
+	admin     admin
+	producer  *producer
+	cancel    context.CancelFunc
+	shard     *shard
+	changelog topic
+	opening   sync.Mutex
+	open      bool   // whether a transaction is
+	writes    []byte // a record for the changelog, not yet sent
+	now       int64  // of the last batch written
+	decided   int64  // counts the batches with events, or the writes, as does
+	saved     int64  // this, up to the last commit
+	pending   int64  // about how many bytes the batches decided since then will send
+	lastSave  time.Time
+	lastTrim  time.Time
+	// trimmable is the offset below which the last checkpoint lets the changelog go.
+	trimmable int64
+}
+
+// Start connects, fences any earlier run, and brings the store up to what that run committed.
+func (p *Publisher) Start(ctx context.Context) (err error) {
+	home := p.Outputs[0].Cluster
+	p.outputs = outputs{p.Outputs, p.InputName}
+	p.now = noTime
+	p.lastTrim = time.Now()
+	if p.admin, err = home.admin(); err != nil {
+		return err
+	}
+	wait, cancel := context.WithTimeout(ctx, 2*requestWait)
+	defer cancel()
+	topics, err := p.openTopics(wait, home)
+	if err != nil {
+		return err
+	}
+	p.admin.checkTransactions(wait, p.Log)
+	if p.Bursts {
+		p.Limits.allowAtLeast(longTransactionTimeout)
+	}
+	if p.Once {
+		// It cannot learn from a failure, so it must be ready for anything.
+		p.Limits.largeRecords = true
+		p.Limits.allowAtLeast(time.Minute)
+	}
+	var graceful context.Context
+	graceful, p.cancel = delay.Outlast(ctx, transactionTimeout)
+	p.producer = newProducer(graceful, p.Limits, topics)
+	options, err := p.producer.options(p.Group + publisherSuffix)
+	if err != nil {
+		return err
+	}
+	client, err := home.client(options...)
+	if err != nil {
+		return err
+	}
+	if err := p.producer.start(client); err != nil || !p.Durable {
+		return err
+	}
+	return p.restore(ctx, home, p.changelog)
+}
+
+// openTopics finds or creates the topics that are written, and returns them.
+func (p *Publisher) openTopics(ctx context.Context, home Cluster) (topics []topic, err error) {
+	var input model
+	if p.Input != nil {
+		input.from = p.Input.From
+		if input.admin, err = p.Input.Input.admin(); err != nil {
+			return nil, err
+		}
+		defer input.admin.Close()
+		if input.topic, err = input.admin.describe(ctx, p.Input.Input.Address.Topic); err != nil {
+			return nil, err
+		}
+		if err := p.takeOver(ctx, home, input.topic); err != nil {
+			return nil, err
+		}
+	}
+	topics, err = p.outputs.open(ctx, p.admin, home, input, -1, p.Log)
+	if err != nil || !p.Durable {
+		return topics, err
+	}
+	safest := topics[0]
+	if input.replicas > safest.replicas {
+		safest = input.topic
+	}
+	b := logBlueprint(p.Group+changelogSuffix, 1, safest, max(topics[0].maxBytes, input.maxBytes))
+	p.changelog, err = p.admin.ensureInternal(ctx, b, p.Log)
+	return append(topics, p.changelog), err
+}
+
+// Decide implements [nodup.Store].
+func (p *Publisher) Decide(now time.Time, events []nodup.Event) error {
+	p.decided += int64(min(len(events), 1))
+	return p.Store.Decide(now, events)
+}
+
+// IsFull is for [nodup.Pipeline]. Batches are decided ahead of their writing, so it goes by what they will send.
+func (p *Publisher) IsFull(b *nodup.Batch) bool {
+	events := b.Events
+	if p.Entries != nil {
+		events = b.Output
+	}
+	for i := range events {
+		if e := &events[i]; p.outputs.take(e.Verdict) {
+			p.pending += int64(recordOverhead + len(e.Record) + 2*len(e.Key)) // The changelog has the key too.
+		}
+	}
+	return p.Limits.room(p.pending) <= 0
+}
+
+// Position implements [nodup.Store].
+func (p *Publisher) Position() []byte {
+	if p.shard == nil {
+		return nil
+	}
+	return p.shard.Checkpoint
+}
+
+// Prepare implements [nodup.Store].
+func (p *Publisher) Prepare() (nodup.Commit, error) {
+	local, err := p.Store.Prepare()
+	decided := p.decided
+	p.pending = 0
+	return func(position []byte) error {
+		if err := p.commit(position); err != nil {
+			return err
+		}
+		p.Committed()
+		p.saved = decided
+		if p.shard == nil {
+			return nil
+		}
+		if err := p.rewrite(); err != nil || time.Since(p.lastSave) < time.Second {
+			return err // Until the next, the changelog has what the store lacks.
+		}
+		p.lastSave = time.Now()
+		saved, err := json.Marshal(p.shard.saved)
+		if err != nil {
+			return err
+		}
+		return local(saved)
+	}, err
+}
+
+func (p *Publisher) begin() error {
+	p.opening.Lock()
+	defer p.opening.Unlock()
+	if p.open {
+		return nil
+	}
+	p.open = true
+	p.producer.opened()
+	return failed("begin a transaction", p.producer.client.BeginTransaction())
+}
+
+func (p *Publisher) commit(position []byte) error {
+	s := p.shard
+	var declared standing
+	if s != nil {
+		earlier := s.ledger
+		earlier.expire(p.now, s.ttl())
+		declared = standing{First: earlier.First, Now: p.now, TTL: p.Horizon.TTL, Expired: s.expired}
+		p.sendWrites()
+		p.log(append([]byte{checkpointRecord}, position...), declared.header()...)
+	}
+	if !p.open {
+		return p.producer.failure.Err()
+	}
+	if err := p.producer.ended(p.endTransaction()); err != nil || s == nil {
+		return err
+	}
+	s.committed(s.next(p.now))
+	p.trimmable = declared.First
+	s.Checkpoint = bytes.Clone(position)
+	p.Lock.witness(p.changelog, s.Last)
+	if time.Since(p.lastTrim) >= trimInterval {
+		p.trim()
+	}
+	return nil
+}
+
+func (p *Publisher) endTransaction() error {
+	if err := p.producer.flush(); err != nil {
+		return err
+	}
+	p.open = false // After an error here, only the next run can learn the outcome.
+	return failed("commit", p.producer.client.EndTransaction(p.producer.ctx, kgo.TryCommit))
+}
+
+func (p *Publisher) trim() {
+	p.lastTrim = time.Now()
+	if p.trimmable > 0 {
+		below := kadm.Offsets{}
+		below.AddOffset(p.shard.changelog, 0, p.trimmable, -1)
+		p.admin.trim(p.producer.ctx, below, p.Log)
+	}
+}
+
+// Sink returns the pipeline's sink.
+func (p *Publisher) Sink() nodup.Sink { return publisherSink{p} }
+
+type publisherSink struct{ *Publisher }
+
+func (publisherSink) Open(json.RawMessage) error { return nil }
+
+// Prepare has nothing to do: the store's commit ends the transaction.
+func (publisherSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error) {
+	return json.RawMessage("{}"), func() error { return nil }, nil
+}
+
+func (s publisherSink) Write(b *nodup.Batch) error {
+	s.now = b.CaughtUp.UnixMilli()
+	if s.Horizon.EventTime {
+		s.now = b.Watermark.UnixMilli()
+	}
+	if len(b.Events) == 0 {
+		return nil
+	}
+	if err := s.begin(); err != nil {
+		return err
+	}
+	if s.Entries != nil {
+		return s.writeRows(b.Events)
+	}
+	if s.shard != nil {
+		s.shard.log(s.producer, s.now, b.Events)
+	}
+	for _, e := range b.Events {
+		if isTruncate(&e) {
+			if err := s.outputs.sendRemoved(s.producer, e.Change, 0, s.MessageKey); err != nil {
+				return err
+			}
+		}
+		// The batch is borrowed, and its lines have endings.
+		r := kgo.Record{Value: bytes.Clone(format.TrimEnding(e.Record))}
+		if e.Change != nil {
+			change := *e.Change
+			change.Row, e.Change = format.TrimEnding(change.Row), &change
+		}
+		if s.MessageKey != nil && len(e.Key) > 0 {
+			r.Key = s.MessageKey(&e)
+		}
+		s.outputs.send(s.producer, &e, &r, 0)
+	}
+	return nil // A fault in producing is reported by the next commit, which learns from it.
+}
+
+func (s publisherSink) writeRows(events []nodup.Event) error {
+	for i := range events {
+		e := &events[i]
+		row := Row{Key: bytes.Clone(e.Key), Time: e.Time}
+		if e.Change == nil || !e.Change.Delete {
+			row.Value = append([]byte{}, e.Record...) // Nil would be a tombstone.
+		}
+		s.outputs.send(s.producer, e, row.record(), 0)
+	}
+	return nil
+}
+
+// Close aborts a transaction that is open, and closes the store.
+func (p *Publisher) Close() (err error) {
+	if p.producer != nil {
+		defer p.cancel()
+	}
+	if p.producer != nil && p.producer.client != nil {
+		if p.open {
+			ctx, cancel := context.WithTimeout(p.producer.ctx, 2*time.Second)
+			// This only spares readers a wait: the next run, or the timeout, would abort it too.
+			if p.producer.client.AbortBufferedRecords(ctx) == nil {
+				_ = p.producer.client.EndTransaction(ctx, kgo.TryAbort)
+			}
+			cancel()
+		} else if p.shard != nil && p.saved == p.decided && !p.lastSave.IsZero() {
+			err = p.shard.checkpoint()
+			p.trim()
+		}
+		p.producer.client.Close()
+	}
+	if p.admin.raw != nil {
+		p.admin.Close()
+	}
+	return errors.Join(err, p.Store.Close())
+}

@@ -1,0 +1,227 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/nodup/internal/support/delay"
+)
+
+// An admin asks the cluster about topics and groups.
+type admin struct {
+	*kadm.Client
+	raw *kgo.Client
+}
+
+func (c Cluster) admin() (admin, error) {
+	client, err := c.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	return admin{kadm.NewClient(client), client}, err
+}
+
+// A topic is one that exists.
+type topic struct {
+	name       string
+	id         string
+	rawID      [16]byte
+	partitions int32
+	replicas   int16
+	maxBytes   int32             // of a batch
+	configs    map[string]string // empty if we may not read them
+}
+
+// The names of a group's own topics, and its publisher's transactional id, are the group's with these added.
+const (
+	changelogSuffix   = "-changelog"
+	repartitionSuffix = "-repartition"
+	publisherSuffix   = "-publisher"
+)
+
+// defaultMaxBytes is Kafka's limit, for a topic whose configuration we may not read.
+const defaultMaxBytes = 1_048_588
+
+var errNoTopic = errors.New("there is no such topic")
+
+// find asks the cluster itself, where kadm would answer from a cache.
+func (a admin) find(ctx context.Context, name string) (topic, error) {
+	request, wanted := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
+	wanted.Topic = &name
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, a.raw)
+	if err == nil && len(response.Topics) != 1 {
+		err = errors.New("the broker's answer does not have it")
+	} else if err == nil {
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		// A broker that is starting may not know it yet.
+		return topic{}, outage{fmt.Errorf("%s: %w; check its name and the broker", name, errNoTopic)}
+	} else if err != nil {
+		return topic{}, failed("look up topic "+name, err)
+	}
+	found := response.Topics[0]
+	t := topic{name: name, id: kadm.TopicID(found.TopicID).String(), rawID: found.TopicID, partitions: int32(len(found.Partitions))}
+	for i, p := range found.Partitions {
+		// A partition that is being moved has more replicas for a while.
+		if replicas := int16(len(p.Replicas)); i == 0 || replicas < t.replicas {
+			t.replicas = replicas
+		}
+	}
+	return t, nil
+}
+
+// lookUp is find for a topic of ours that need not exist. One that we may not see cannot be ours.
+func (a admin) lookUp(ctx context.Context, name string) (t topic, exists bool, err error) {
+	t, err = a.find(ctx, name)
+	if errors.Is(err, errNoTopic) || errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return t, false, nil
+	}
+	return t, err == nil, err
+}
+
+func (a admin) describe(ctx context.Context, name string) (topic, error) {
+	t, err := a.find(ctx, name)
+	if err != nil {
+		return t, err
+	}
+	t.maxBytes = defaultMaxBytes
+	t.configs = map[string]string{}
+	described, err := a.DescribeTopicConfigs(ctx, name)
+	if err == nil && len(described) == 1 {
+		err = described[0].Err
+		for _, config := range described[0].Configs {
+			t.configs[config.Key] = config.MaybeValue()
+		}
+	}
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return t, nil
+	}
+	if size, err := strconv.ParseInt(t.configs["max.message.bytes"], 10, 32); err == nil {
+		t.maxBytes = min(int32(size), maxRecordBytes)
+	}
+	return t, failed("read the configuration of "+name, err)
+}
+
+type listFunc func(context.Context, ...string) (kadm.ListedOffsets, error)
+
+// listOnce returns an answer for each of a topic's partitions.
+func listOnce(ctx context.Context, t topic, ask listFunc) ([]kadm.ListedOffset, error) {
+	listed, err := ask(ctx, t.name)
+	if err == nil {
+		err = listed.Error()
+	}
+	if err == nil && int32(len(listed[t.name])) < t.partitions {
+		err = kerr.UnknownTopicOrPartition
+	}
+	if err != nil {
+		return nil, failed("list the offsets of "+t.name, err)
+	}
+	all := make([]kadm.ListedOffset, len(listed[t.name]))
+	for partition := range all {
+		all[partition] = listed[t.name][int32(partition)]
+	}
+	return all, nil
+}
+
+// listed retries for a while, since a new topic takes a moment to have leaders.
+func (a admin) listed(ctx context.Context, t topic, ask listFunc) ([]kadm.ListedOffset, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestWait)
+	defer cancel()
+	for {
+		all, err := listOnce(ctx, t, ask)
+		if !IsOutage(err) || !delay.Sleep(ctx, 50*time.Millisecond) {
+			return all, err
+		}
+	}
+}
+
+// list is like listed, and returns only the offsets.
+func (a admin) list(ctx context.Context, t topic, ask listFunc) (offsets []int64, err error) {
+	all, err := a.listed(ctx, t, ask)
+	for _, o := range all {
+		offsets = append(offsets, o.Offset)
+	}
+	return offsets, err
+}
+
+// extent returns where a topic's partitions start and end.
+func (a admin) extent(ctx context.Context, t topic) (starts, ends []int64, err error) {
+	if starts, err = a.starts(ctx, t); err != nil {
+		return nil, nil, err
+	}
+	ends, err = a.ends(ctx, t)
+	return starts, ends, err
+}
+
+func (a admin) starts(ctx context.Context, t topic) ([]int64, error) {
+	return a.list(ctx, t, a.ListStartOffsets)
+}
+
+// ends counts the records of open transactions too.
+func (a admin) ends(ctx context.Context, t topic) ([]int64, error) {
+	return a.list(ctx, t, a.ListEndOffsets)
+}
+
+// trim deletes the records below some offsets. Failing costs only disk, until the next time.
+func (a admin) trim(ctx context.Context, below kadm.Offsets, log *slog.Logger) {
+	if len(below) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestWait)
+	defer cancel()
+	deleted, err := a.DeleteRecords(ctx, below)
+	if err == nil {
+		err = deleted.Error()
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		log.Warn(failed("trim internal topics", err).Error())
+	}
+}
+
+// checkTransactions warns of a cluster on which a delayed commit can decide the next transaction.
+func (a admin) checkTransactions(ctx context.Context, log *slog.Logger) {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName = "nodup"
+	request.ClientSoftwareVersion = "1"
+	response, err := request.RequestWith(ctx, a.raw)
+	if err != nil {
+		return
+	}
+	for _, feature := range response.FinalizedFeatures {
+		if feature.Name == "transaction.version" && feature.MaxVersionLevel >= 2 {
+			return
+		}
+	}
+	log.Warn("this cluster lacks transaction.version=2 (Kafka 4.0), so a request that the network delays can, rarely, end the wrong transaction")
+}
+
+// checkSameCluster refuses topics that one transaction could not cover.
+func (a admin) checkSameCluster(ctx context.Context, ours Cluster, others ...Cluster) error {
+	for _, other := range others {
+		if fmt.Sprint(other.Address.Brokers) == fmt.Sprint(ours.Address.Brokers) {
+			continue
+		}
+		theirs, err := other.admin()
+		if err != nil {
+			return err
+		}
+		there, err := theirs.BrokerMetadata(ctx)
+		theirs.Close()
+		here, ourErr := a.BrokerMetadata(ctx)
+		if err := errors.Join(err, ourErr); err != nil {
+			return failed("identify the cluster of "+other.Address.String(), err)
+		}
+		if here.Cluster != there.Cluster {
+			return fmt.Errorf("%s and %s are on different clusters, which one transaction cannot cover", ours.Address, other.Address)
+		}
+	}
+	return nil
+}

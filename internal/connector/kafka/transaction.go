@@ -1,0 +1,276 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
+)
+
+// A transaction is the work between two commits.
+type transaction struct {
+	*session
+	verdicts   [nodup.Conflict + 1]int64
+	rows       RowCounts
+	stopped    *nodup.InvalidError
+	wroteFiles bool
+	handed     map[int32]*work // by shard: what is on its way through the shortcut
+}
+
+// work is one partition's share of a poll.
+type work struct {
+	*task
+	records []*kgo.Record // one for each event
+	rows    []Row         // likewise, if there is a mapper
+	mapping
+	batch   nodup.Batch
+	stopped *nodup.InvalidError
+	// isHanded says that its records came by the shortcut, and decoded that they came with their events.
+	isHanded, decoded bool
+}
+
+// process deals with the waiting records that the transaction has room for.
+func (t *transaction) process(ctx context.Context) error {
+	var input, routed []*work
+	for _, w := range t.take() {
+		if w.isInput {
+			input = append(input, w)
+		} else {
+			routed = append(routed, w)
+		}
+	}
+	// A shard has one buffer of events, so it must be done with the repartition topic's before it is handed any.
+	for _, all := range [][]*work{routed, input} {
+		if err := t.do(ctx, all); err != nil {
+			return err
+		}
+		if err := t.decideHanded(ctx); err != nil {
+			return err
+		}
+		// Only now, as the handed events borrow from these decoders.
+		if err := t.release(all); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release lets go of events and of what decoders hold, which would keep a whole fetch alive for each of many partitions.
+func (t *transaction) release(all []*work) error {
+	for _, w := range all {
+		clear(w.events)
+		if len(t.tasks) > 16 {
+			w.events = nil
+		}
+		if _, err := decode(t.producer.ctx, w.decoder, nil, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// do decodes and decides the partitions in parallel, and then passes their events on.
+func (t *transaction) do(ctx context.Context, all []*work) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, w := range all {
+		group.Go(func() error { return t.judge(ctx, w) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if t.Changes != nil && len(all) > 0 && !all[0].isShard {
+		return t.routeChanges(all)
+	}
+	for _, w := range all {
+		if err := t.send(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transaction) judge(ctx context.Context, w *work) (err error) {
+	if w.isInput {
+		err = t.readInput(ctx, w)
+	} else if !w.decoded {
+		err = t.readRouted(ctx, w)
+	}
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(w.batch.Events, func(e nodup.Event) bool { return e.Verdict != nodup.Invalid }) {
+		w.next.note.Identity = shortIdentity(t.Identity)
+	}
+	if !w.isShard {
+		return nil
+	}
+	w.shard.dirty = true
+	w.batch.Rebase()
+	if t.Changes != nil {
+		w.batch.Watermark, err = t.decideChanges(w)
+	} else {
+		w.batch.Watermark, err = w.shard.decide(w.batch.Watermark.UnixMilli(), w.batch.Events)
+	}
+	return err
+}
+
+func (t *transaction) decode(ctx context.Context, w *work) (err error) {
+	if w.mapper != nil {
+		err = t.mapRecords(w)
+	} else {
+		w.events, err = decode(ctx, w.decoder, w.records, w.events)
+	}
+	w.batch.Events = w.events
+	return err
+}
+
+// readInput makes events of an input partition's records, and places them in its time.
+func (t *transaction) readInput(ctx context.Context, w *work) error {
+	if err := t.decode(ctx, w); err != nil {
+		return err
+	}
+	b := &w.batch
+	if t.Changes != nil {
+		t.screenChanges(b.Events)
+	}
+	b.CheckKeys(t.CheckKey)
+	if !t.AllowInvalid {
+		if w.stopped = b.CutAtInvalid(); w.stopped != nil {
+			w.next.offset = w.stopped.Line
+			w.records = w.records[:len(b.Events)]
+		}
+	}
+	wall := time.Now()
+	if len(b.Events) > 0 {
+		w.arrival.lastRead = wall
+		w.idle = false
+	}
+	if w.watermark != nil {
+		w.watermark.Advance(b, nodup.Timing{MaxDelay: t.MaxDelay, TTL: t.Horizon.TTL})
+	} else {
+		b.Watermark = time.UnixMilli(w.arrival.now)
+		w.arrival.stamp(wall.UnixMilli(), t.trouble.isRecent(wall), w.records, b.Events)
+	}
+	if w.isShard && (b.Watermark.UnixMilli() > w.sources.watermark || nodup.Rewinds(b.Events)) {
+		w.sources.watermark = b.Watermark.UnixMilli()
+	}
+	return nil
+}
+
+// readRouted makes events of a shard's records in the repartition topic, and moves its watermark.
+func (t *transaction) readRouted(ctx context.Context, w *work) error {
+	t.expectSources(w)
+	type routed struct {
+		nodup.Sighting
+		placing
+		linger int64
+	}
+	began, events, records := w.sources.watermark, make([]routed, 0, len(w.records)), w.records[:0]
+	var h hop
+	for i, r := range w.records {
+		if w.isFull() {
+			w.putBack(w.records[i:])
+			break
+		}
+		var err error
+		if h, err = cutHop(r, h.progress[:0]); err != nil {
+			return fmt.Errorf("%s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
+		}
+		if h.isEvent && h.identity != t.identity {
+			return fmt.Errorf("another worker of group %s has another identity than %s; give them all the same", t.Group, t.Identity)
+		}
+		if !h.isEvent {
+			for _, p := range h.progress {
+				w.sources.hear(p)
+			}
+			continue
+		}
+		r.Topic = t.input.name
+		r.Partition = int32(h.Input)
+		r.Offset = h.Line
+		records = append(records, r)
+		events = append(events, routed{h.Sighting, w.sources.place(h.Time, h.progress[0]), h.linger})
+		if w.mapper == nil {
+			continue
+		}
+		if err := t.mapRecord(w, r); err != nil {
+			return err
+		}
+	}
+	w.records = records
+	w.batch.Watermark = time.UnixMilli(began)
+	if err := t.decode(ctx, w); err != nil {
+		return err
+	}
+	for i, r := range w.records {
+		for records[0] != r { // A record may have several events.
+			records, events = records[1:], events[1:]
+		}
+		e, from := &w.events[i], events[0]
+		e.Sighting = from.Sighting
+		e.Linger = from.linger
+		from.apply(e, began)
+		if e.Verdict == nodup.Invalid && !t.AllowInvalid {
+			return fmt.Errorf("%s, offset %d, was valid for the worker that routed it, and is not for this one: %w", t.InputName(e.Input), e.Line, e.Err)
+		}
+	}
+	return nil
+}
+
+// expectSources readies a shard's watermark for routed events.
+func (t *transaction) expectSources(w *work) {
+	s := &w.sources
+	s.expect(int64(t.watcher.partitions.Load()))
+	if !t.Horizon.EventTime {
+		return
+	}
+	s.rules = eventtime.Rules{Delay: t.MaxDelay.Milliseconds(), TTL: t.Horizon.TTL.Milliseconds(), Present: time.Now().UnixMilli()}
+	if s.stream != nil {
+		return
+	}
+	if s.watermark == noTime {
+		s.stream = eventtime.NewFrontier(noTime)
+	} else {
+		s.stream = eventtime.Resume(s.watermark + s.rules.Delay)
+	}
+}
+
+// send logs a shard's events, and routes each event of the input or takes its turn for delivery.
+func (t *transaction) send(w *work) error {
+	b := &w.batch
+	if w.stopped != nil && t.stopped == nil {
+		t.stopped = w.stopped
+	}
+	if t.PartitionedByKey {
+		if err := t.checkPlacement(b.Events); err != nil {
+			return err
+		}
+	}
+	if w.isShard {
+		w.shard.log(t.producer, b.Watermark.UnixMilli(), b.Events)
+	}
+	if w.isHanded {
+		return nil // Its events took their turns as they were read.
+	}
+	var routes router
+	for i := range b.Events {
+		e := &b.Events[i]
+		if w.isShard || e.Verdict != nodup.Unique || w.mapper != nil && e.Judged {
+			t.turns = append(t.turns, turn{w, i})
+		} else {
+			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
+			if w.mapper != nil && t.shortcut.open {
+				t.handRow(e, w.rows[i])
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"example.com/nodup/internal/support/delay"
+)
+
+// A probe is where a topic's partitions ended at some time, or later.
+type probe struct {
+	at   time.Time
+	ends []int64
+}
+
+func (p *probe) covers(partition int32) bool { return p != nil && int(partition) < len(p.ends) }
+
+// isReached reports whether a reader whose next offset is this has read all that the partition had.
+func (p *probe) isReached(partition int32, next int64) bool {
+	return p.covers(partition) && next >= p.ends[partition]
+}
+
+const (
+	probeInterval = 500 * time.Millisecond
+	// settleTime lets producers deliver what they held through a broker's outage, before we count as caught up.
+	settleTime = 10 * time.Second
+)
+
+// A watcher probes a topic.
+type watcher struct {
+	// latest is the last probe that can be trusted to show a partition caught up, and answered the last of all.
+	latest, answered atomic.Pointer[probe]
+	partitions       atomic.Int32
+	trouble          *trouble
+}
+
+// trouble tracks the broker's outages, and outlasts the watchers that see them. Its times are in milliseconds.
+type trouble struct {
+	// unanswered is when we began to wait for the broker, or zero. ended is when the last outage did, or zero.
+	unanswered, ended atomic.Int64
+}
+
+// minOutage is how long the broker must keep us waiting for that to be an outage.
+const minOutage = 2 * time.Second
+
+func (t *trouble) ask(now time.Time) { t.unanswered.CompareAndSwap(0, now.UnixMilli()) }
+
+func (t *trouble) answer(now time.Time) {
+	if t.isOn(now) {
+		t.ended.Store(now.UnixMilli())
+	}
+	t.unanswered.Store(0)
+}
+
+func (t *trouble) isOn(now time.Time) bool {
+	since := t.unanswered.Load()
+	return since != 0 && now.UnixMilli()-since >= minOutage.Milliseconds()
+}
+
+func (t *trouble) hasBeen(now time.Time) bool { return t.isOn(now) || t.ended.Load() != 0 }
+
+// isRecent reports whether producers may still be delivering what they held through an outage.
+func (t *trouble) isRecent(now time.Time) bool {
+	return t.isOn(now) || now.UnixMilli()-t.ended.Load() < settleTime.Milliseconds()
+}
+
+// watch runs until ctx ends, or the topic is not the one that it was.
+func (w *watcher) watch(ctx context.Context, a admin, t topic, changed func(topic) error) error {
+	// Whatever ends the watch may be an outage, which the next watch then sees end.
+	defer func() { w.trouble.ask(time.Now()) }()
+	unsettled := time.Now() // A watch may well begin because an outage has just ended.
+	for last := time.Now(); delay.Sleep(ctx, probeInterval); last = time.Now() {
+		p := &probe{at: time.Now()}
+		w.trouble.ask(p.at)
+		wait, cancel := context.WithTimeout(ctx, requestWait)
+		now, err := a.find(wait, t.name)
+		if err == nil && (now.id != t.id || now.partitions != t.partitions) {
+			if err := changed(now); err != nil {
+				cancel()
+				return err
+			}
+			t = now
+			w.partitions.Store(t.partitions)
+		}
+		if err == nil {
+			p.ends, err = a.ends(wait, t)
+		}
+		cancel()
+		if err == nil {
+			w.trouble.answer(time.Now())
+			w.answered.Store(p)
+		}
+		if err != nil || time.Since(last) > 4*probeInterval {
+			unsettled = time.Now()
+		} else if time.Since(unsettled) > settleTime {
+			w.latest.Store(p)
+		}
+	}
+	return nil
+}
+
+func recreated(name, remedy string) error {
+	return fmt.Errorf("topic %s was deleted and created again, so the offsets that were reached in it mean nothing; %s", name, remedy)
+}

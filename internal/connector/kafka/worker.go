@@ -1,0 +1,207 @@
+package kafka
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/connector/kafka/message"
+	"example.com/nodup/internal/store/cdc"
+	"example.com/nodup/internal/store/manifest"
+	"example.com/nodup/internal/store/snapshot"
+	"example.com/nodup/vfs"
+)
+
+// A Worker deduplicates one topic into others, as a member of a group. Kafka
+// assigns it partitions, fences it, and hands them on when it fails.
+//
+// It is not a [nodup.Pipeline], which has one store and one position: here each
+// shard has its own, comes and goes, and may have to be taken back to its last commit.
+type Worker struct {
+	Input    Cluster
+	From     From
+	UntilEnd bool
+	// Set either Reader or NewMapper.
+	Reader    *message.Reader
+	NewMapper func() Mapper
+	Outputs   []*Output
+	// Files take events beside the topics, at least once.
+	Files        []nodup.Sink
+	AllowInvalid bool
+
+	Group string
+	// Identity is refused by a group that has run with another.
+	Identity string
+	// PartitionedByKey says that copies share an input partition, so they need no routing.
+	PartitionedByKey bool
+	// Stateless says that no row has an identity. The group then has no shards, and keeps only bookmarks.
+	Stateless bool
+	// Changes is set if the records are a change stream.
+	Changes *cdc.Options
+	// Shards is for a new group. Zero means one for each partition of the input.
+	Shards int
+
+	// Horizon is the user's. Stores are always run in event time: see [arrival].
+	Horizon  nodup.Horizon
+	MaxDelay time.Duration
+	// Dir holds the worker's name and its shards.
+	Dir       string
+	OpenStore func(dir string, shards int, ttl time.Duration) (Store, error)
+	// Watch, if set, is given each shard's store once it is restored, and returns what to use in its place.
+	Watch func(shard int32, store Store) Store
+	// CheckKey, if set, finds events Invalid whose keys the store would not take.
+	CheckKey         func(key []byte) error
+	Snapshots        *snapshot.Repository
+	SnapshotInterval time.Duration
+	Log              *slog.Logger
+	// Resumed says, once Run has returned, that the group had decided events before it.
+	Resumed bool
+
+	outputs  outputs
+	name     string // stable for as long as Dir is
+	identity int64  // a hash of Identity
+	ends     []int64
+	invalid  *nodup.InvalidError
+	gauge    gauge
+	trouble  trouble
+	limits   Limits
+	hasRun   bool // whether the group is known to have had offsets
+
+	placements *placementCheck
+
+	mu     sync.Mutex
+	counts nodup.Counts
+	rows   RowCounts
+	// refused holds the faults of changes that only a shard could find invalid.
+	refused map[nodup.Origin]error
+}
+
+// WorkerFormat is the manifest of a worker's directory.
+var WorkerFormat = manifest.Format{Kind: "kafka-worker", Version: 1}
+
+type workerManifest struct {
+	Group string `json:"group"`
+	Name  string `json:"name"`
+}
+
+// WorkerGroup returns the group of a worker's directory. It gives nothing for any other.
+func WorkerGroup(dir string) string {
+	var self workerManifest
+	_ = WorkerFormat.Read(vfs.OS{}, dir, &self) // Opening the directory will tell what is wrong.
+	return self.Group
+}
+
+// ShardPrefix begins the name of each shard's directory in a worker's.
+const ShardPrefix = "shard-"
+
+// Counts covers the transactions that this run has committed. It may be called from any goroutine.
+func (w *Worker) Counts() nodup.Counts {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.counts
+}
+
+// RowCounts is like Counts.
+func (w *Worker) RowCounts() RowCounts {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.rows
+}
+
+// routes reports whether events go through the repartition topic.
+func (w *Worker) routes() bool { return !w.PartitionedByKey && !w.Stateless }
+
+// InputName names an origin's input.
+func (w *Worker) InputName(partition int64) string { return partitionName(w.Input, partition) }
+
+func partitionName(c Cluster, partition int64) string {
+	return c.Address.Topic + "/" + strconv.FormatInt(partition, 10)
+}
+
+// errEnd ends a session that has done its work.
+var errEnd = errors.New("the end of the input")
+
+// Run works until ctx is done or, with UntilEnd, the group has finished the
+// input as it is now. Once it has started, it outlasts any outage.
+func (w *Worker) Run(ctx context.Context) (err error) {
+	w.outputs, w.identity = outputs{w.Outputs, w.InputName}, int64(crc32.ChecksumIEEE([]byte(w.Identity)))
+	lock, err := manifest.Lock(vfs.OS{}, w.Dir)
+	if err != nil {
+		return fmt.Errorf("open state %s: %w", w.Dir, err)
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	a, err := w.Input.admin()
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	l, err := w.start(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer a.leave(ctx, w.Group, w.name)
+	err = Persist(ctx, w.Log, func() (_ bool, err error) {
+		if l == nil {
+			l, err = w.setUp(ctx, a)
+		}
+		if err == nil {
+			err = w.runSession(ctx, a, l)
+		}
+		l = nil // The topics may change during an outage.
+		return true, err
+	})
+	switch {
+	case w.invalid != nil:
+		return w.invalid
+	case errors.Is(err, errEnd):
+		return nil
+	}
+	return err
+}
+
+func (w *Worker) start(ctx context.Context, a admin) (*layout, error) {
+	var self workerManifest
+	err := WorkerFormat.Read(vfs.OS{}, w.Dir, &self)
+	fresh := errors.Is(err, nodup.ErrNoState)
+	if err != nil && !fresh {
+		return nil, fmt.Errorf("open state %s: %w", w.Dir, err)
+	} else if !fresh && self.Group != w.Group {
+		return nil, fmt.Errorf("state %s belongs to group %s, not %s; use that, or another state directory", w.Dir, self.Group, w.Group)
+	}
+	w.hasRun = !fresh
+	l, err := w.setUp(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	w.hasRun = true
+	if fresh {
+		self.Group, self.Name = w.Group, w.Group+"-"+rand.Text()
+		if err := WorkerFormat.Write(vfs.OS{}, w.Dir, self); err != nil {
+			return nil, err
+		}
+	}
+	w.name = self.Name
+	w.Resumed = l.used
+	a.checkTransactions(ctx, w.Log)
+	for _, sink := range w.Files {
+		if err := sink.Open(nil); err != nil {
+			return nil, err
+		}
+	}
+	if w.Snapshots != nil {
+		if err := w.Snapshots.Check(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if w.UntilEnd {
+		w.ends, err = a.ends(ctx, l.input)
+	}
+	return l, err
+}

@@ -1,0 +1,253 @@
+package pgsink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/postgres"
+	"example.com/nodup/vfs"
+)
+
+// A Follower keeps a table in step with a processor, whose state is the truth
+// and cannot be rebuilt from the table. The pipeline must commit serially.
+//
+// Rows become durable together with that state, in a spool beside it. Only then
+// do they go to the table, in a transaction that moves the position row. So the
+// table gets each row once, and never one that a crash takes back.
+type Follower struct {
+	nodup.Processor
+	URL string
+	// Options are for a table that is appended to, or keeps the last row of each key.
+	postgres.Options
+	// Definition is what CREATE TABLE has between its parentheses, should the table be missing.
+	Definition string
+	// Key makes the key that the table wants of an event's own.
+	Key func(key []byte) []byte
+	// Dir is the state directory, or a temporary one if Temporary is set.
+	Dir       string
+	Temporary bool
+	FS        vfs.FS
+
+	session
+	table    *postgres.Table
+	position position
+	spool    spool
+	step     step
+}
+
+// A step is a follower's position: the spool takes the table from one mark to another.
+type step struct {
+	Job   string `json:"postgres_job"`
+	From  string `json:"from,omitempty"`
+	To    string `json:"to,omitempty"`
+	Spool extent `json:"spool,omitzero"`
+	// Number counts the job's steps. By it, a state that is restored from a backup knows that the table is ahead.
+	Number int64 `json:"number,omitempty"`
+}
+
+// Connect must precede the pipeline's run.
+func (f *Follower) Connect(ctx context.Context) error {
+	return f.connect(ctx, f.URL, f.Log)
+}
+
+// openTable creates a missing table, unless the state has written to it: an empty one would be in the way of a restore.
+func (f *Follower) openTable() error {
+	name, exists, err := pg.Resolve(f.ctx, f.conn, f.Table)
+	if err == nil && !exists {
+		if f.step.To != "" {
+			return lacksRows(name.String())
+		}
+		if err = pg.Ensure(f.ctx, f.conn, name, "CREATE TABLE "+name.SQL()+" ("+f.Definition+")"); err == nil {
+			f.Log.Info("created the table " + name.String())
+		}
+	}
+	if err == nil {
+		f.table, err = postgres.OpenTable(f.ctx, f.conn, f.Options)
+	}
+	return err
+}
+
+// Sink returns the pipeline's sink.
+func (f *Follower) Sink() nodup.Sink { return followerSink{f} }
+
+type followerSink struct{ *Follower }
+
+func (f followerSink) Open(position json.RawMessage) (err error) {
+	if position != nil {
+		if err := json.Unmarshal(position, &f.step); err != nil {
+			return err
+		}
+	}
+	if err := f.retry(f.openTable); err != nil {
+		return err
+	}
+	if err := f.spool.open(f.FS, f.Dir, f.step.Spool); err != nil {
+		return err
+	}
+	if err := f.retry(f.takeOver); err != nil {
+		return err
+	}
+	f.step.Job = f.position.job
+	if f.step.To == "" && f.KeepLast {
+		if err := f.retry(f.warnOfRows); err != nil {
+			return err
+		}
+	}
+	return f.deliver()
+}
+
+// warnOfRows is for a state that has written nothing yet.
+func (f *Follower) warnOfRows() error {
+	empty, err := f.position.isEmpty(f.ctx, f.conn)
+	if err == nil && !empty {
+		f.Log.Warn(fmt.Sprintf("%s has rows that this state has not written; those whose keys come again are overwritten, and totals start afresh", f.position.target))
+	}
+	return err
+}
+
+// takeOver refuses a table that lacks what the state has written to it.
+func (f *Follower) takeOver() (err error) {
+	p := &f.position
+	if err := p.takeOver(f.ctx, f.conn, f.Table, f.step.Job, f.Temporary); err != nil {
+		return err
+	}
+	if p.Steps > f.step.Number {
+		remark := "it gets the rows from there on again"
+		if f.KeepLast {
+			remark = "its rows go back to their values then, until the run has caught up"
+		}
+		f.Log.Warn(fmt.Sprintf("this state is an older copy of the one that last wrote to %s; %s", p.target, remark))
+		f.step = step{Job: p.job, From: p.mark, To: p.mark, Number: p.Steps}
+	}
+	if f.step.To == "" {
+		return nil
+	}
+	lost := p.mark != f.step.From && p.mark != f.step.To
+	if p.fate != kept && !lost {
+		// A dump and restore, or a change of type, leaves the rows.
+		if lost, err = p.isEmpty(f.ctx, f.conn); err != nil {
+			return err
+		}
+	}
+	if lost {
+		return lacksRows(p.target.String())
+	}
+	return nil
+}
+
+func lacksRows(table string) error {
+	return fmt.Errorf("%s lacks what the state has written to it, as after a restore, or if it is another table or was emptied or dropped; "+
+		"put it back, or use a new state directory to compute it again from the start of the input", table)
+}
+
+func (f followerSink) Write(b *nodup.Batch) error {
+	for i := range b.Events {
+		if e := &b.Events[i]; e.Verdict == nodup.Unique {
+			if err := f.spool.add(e, f.KeepLast); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f followerSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error) {
+	rows, err := f.spool.end()
+	if err != nil {
+		return nil, nil, err
+	}
+	sync := func() error { return nil }
+	if rows.Bytes > 0 {
+		f.position.propose(nil)
+		f.step.Number++
+		f.step.From, f.step.To, f.step.Spool, sync = f.position.mark, f.position.next, rows, f.spool.sync
+	}
+	position, err := json.Marshal(f.step)
+	return position, sync, err
+}
+
+// Prepare implements [nodup.State].
+func (f *Follower) Prepare() (nodup.Commit, error) {
+	commit, err := f.Processor.Prepare()
+	return func(position []byte) error {
+		if err := commit(position); err != nil {
+			return err
+		}
+		if err := f.spool.publish(); err != nil {
+			return err
+		}
+		return f.deliver()
+	}, err
+}
+
+// deliver takes the last step, unless the table has.
+//
+// Invariant: no draft takes the spool's place until this has succeeded. Otherwise rows that only it holds would be lost.
+func (f *Follower) deliver() error {
+	p := &f.position
+	if f.step.To == "" || p.mark == f.step.To {
+		return nil
+	}
+	p.next = f.step.To
+	err := f.retry(f.transact)
+	f.rollback()
+	if errors.Is(err, ErrChanged) && !f.Temporary {
+		if err = f.retry(f.takeOver); err == nil {
+			err = f.retry(f.transact)
+			f.rollback()
+		}
+	}
+	if err != nil && !errors.Is(err, errCommitted) {
+		return err
+	}
+	p.committed()
+	return nil
+}
+
+func (f *Follower) transact() error {
+	p := &f.position
+	if err := f.beginLocked(p); err != nil {
+		return err
+	}
+	err := f.spool.each(f.step.Spool, func(events []nodup.Event) error {
+		for i := range events {
+			events[i].Key = f.Key(events[i].Key)
+		}
+		if err := f.table.Decide(f.ctx, f.tx, events); err != nil {
+			return err
+		}
+		for _, e := range events {
+			if e.Verdict == nodup.Invalid && f.Temporary {
+				return fmt.Errorf("%s cannot take %.200s: %w", p.target, e.Change.Row, e.Err)
+			} else if e.Verdict == nodup.Invalid {
+				return fmt.Errorf("%s cannot take %.200s: %w\nMend the table: a rerun with the same --state then writes this row, and goes on", p.target, e.Change.Row, e.Err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if f.KeepLast { // Those who read a table that is appended to may well empty it.
+		empty, err := p.isEmpty(f.ctx, f.tx)
+		p.Filled = !empty
+		if err != nil {
+			return err
+		}
+	}
+	p.Steps = f.step.Number
+	if err := p.write(f.ctx, f.tx, ""); err != nil {
+		return err
+	}
+	return f.tx.Commit(f.ctx)
+}
+
+// Close leaves the processor open.
+func (f *Follower) Close() error {
+	f.leave(&f.position, f.Temporary)
+	return f.spool.close()
+}

@@ -1,0 +1,78 @@
+package pgsink
+
+import (
+	"errors"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/connector/pg"
+	"example.com/nodup/postgres"
+)
+
+var (
+	errKeylessTombstone = errors.New("the record is a tombstone that lacks the key, so no row can be deleted for it")
+	errTombstone        = errors.New("the record is a tombstone, which has no row to insert; --keep last would delete one")
+)
+
+// screen finds the events Invalid that have no place in the table, and returns those that are to be decided.
+func (s *Sink) screen(events []nodup.Event) ([]nodup.Event, error) {
+	for i := range events {
+		e := &events[i]
+		switch {
+		case e.Verdict != nodup.Unique:
+			continue
+		case !s.KeepLast && (e.Judged || e.Change.Delete):
+			e.Err = errTombstone
+		case e.Judged:
+			e.Err = errKeylessTombstone
+		case s.router != nil:
+			if err := s.router.route(e); err != nil {
+				return nil, err
+			}
+		case s.CDC:
+			e.Err = s.checkSource(e)
+		}
+		if e.Err == nil {
+			continue
+		}
+		e.Verdict = nodup.Invalid
+		if s.StopAtInvalid {
+			return events[:i], nil
+		}
+	}
+	return events, nil
+}
+
+// isKeyedByFormat reports whether changes come with their rows' keys. Otherwise a router finds each table's.
+func (s *Sink) isKeyedByFormat() bool { return s.Key != "" && s.TableKeys == nil }
+
+// checkSource makes the first source that the table meets its only one, and leaves a change the key of its row.
+// It comes before Local, which would drop a change from another server as an old one.
+func (s *Sink) checkSource(e *nodup.Event) (err error) {
+	source := postgres.SourceOf(e.Change.Capture)
+	if s.source == nil {
+		held := source
+		// A position of format version 1 may have the names of the table's source, but for its server.
+		if path := s.position.Source; path != nil && *path != source.Path() {
+			return postgres.Source{Table: *path}.CheckSame(source, s.position.target.String())
+		}
+		s.source = &held
+	}
+	if source != *s.source {
+		return s.source.CheckSame(source, s.position.target.String())
+	}
+	if !e.Change.Truncate {
+		e.Key, err = cutSource(e.Key)
+	}
+	return err
+}
+
+// cutSource takes off a change's key the parts that name its database, its schema and its table.
+func cutSource(key []byte) (_ []byte, err error) {
+	var name [pg.MaxNameBytes]byte
+	for range 3 {
+		if _, key, err = nodup.CutKeyPart(name[:0], key); err != nil {
+			return nil, err
+		}
+	}
+	return key, nil
+}

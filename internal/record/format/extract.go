@@ -1,0 +1,179 @@
+package format
+
+import (
+	"fmt"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/record/order"
+)
+
+// An extractor gives an event the key, time and change of one record. It knows
+// nothing of how records are divided. What it gives is valid until reset.
+//
+// Its methods take an event whose Record is set, and that record's text without
+// a line ending. After an error, the caller must make the event Invalid.
+type extractor struct {
+	record identity.Record
+	// text holds keys, orders and rows. If it outgrows its array, earlier events keep the old one.
+	text    []byte
+	values  []byte // the compared ones of one record
+	changes []*nodup.Change
+	used    int      // of changes
+	message *Message // nil for a record of a file
+
+	capture  capture          // the change that is being read
+	captures []*nodup.Capture // one for each change, in a change stream
+	scanner  *jsonscan.Scanner
+	document []byte // the last change from MongoDB, with its documents opened
+}
+
+func (x *extractor) reset() { x.text, x.used = x.text[:0], 0 }
+
+// since returns what was appended to x.text from start on.
+func (x *extractor) since(start int) []byte { return x.text[start:len(x.text):len(x.text)] }
+
+func (x *extractor) fromLine(p *plan, e *nodup.Event, text []byte) (err error) {
+	start := len(x.text)
+	x.text = nodup.AppendKeyPart(x.text, text)
+	e.Key = x.since(start)
+	if !p.changes {
+		return nil
+	}
+	x.addChange(e)
+	if p.rowsAsJSON {
+		start = len(x.text)
+		x.text, err = appendLineAsJSON(x.text, text)
+		e.Change.Row = x.since(start)
+	}
+	return err
+}
+
+func (x *extractor) fromCells(p *plan, e *nodup.Event, text []byte, cells [][]byte) (err error) {
+	x.record.SetRow(p.selector, text, cells)
+	start := len(x.text)
+	err = x.appendKey(p)
+	e.Key = x.since(start)
+	if err != nil || p.keyOnly() {
+		return err
+	}
+	if err = x.addTimeAndChange(p, e, p.record, p.record); err == nil && p.rowsAsJSON {
+		start = len(x.text)
+		x.text, err = appendCellsAsJSON(x.text, p.members, cells)
+		e.Change.Row = x.since(start)
+	}
+	return err
+}
+
+func (x *extractor) fromJSON(p *plan, e *nodup.Event, text []byte) (err error) {
+	if err := x.record.ReadJSON(p.selector, text); err != nil {
+		return err
+	}
+	if p.debezium != nil {
+		return x.fromDebezium(p, e, text)
+	}
+	start := len(x.text)
+	err = x.appendKey(p)
+	e.Key = x.since(start)
+	if err != nil || p.keyOnly() {
+		return err
+	}
+	if err = x.addTimeAndChange(p, e, p.record, p.record); err == nil && p.rowsAsJSON {
+		e.Change.Row = text
+	}
+	return err
+}
+
+// addTimeAndChange looks for each field in row, then in outer. It leaves a
+// change that ranks byPosition without an order.
+func (x *extractor) addTimeAndChange(p *plan, e *nodup.Event, row, outer scope) (err error) {
+	var t time.Time
+	if p.time != nil {
+		if t, err = x.time(p, p.time, row.time, outer.time); err != nil {
+			return fmt.Errorf("--time %w", err)
+		}
+		e.Time = t.UnixMilli()
+	}
+	if !p.changes {
+		return nil
+	}
+	start := len(x.text)
+	switch p.ranking {
+	case byTime:
+		x.text = order.AppendTime(x.text, t)
+	case byOtherTime:
+		t, err = x.time(p, p.orderBy, row.orderBy, outer.orderBy)
+		x.text = order.AppendTime(x.text, t)
+	case byValue:
+		err = x.appendOrder(p.orderBy, row.orderBy, outer.orderBy)
+	}
+	if err != nil {
+		return fmt.Errorf("--order-by %w", err)
+	}
+	x.addChange(e)
+	e.Change.Order = x.since(start)
+	return nil
+}
+
+func (x *extractor) time(p *plan, f *identity.Field, first, second int) (t time.Time, err error) {
+	if x.message != nil {
+		if t, ok, err := x.typedTime(f, first, second); ok {
+			return t, err
+		}
+	}
+	text, err := x.value(f, first, second)
+	if err != nil {
+		return t, err
+	}
+	if t, err = p.timeFormat.Parse(text); err != nil {
+		return t, fmt.Errorf("%s: %w", f, err)
+	}
+	return t, nil
+}
+
+func (x *extractor) appendOrder(f *identity.Field, first, second int) error {
+	if x.message != nil {
+		if t, ok, err := x.typedTime(f, first, second); ok {
+			x.text = order.AppendTime(x.text, t)
+			return err
+		}
+	}
+	text, err := x.value(f, first, second)
+	if err != nil {
+		return err
+	}
+	if len(text) > identity.MaxKeyBytes {
+		return fmt.Errorf("%s is longer than 64 KiB", f)
+	}
+	if x.text, err = order.AppendValue(x.text, text); err != nil {
+		return fmt.Errorf("%s: %w", f, err)
+	}
+	return nil
+}
+
+// value returns the text of f from the first of two places that has it. An error begins with f.
+func (x *extractor) value(f *identity.Field, first, second int) ([]byte, error) {
+	text, kind, err := x.record.Field(first)
+	if kind == identity.Absent {
+		text, kind, err = x.record.Field(second)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", f, err)
+	case kind == identity.Absent:
+		return nil, x.record.Missing(first)
+	}
+	return text, nil
+}
+
+// addChange gives e a change whose row is its record.
+func (x *extractor) addChange(e *nodup.Event) {
+	if x.used == len(x.changes) {
+		x.changes = append(x.changes, new(nodup.Change))
+	}
+	e.Change = x.changes[x.used]
+	x.used++
+	*e.Change = nodup.Change{Row: e.Record, Replaced: e.Change.Replaced[:0]}
+}

@@ -1,0 +1,161 @@
+package format
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"example.com/nodup/internal/record/identity"
+	"example.com/nodup/internal/record/timestamp"
+)
+
+// A ranking is where a change's order comes from.
+type ranking uint8
+
+const (
+	byArrival   ranking = iota
+	byTime              // the event's own
+	byValue             // --order-by, a number or a time
+	byOtherTime         // --order-by, a time in --time-format
+	byPosition          // in the database's log
+)
+
+// A plan says what to take from each record of an input. It never changes once
+// it is in a [Layout], so goroutines may share it.
+type plan struct {
+	key, compare  identity.Spec
+	time, orderBy *identity.Field // nil if not wanted
+	timeFormat    timestamp.Format
+	ranking       ranking
+	changes       bool
+	rowsAsJSON    bool
+	repeatNames   bool
+
+	fields   []identity.Field // all that one pass captures
+	selector *identity.Selector
+	record   scope         // unless the records are changes
+	debezium *debeziumPlan // if they are
+	members  [][]byte      // what precedes each cell of a row as JSON
+}
+
+// A scope holds the places in plan.fields of the user's fields, as they lie in one object.
+type scope struct{ key, compare, time, orderBy int }
+
+// newPlan returns a plan that lacks only its selector.
+func newPlan(o Options) (*plan, error) {
+	p := &plan{key: o.Key, compare: o.Compare, changes: o.Changes, rowsAsJSON: o.RowsAsJSON, repeatNames: o.RepeatNames}
+	var errs [3]error
+	p.time, errs[0] = parseField("--time", o.Time)
+	p.orderBy, errs[1] = parseField("--order-by", o.OrderBy)
+	p.timeFormat, errs[2] = timestamp.ParseFormat(o.TimeFormat)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	p.timeFormat.Cells = o.Name.tabular()
+
+	switch {
+	case p.orderBy == nil && o.CDC != "":
+		p.ranking = byPosition
+	case p.time != nil && (p.orderBy == nil || p.orderBy.String() == p.time.String()):
+		p.ranking = byTime
+	case p.orderBy != nil && p.time == nil && o.TimeFormat != "":
+		p.ranking = byOtherTime
+	case p.orderBy != nil:
+		p.ranking = byValue
+	}
+
+	if o.CDC != "" {
+		p.debezium = planDebezium(p)
+	} else {
+		p.record = p.addScope()
+	}
+	return p, nil
+}
+
+func (p *plan) keyOnly() bool { return p.time == nil && !p.changes }
+
+// checkFields returns the first error that check finds in one of the user's fields.
+func (p *plan) checkFields(check func(role string, f identity.Field) error) (err error) {
+	for _, f := range p.key.Fields() {
+		err = cmp.Or(err, check("key part", f))
+	}
+	for _, f := range p.compare.Fields() {
+		err = cmp.Or(err, check("--compare", f))
+	}
+	if p.time != nil {
+		err = cmp.Or(err, check("--time", *p.time))
+	}
+	if p.orderBy != nil {
+		err = cmp.Or(err, check("--order-by", *p.orderBy))
+	}
+	return err
+}
+
+func parseField(flag, text string) (*identity.Field, error) {
+	if text == "" {
+		return nil, nil
+	}
+	f, err := identity.ParseField(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return &f, nil
+}
+
+// add has f captured in the object at base, and returns its place.
+func (p *plan) add(f identity.Field, base ...string) int {
+	p.fields = append(p.fields, f.Under(base...))
+	return len(p.fields) - 1
+}
+
+func (p *plan) addScope(base ...string) scope {
+	s := scope{key: len(p.fields)}
+	for _, f := range p.key.Fields() {
+		p.add(f, base...)
+	}
+	s.compare = len(p.fields)
+	for _, f := range p.compare.Fields() {
+		p.add(f, base...)
+	}
+	if p.time != nil {
+		s.time = p.add(*p.time, base...)
+	}
+	if p.orderBy != nil {
+		s.orderBy = p.add(*p.orderBy, base...)
+	}
+	return s
+}
+
+// selectColumns finishes a plan for a table.
+func (p *plan) selectColumns(columns []string) (err error) {
+	// Each is checked alone, so that a column for one cannot excuse another that is optional.
+	if _, err := identity.SelectColumns(p.key.Fields(), columns); err != nil {
+		return err
+	}
+	if err := p.checkComparedColumns(columns); err != nil {
+		return err
+	}
+	if err := checkColumn("--time", p.time, columns); err != nil {
+		return err
+	}
+	if err := checkColumn("--order-by", p.orderBy, columns); err != nil {
+		return err
+	}
+	if p.rowsAsJSON {
+		if p.members, err = memberPrefixes(columns, p.repeatNames); err != nil {
+			return err
+		}
+	}
+	p.selector, err = identity.SelectColumns(p.fields, columns)
+	return err
+}
+
+func checkColumn(flag string, f *identity.Field, columns []string) error {
+	if f == nil {
+		return nil
+	}
+	if _, err := identity.SelectColumns([]identity.Field{*f}, columns); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}

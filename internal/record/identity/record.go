@@ -1,0 +1,170 @@
+package identity
+
+import (
+	"errors"
+
+	"example.com/nodup/internal/record/jsonscan"
+)
+
+// A Kind is the sort of value that a field has.
+type Kind uint8
+
+// The kinds, with the text that [Record.Field] gives for each.
+const (
+	// Absent also stands for null, "", {} and []. It has no text.
+	Absent Kind = iota
+	// Text is a JSON string or a cell, unquoted.
+	Text
+	// Number is a JSON number, normalised exactly.
+	Number
+	// Boolean is true or false.
+	Boolean
+	// Structure is a JSON object or array, in canonical form.
+	Structure
+)
+
+var errFieldTooLong = errors.New("the value is longer than 64 KiB")
+
+// An Envelope is what a message has beside its payload. Its methods return nil for what it lacks.
+type Envelope interface {
+	MessageKey() []byte
+	MessageHeader(name string) []byte
+}
+
+// A Record gives the selected fields of one record at a time. It borrows the
+// record's bytes. The zero value is ready for use, by one goroutine.
+type Record struct {
+	// Envelope belongs to the current record, or is nil.
+	Envelope Envelope
+
+	selector *Selector
+	data     []byte
+	cells    [][]byte
+	text     []byte // field texts that are not slices of data
+
+	scanner   jsonscan.Scanner
+	canonical jsonscan.Canonicalizer
+}
+
+// ReadJSON validates data, a record without its line ending, and makes it the
+// current record. The selector must come from [SelectJSON].
+func (r *Record) ReadJSON(s *Selector, data []byte) error {
+	r.selector = s
+	r.data = data
+	r.text = r.text[:0]
+	return r.scanner.Scan(s.paths, data)
+}
+
+// SetRow makes data, a row without its line ending, the current record. The
+// selector must come from [SelectColumns], and there must be a cell per column.
+func (r *Record) SetRow(s *Selector, data []byte, cells [][]byte) {
+	r.selector = s
+	r.data = data
+	r.cells = cells
+}
+
+// Field returns the selector's field i. The text is valid until the next record.
+func (r *Record) Field(i int) (text []byte, kind Kind, err error) {
+	if r.selector.outside != nil {
+		return r.messageField(i)
+	}
+	for _, slot := range r.selector.slots[i] {
+		if r.selector.paths == nil {
+			if cell := r.cells[slot]; len(cell) > 0 {
+				return cell, Text, nil
+			}
+			continue
+		}
+		switch raw, escaped := r.scanner.Value(slot); {
+		case len(raw) > 2 && raw[0] == '"' && !escaped:
+			return raw[1 : len(raw)-1], Text, nil
+		case raw == nil || jsonscan.IsEmpty(raw):
+		default:
+			return r.normalise(raw)
+		}
+	}
+	return nil, Absent, nil
+}
+
+// messageField is apart from Field so that the loop for files stays short.
+func (r *Record) messageField(i int) (text []byte, kind Kind, err error) {
+	switch value, inPayload := r.first(i); {
+	case value == nil:
+		return nil, Absent, nil
+	case inPayload:
+		return r.normalise(value)
+	default:
+		return value, Text, nil
+	}
+}
+
+// Locate returns where in a JSON record the value of [Record.Field] begins, or
+// -1 if it is in the envelope. Unless ok is set, the field is [Absent].
+func (r *Record) Locate(i int) (offset int, ok bool) {
+	value, inPayload := r.first(i)
+	if !inPayload {
+		return -1, value != nil
+	}
+	return cap(r.data) - cap(value), true
+}
+
+// first returns the first alternative of field i that is present, as it is written, or nil.
+func (r *Record) first(i int) (value []byte, inPayload bool) {
+	for _, slot := range r.selector.slots[i] {
+		if slot < 0 {
+			if value = r.outside(&r.selector.outside[^slot]); len(value) > 0 {
+				return value, false
+			}
+		} else if value, _ = r.scanner.Value(slot); value != nil && !jsonscan.IsEmpty(value) {
+			return value, true
+		}
+	}
+	return nil, false
+}
+
+func (r *Record) outside(a *Alternative) []byte {
+	switch {
+	case r.Envelope == nil:
+		return nil
+	case a.Source == MessageKey:
+		return r.Envelope.MessageKey()
+	default:
+		return r.Envelope.MessageHeader(a.Header)
+	}
+}
+
+// Raw returns field i of a JSON record as it is written, even if it is null or
+// empty. It returns nil if the record has no such member.
+func (r *Record) Raw(i int) []byte {
+	for _, slot := range r.selector.slots[i] {
+		if slot < 0 {
+			continue
+		}
+		if raw, _ := r.scanner.Value(slot); raw != nil {
+			return raw
+		}
+	}
+	return nil
+}
+
+// CountMembers counts the members of a record that is a JSON object.
+func (r *Record) CountMembers() int { return r.scanner.CountMembers() }
+
+func (r *Record) normalise(raw []byte) (text []byte, kind Kind, err error) {
+	start := len(r.text)
+	switch raw[0] {
+	case 't', 'f':
+		return raw, Boolean, nil
+	case '"':
+		kind, r.text = Text, jsonscan.AppendUnquoted(r.text, raw)
+	case '{', '[':
+		kind = Structure
+		if r.text, err = r.canonical.Append(r.text, raw, MaxKeyBytes); errors.Is(err, jsonscan.ErrTooLong) {
+			err = errFieldTooLong
+		}
+	default:
+		kind = Number
+		r.text, err = jsonscan.AppendNumber(r.text, raw)
+	}
+	return r.text[start:], kind, err
+}

@@ -1,0 +1,167 @@
+package identity
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/nodup/internal/record/jsonscan"
+)
+
+// maxJoinedSteps bounds the ways to read a path, which double with each step.
+const maxJoinedSteps = 8
+
+// A Selector knows where some fields are in the records of one input. It never
+// changes, so goroutines may share it.
+type Selector struct {
+	fields []Field
+	// slots holds, for each field, the captures or columns to try in turn.
+	// A negative slot is the complement of a place in outside.
+	slots   [][]int
+	outside []Alternative   // those in the [Envelope]
+	paths   *jsonscan.Paths // nil for columns
+	steps   [][]jsonscan.Step
+}
+
+// SelectJSON locates fields in JSON and its [Envelope]. For a.b.c the nested value
+// comes first, then members whose names hold the dots, and last the single member "a.b.c".
+func SelectJSON(fields []Field) *Selector {
+	s := &Selector{fields: fields, slots: make([][]int, len(fields)), paths: &jsonscan.Paths{}}
+	for i, f := range fields {
+		for _, a := range f.alternatives {
+			if a.Source != Payload {
+				s.slots[i], s.outside = append(s.slots[i], ^len(s.outside)), append(s.outside, a)
+				continue
+			}
+			for _, path := range readings(a.path) {
+				s.capture(i, slices.Concat(f.base, path))
+			}
+		}
+		if name, ok := f.questionName(); ok {
+			s.capture(i, slices.Concat(f.base, []jsonscan.Step{{Name: name}}))
+		}
+	}
+	return s
+}
+
+func (s *Selector) capture(field int, path []jsonscan.Step) {
+	s.slots[field], s.steps = append(s.slots[field], s.paths.Add(path)), append(s.steps, path)
+}
+
+// Paths returns every place in JSON that s may read.
+func (s *Selector) Paths() [][]jsonscan.Step { return slices.Clone(s.steps) }
+
+// questionName is the name that was meant if an optional field's "?" belongs
+// to it, as in Paid?. It is tried last: otherwise the field would be absent from
+// every record, and those that differ only in it would be dropped.
+func (f Field) questionName() (name string, ok bool) {
+	last := f.alternatives[len(f.alternatives)-1]
+	return flatName(last.path) + "?", f.optional && last.Source == Payload
+}
+
+// readings lists the paths that result from joining neighbouring steps into one name.
+func readings(path []jsonscan.Step) (all [][]jsonscan.Step) {
+	if len(path) == 0 {
+		return [][]jsonscan.Step{nil}
+	}
+	if len(path) > maxJoinedSteps {
+		return [][]jsonscan.Step{path, {{Name: flatName(path)}}}
+	}
+	for n := 1; n <= len(path); n++ {
+		head := path[0]
+		if n > 1 {
+			if head.Element {
+				break
+			}
+			head = jsonscan.Step{Name: flatName(path[:n])}
+		}
+		for _, tail := range readings(path[n:]) {
+			all = append(all, append([]jsonscan.Step{head}, tail...))
+		}
+	}
+	return all
+}
+
+// SelectColumns locates fields among the columns of a table. A name matches
+// exactly or, failing that, as by [SameName]. It is an error if two columns
+// match, if a required field has no column, or if no field has one; the last
+// two are a [*NoColumnError].
+func SelectColumns(fields []Field, columns []string) (*Selector, error) {
+	s := &Selector{fields: fields, slots: make([][]int, len(fields))}
+	found := len(fields) == 0
+	for i, f := range fields {
+		var err error
+		if s.slots[i], err = f.findColumns(columns); err != nil {
+			return nil, err
+		}
+		if !s.Finds(i) && !f.optional {
+			return nil, &NoColumnError{f, columns}
+		}
+		found = found || s.Finds(i)
+	}
+	if !found {
+		return nil, &NoColumnError{fields[0], columns}
+	}
+	return s, nil
+}
+
+// Finds reports whether any record could have field i.
+func (s *Selector) Finds(i int) bool { return len(s.slots[i]) > 0 }
+
+func (f Field) findColumns(columns []string) (slots []int, err error) {
+	for _, a := range f.alternatives {
+		if a.Source != Payload {
+			continue
+		}
+		if slots, err = appendColumn(slots, flatName(a.path), columns); err != nil {
+			return nil, err
+		}
+	}
+	if name, ok := f.questionName(); ok && len(slots) == 0 {
+		return appendColumn(nil, name, columns)
+	}
+	return slots, nil
+}
+
+// appendColumn appends the position of the column called name, if there is one.
+func appendColumn(slots []int, name string, columns []string) ([]int, error) {
+	var exact, loose []int
+	for i, column := range columns {
+		if column == name {
+			exact = append(exact, i)
+		} else if SameName(column, name) {
+			loose = append(loose, i)
+		}
+	}
+	matches := exact
+	if len(matches) == 0 {
+		matches = loose
+	}
+	if len(matches) > 1 {
+		a, b := matches[0], matches[1]
+		return nil, fmt.Errorf("%s could be column %d, %s, or column %d, %s; spell it exactly, or rename one of them",
+			quote(name), a+1, quote(columns[a]), b+1, quote(columns[b]))
+	}
+	return append(slots, matches...), nil
+}
+
+// SameName reports whether two names differ only in case and the spaces round them.
+func SameName(a, b string) bool {
+	a, b = strings.TrimSpace(a), strings.TrimSpace(b)
+	if utf8.ValidString(a) && utf8.ValidString(b) {
+		return strings.EqualFold(a, b)
+	}
+	// EqualFold would take all letters of a legacy encoding for the same one.
+	return lowerASCII(a) == lowerASCII(b)
+}
+
+func lowerASCII(s string) string {
+	lower := []byte(s)
+	for i, c := range lower {
+		if 'A' <= c && c <= 'Z' {
+			lower[i] += 'a' - 'A'
+		}
+	}
+	return string(lower)
+}

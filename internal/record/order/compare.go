@@ -1,0 +1,96 @@
+package order
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"time"
+
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/record/timestamp"
+)
+
+// Compare returns -1, 0 or +1 as a ranks before, with or after b. Beside a time,
+// a number is an epoch whose unit goes by its size.
+//
+// An empty order ties with any other, and so do orders that have no common
+// measure, such as a position and a time. A tie goes to the later arrival, so
+// no change is dropped on their account.
+//
+// For captured changes the two sides differ: a is the change that has just come,
+// and b is the order that is stored for its row.
+func Compare(a, b []byte) int {
+	if isChange(a) {
+		return compareChange(a, b)
+	}
+	if isTime(a) && isTime(b) || isPosition(a) && isPosition(b) && a[1] == b[1] {
+		return bytes.Compare(a, b)
+	}
+	var x, y jsonscan.Decimal
+	switch numberA, numberB := readNumber(&x, a), readNumber(&y, b); {
+	case numberA && numberB:
+		return compareNumbers(&x, &y)
+	case numberA && isTime(b):
+		return compareEpoch(&x, b)
+	case isTime(a) && numberB:
+		return -compareEpoch(&y, a)
+	}
+	return 0
+}
+
+func compareChange(next, stored []byte) int {
+	var c, last Change
+	if !last.readStored(stored) || !c.read(next) {
+		return 0
+	}
+	return c.compare(&last)
+}
+
+func isTime(order []byte) bool { return len(order) == timeBytes && order[0] == tagTime }
+
+func isPosition(order []byte) bool { return len(order) > 1 && order[0] == tagPosition }
+
+// readNumber sets d, which must be zero, with all its digits in Head.
+func readNumber(d *jsonscan.Decimal, order []byte) bool {
+	if len(order) == 0 || order[0] != tagPositive && order[0] != tagNegative {
+		return len(order) == 1 && order[0] == tagZero
+	}
+	point, n := binary.Varint(order[1:])
+	// No number that we write comes near this bound, and sums with it cannot overflow.
+	if n <= 0 || point < -1<<62 {
+		return false
+	}
+	*d = jsonscan.Decimal{Head: order[1+n:], Point: point, Negative: order[0] == tagNegative}
+	return true
+}
+
+func compareNumbers(x, y *jsonscan.Decimal) int {
+	if sign(x) != sign(y) {
+		return cmp.Compare(sign(x), sign(y))
+	}
+	if x.Point != y.Point {
+		return sign(x) * cmp.Compare(x.Point, y.Point)
+	}
+	return sign(x) * bytes.Compare(x.Head, y.Head)
+}
+
+func sign(d *jsonscan.Decimal) int {
+	if d.Negative {
+		return -1
+	}
+	return min(len(d.Head), 1)
+}
+
+func compareEpoch(d *jsonscan.Decimal, timeOrder []byte) int {
+	t, exact := timestamp.Epoch(d)
+	if sec := t.Unix(); 20000 <= sec && sec <= 80000 || 19000101 <= sec && sec <= 21001231 {
+		if bytes.Compare(timeOrder, AppendTime(make([]byte, 0, timeBytes), time.Unix(1e8, 0))) > 0 {
+			return 0 // Beside a time after 1973 it is more likely a date, as 20240105 or a spreadsheet's, than an epoch.
+		}
+	}
+	c := bytes.Compare(AppendTime(make([]byte, 0, timeBytes), t), timeOrder)
+	if c == 0 && !exact {
+		return 1
+	}
+	return c
+}

@@ -1,0 +1,81 @@
+// Package order ranks the changes of a key: by a number, a time, or a position
+// in a database's log. Nothing passes through a float.
+package order
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/nodup/internal/record/jsonscan"
+	"example.com/nodup/internal/record/timestamp"
+)
+
+// An order is empty, or one of:
+//
+//	zero      01
+//	positive  02  varint(point)  digits       0.digits × 10^point
+//	negative  03  varint(point)  digits
+//	time      04  uint64(Unix seconds + 2^63)  uint32(nanoseconds)
+//	position  05  log  uint64...               only in what format version 1 has stored
+//	change    06  as [AppendChange] draws it
+//
+// Digits are ASCII, and neither begin nor end with a zero. Fixed-size integers
+// are big-endian. Stored orders depend on this layout.
+const (
+	tagZero = 1 + iota
+	tagPositive
+	tagNegative
+	tagTime
+	tagPosition
+	tagChange
+
+	timeBytes = 1 + 8 + 4
+	timeBias  = 1 << 63
+)
+
+// A Log is a kind of database log. Positions in different kinds do not compare.
+type Log byte
+
+// The logs. Stored orders depend on their values.
+const (
+	PostgreSQL Log = 1 + iota
+	MySQL
+	SQLServer
+	MongoDB
+)
+
+// AppendValue appends the order of a number or, failing that, of a time in one
+// of the default forms. An error begins with the value.
+func AppendValue(dst, text []byte) ([]byte, error) {
+	if d, ok := jsonscan.ParseDecimal(bytes.TrimSpace(text)); ok {
+		return appendNumber(dst, &d), nil
+	}
+	t, err := timestamp.Format{}.Parse(text)
+	if errors.Is(err, timestamp.ErrUnknown) {
+		return dst, fmt.Errorf("%.48q is neither a number nor a time in a known form; for a time, give its layout with --time-format", text)
+	} else if err != nil {
+		return dst, err
+	}
+	return AppendTime(dst, t), nil
+}
+
+func appendNumber(dst []byte, d *jsonscan.Decimal) []byte {
+	switch {
+	case d.Len() == 0:
+		return append(dst, tagZero)
+	case d.Negative:
+		dst = append(dst, tagNegative)
+	default:
+		dst = append(dst, tagPositive)
+	}
+	return append(append(binary.AppendVarint(dst, d.Point), d.Head...), d.Tail...)
+}
+
+// AppendTime appends the order of t.
+func AppendTime(dst []byte, t time.Time) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, tagTime), uint64(t.Unix())+timeBias)
+	return binary.BigEndian.AppendUint32(dst, uint32(t.Nanosecond()))
+}

@@ -1,0 +1,104 @@
+package buckets
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"example.com/nodup/internal/store/manifest"
+)
+
+const bufferBytes = 64 << 10
+
+// An Encoder writes a state file. Its owner learns of errors, so its users need not.
+type Encoder struct {
+	w       *bufio.Writer
+	scratch []byte
+}
+
+func newEncoder(w io.Writer) *Encoder { return &Encoder{w: bufio.NewWriterSize(w, bufferBytes)} }
+
+// Ints writes each value as a varint.
+func (e *Encoder) Ints(values ...int64) {
+	e.scratch = e.scratch[:0]
+	for _, v := range values {
+		e.scratch = binary.AppendVarint(e.scratch, v)
+	}
+	_, _ = e.w.Write(e.scratch)
+}
+
+// Bytes writes p after its length.
+func (e *Encoder) Bytes(p []byte) {
+	e.Ints(int64(len(p)))
+	_, _ = e.w.Write(p)
+}
+
+// A Decoder reads what an [Encoder] wrote. After an error it returns zeros.
+type Decoder struct {
+	name string
+	size int64
+	r    *bufio.Reader
+	err  error
+}
+
+func newDecoder(name string, r io.ReaderAt, from, to int64) *Decoder {
+	return &Decoder{name: name, size: to - from, r: bufio.NewReaderSize(io.NewSectionReader(r, from, to-from), bufferBytes)}
+}
+
+// OK reports whether all is well so far.
+func (d *Decoder) OK() bool { return d.err == nil }
+
+// Require marks the file as damaged unless ok, and returns [Decoder.OK].
+func (d *Decoder) Require(ok bool) bool {
+	if !ok && d.err == nil {
+		d.err = manifest.Damage(d.name, "a malformed record")
+	}
+	return d.OK()
+}
+
+func (d *Decoder) note(err error) {
+	if d.Require(!errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF)) {
+		d.err = err
+	}
+}
+
+func (d *Decoder) more() bool {
+	_, err := d.r.Peek(1)
+	if err != io.EOF {
+		d.note(err)
+	}
+	return err == nil && d.err == nil
+}
+
+// Int reads one value.
+func (d *Decoder) Int() int64 {
+	p, err := d.r.Peek(binary.MaxVarintLen64)
+	if err != io.EOF {
+		d.note(err)
+	}
+	v, n := binary.Varint(p)
+	if !d.Require(n > 0) {
+		return 0
+	}
+	_, _ = d.r.Discard(n) // They were peeked.
+	return v
+}
+
+// Len reads a count of things that take at least a byte each.
+func (d *Decoder) Len() int {
+	if n := d.Int(); d.Require(n >= 0 && n <= d.size) {
+		return int(n)
+	}
+	return 0
+}
+
+// Bytes reads what [Encoder.Bytes] wrote, reusing buf.
+func (d *Decoder) Bytes(buf []byte) []byte {
+	n := d.Len()
+	buf = slices.Grow(buf[:0], n)[:n]
+	_, err := io.ReadFull(d.r, buf)
+	d.note(err)
+	return buf
+}

@@ -1,0 +1,108 @@
+package buckets
+
+import (
+	"hash/crc32"
+
+	"example.com/nodup/internal/store/filepool"
+)
+
+// A change is one record of the journal:
+//
+//	varint floor  varint time  varint stamp  varint forget  varint length  member
+//
+// The first three are differences from the record before. Without a member, a
+// change only stretches its bucket.
+type change struct {
+	moment
+	forget bool
+	member []byte
+}
+
+// minJournalBytes is the least journal that is worth replacing while a store runs.
+const minJournalBytes = 4 << 10
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// An extent is the part of a state file that counts: a snapshot, then the changes since.
+type extent struct {
+	File          int64  `json:"file"`
+	SnapshotBytes int64  `json:"snapshotBytes"`
+	Bytes         int64  `json:"bytes"`
+	CRC           uint32 `json:"crc"`
+}
+
+// A journal appends to a state file. Bytes that a manifest names never change.
+type journal struct {
+	extent
+	file *filepool.File
+	out  *Encoder
+	err  error
+	last moment
+
+	// A stale journal has stopped recording, so the next checkpoint must begin a new file.
+	stale bool
+	// weighAt is the length at which to compare the changes with a snapshot.
+	weighAt int64
+}
+
+func newJournal(file *filepool.File, at extent, last moment) *journal {
+	j := &journal{extent: at, file: file, last: last}
+	j.out = newEncoder(j)
+	return j
+}
+
+// Write is for j.out.
+func (j *journal) Write(p []byte) (n int, err error) {
+	n, j.err = j.file.WriteAt(p, j.Bytes)
+	j.Bytes += int64(n)
+	j.CRC = crc32.Update(j.CRC, castagnoli, p[:n])
+	return n, j.err
+}
+
+func (j *journal) flush() error { return j.out.w.Flush() }
+
+func (j *journal) changeBytes() int64 { return j.Bytes + int64(j.out.w.Buffered()) - j.SnapshotBytes }
+
+// record appends c, and goes stale once a snapshot would be shorter than the
+// changes. So the cost of each snapshot is in proportion to what changed.
+func (j *journal) record(c change, snapshotBytes func() int64) error {
+	if j.stale {
+		return nil
+	}
+	var forget int64
+	if c.forget {
+		forget = 1
+	}
+	j.out.Ints(c.floor-j.last.floor, c.time-j.last.time, c.stamp-j.last.stamp, forget)
+	j.out.Bytes(c.member)
+	j.last = c.moment
+	if size := j.changeBytes(); size > max(j.weighAt, j.SnapshotBytes, minJournalBytes) {
+		snapshot := snapshotBytes()
+		j.stale = size > snapshot
+		j.weighAt = max(snapshot, size+size/2)
+	}
+	return j.err
+}
+
+func (j *journal) close() {
+	_ = j.file.Close() // What matters of it was synced by a commit.
+}
+
+// replay applies every change in d, and returns the moment of the last.
+func replay(d *Decoder, apply func(change) error) (moment, error) {
+	var c change
+	for d.more() {
+		c.floor += d.Int()
+		c.time += d.Int()
+		c.stamp += d.Int()
+		c.forget = d.Int() != 0
+		c.member = d.Bytes(c.member)
+		if d.err != nil {
+			break
+		}
+		if err := apply(c); err != nil {
+			return c.moment, err
+		}
+	}
+	return c.moment, d.err
+}

@@ -1,0 +1,212 @@
+// Package latest keeps the last event of each key, where a plain store keeps
+// the first. The winning rows are values in an exact store.
+package latest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"time"
+
+	"example.com/nodup"
+	"example.com/nodup/exact"
+	"example.com/nodup/internal/record/order"
+	"example.com/nodup/internal/store/extsort"
+)
+
+// A Store finds an event Unique if it is its key's new winner, and otherwise
+// Duplicate. Every event that needs a verdict must have a Change.
+type Store struct {
+	*exact.Store
+	// Horizon must be the one that the exact store was opened with.
+	Horizon nodup.Horizon
+	// Final is for a caller that wants only the winners at the end, from Rows. A
+	// key then has one Unique event. Each later one drops a row, the old or the
+	// new, and the event is rewritten as that row: a Duplicate.
+	Final bool
+	// WantsReplaced has each Change given the row that it displaces.
+	WantsReplaced bool
+	// KeepInvalid has Rows include the invalid events.
+	KeepInvalid bool
+	// LateIsDiverted says that readers are not given late rows, so nothing replaces those.
+	LateIsDiverted bool
+	// Redeliveries says that equal order and equal rows mean the same change, rather than a tie.
+	Redeliveries bool
+	// Mirror is for a database's changes, if no table has their rows. The store then applies truncates, and fills in placeholders.
+	Mirror bool
+	// StopAtInvalid has Decide stop at an event that it finds Invalid, as only a Mirror can.
+	StopAtInvalid bool
+	// KeepsMessageKeys stores each row's message key, so that a truncate can write its tombstone.
+	KeepsMessageKeys bool
+
+	overflow  overflow
+	truncates map[string]truncate // by table; nil until they are loaded
+	departed  []departure         // for its memory
+}
+
+// A winner is stored as: flags | uvarint arrival | uvarint len(order) | order | row.
+// If it is keyed, its message key and the length of that come before the row.
+type winner struct {
+	flags                  byte
+	arrival                uint64
+	order, messageKey, row []byte
+}
+
+const (
+	// A delete is remembered, so that a replayed update does not revive its row.
+	deleted = 1 << iota
+	// A diverted row was never given to readers.
+	diverted
+	// A late row may be older than one that was forgotten.
+	late
+	// A keyed row has its message key.
+	keyed
+)
+
+func (w *winner) storeIn(entry *exact.Entry) {
+	head := binary.AppendUvarint(append(make([]byte, 0, 1+2*binary.MaxVarintLen64), w.flags), w.arrival)
+	head = binary.AppendUvarint(head, uint64(len(w.order)))
+	if w.flags&keyed == 0 {
+		entry.JoinValue(head, w.order, w.row)
+		return
+	}
+	entry.JoinValue(head, w.order, appendBytes(nil, w.messageKey), w.row)
+}
+
+func decode(value []byte) winner {
+	arrival, n := binary.Uvarint(value[1:])
+	w := winner{flags: value[0], arrival: arrival}
+	w.order, w.row = cutBytes(value[1+n:])
+	if w.flags&keyed != 0 {
+		w.messageKey, w.row = cutBytes(w.row)
+	}
+	return w
+}
+
+// Decide implements [nodup.Store].
+func (s *Store) Decide(now time.Time, events []nodup.Event) error {
+	clock, arrivals := s.AdvanceFor(now, events), uint64(s.Events())
+	if s.WantsReplaced || s.Mirror {
+		s.overflow.begin(events)
+	}
+	var err error
+	if s.Redeliveries {
+		events, err = s.decideCaptured(clock, events)
+	} else {
+		err = s.Update(events, func(i int, entry *exact.Entry, found bool) bool {
+			return s.decide(&events[i], entry, found, clock, arrivals+uint64(i))
+		})
+	}
+	err = cmp.Or(err, s.overflow.failure())
+	if err != nil || !s.KeepInvalid {
+		return err
+	}
+	for i := range events {
+		if e := &events[i]; e.Verdict == nodup.Invalid {
+			// No key from parts begins with 7, which is no form of theirs.
+			w := winner{arrival: arrivals + uint64(i), row: e.Record}
+			entry := exact.Entry{Stamp: exact.Forever}
+			w.storeIn(&entry)
+			if err := s.Put(binary.AppendUvarint([]byte{7}, w.arrival), entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int64, arrival uint64) (store bool) {
+	watermark, stamp := s.Horizon.Place(e, clock)
+	ttl, change := s.Horizon.TTL.Milliseconds(), e.Change
+	found = found && (ttl == 0 || entry.Stamp > watermark-ttl)
+	next := winner{arrival: arrival, order: change.Order, row: change.Row}
+	if change.Delete {
+		next.flags = deleted
+	}
+	if e.Doubted {
+		stamp = watermark // A wild time would otherwise beat every real one for ever.
+	}
+	e.Verdict = nodup.Unique
+	seen, behind := e.Sighting, ttl != 0 && e.Time < watermark
+	var last winner
+	if found {
+		last = s.winnerOf(e.Key, entry)
+	}
+	switch {
+	case found && !s.beats(&next, &last):
+		e.Verdict = nodup.Duplicate
+		e.First = entry.Sighting
+		refresh := s.Horizon.Refresh && stamp > entry.Stamp
+		entry.Stamp = stamp
+		return refresh
+	case s.precedesTruncate(e):
+		e.Verdict = nodup.Duplicate
+		return false
+	case s.isPartial(change):
+		e.Verdict = nodup.Invalid // Its Err says which value no earlier row has.
+		return false
+	}
+	if s.KeepsMessageKeys && !change.Delete {
+		next.flags |= keyed
+		next.messageKey = change.MessageKey
+	}
+	if found {
+		next.order = order.Merge(next.order, last.order)
+		if s.WantsReplaced && (last.flags&(deleted|diverted) == 0 || s.Final) {
+			change.Replaced = append(change.Replaced, last.row...)
+			change.ReplacedOnDisk = s.overflow.moveOut(&change.Replaced)
+		}
+		if s.Final {
+			e.Verdict = nodup.Duplicate
+			e.Record = change.Replaced
+			e.Sighting = entry.Sighting
+			e.First = seen
+		}
+		stamp, behind = max(stamp, entry.Stamp), behind && last.flags&late != 0
+	} else if ttl != 0 && change.Delete {
+		change.Replaced = append(change.Replaced, change.Row...) // Readers may still hold a row that we have forgotten.
+	}
+	if behind {
+		e.Verdict = nodup.Late
+		next.flags = next.flags | late
+		if s.LateIsDiverted {
+			next.flags |= diverted
+		}
+	}
+	entry.Stamp = stamp
+	entry.Sighting = seen
+	next.storeIn(entry)
+	return true
+}
+
+// beats gives ties to the later arrival.
+func (s *Store) beats(next, last *winner) bool {
+	if c := order.Compare(next.order, last.order); c != 0 {
+		return c > 0
+	}
+	if !s.Redeliveries {
+		return true
+	}
+	isSame := next.flags == last.flags&deleted && bytes.Equal(next.row, last.row)
+	return !isSame && !order.Repeats(next.order, last.order)
+}
+
+// Rows visits every key's winner, in the order of their arrival, unless it is a
+// delete. Past memoryBytes it sorts in a temporary file.
+func (s *Store) Rows(memoryBytes int, visit func(row []byte) error) error {
+	sorter := extsort.Sorter{MemoryBytes: memoryBytes}
+	defer func() { _ = sorter.Close() }() // It holds only copies.
+	if err := s.loadTruncates(); err != nil {
+		return err
+	}
+	err := s.Scan(func(key []byte, entry *exact.Entry) error {
+		if w := s.winnerOf(key, entry); w.flags&deleted == 0 {
+			return sorter.Add(w.arrival, w.row)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return sorter.Each(visit)
+}
