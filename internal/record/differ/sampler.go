@@ -22,13 +22,14 @@ const (
 
 	// Kept events are picked less often with every originalsPerStep that have come, down to one in maxOriginalGap.
 	// A long record counts once more for each bytesPerOriginal.
-	originalsPerStep = maxOriginals
+	originalsPerStep = maxOriginals / 4
 	maxOriginalGap   = 256
 	bytesPerOriginal = 256
 
-	// Duplicates are picked half as often with every workPerStep. Looking for an original is one
-	// unit of work, and taking two records apart is one for each bytesPerWork.
+	// Duplicates are picked half as often with every workPerStep. Looking for an original is lookupWork,
+	// as it misses the processor's cache, and taking two records apart is one for each bytesPerWork.
 	workPerStep  = 1 << 18
+	lookupWork   = 8
 	bytesPerWork = 4
 	maxSteps     = 20
 
@@ -147,7 +148,7 @@ func (s *Sampler) keep(split Splitter, e *nodup.Event) {
 }
 
 func (s *Sampler) compare(split Splitter, e *nodup.Event) {
-	s.charge(1)
+	s.charge(lookupWork)
 	o := s.originals.find(xxh3.Hash(e.Key))
 	if o == nil || !s.isOriginalOf(o, e) {
 		return
