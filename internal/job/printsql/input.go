@@ -20,7 +20,8 @@ const passwordBlank = "<password>"
 
 // read declares the inputs.
 func (s *script) read() (err error) {
-	if s.sample, err = takeSample(s.Job); err != nil {
+	s.sample, err = takeSample(s.Job)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -34,7 +35,7 @@ func (s *script) read() (err error) {
 			s.taken[name] = true
 		}
 	default:
-		s.record = s.fresh("record")
+		s.record = s.uniqueName("record")
 		s.payload = []column{{s.record, "STRING"}}
 	}
 	if err != nil {
@@ -75,7 +76,8 @@ func (s *script) fields() []identity.Field {
 	return fields
 }
 
-// hasColumns reports whether typed columns hold all of the sample, and all that the job reads.
+// hasColumns reports whether typed columns can hold every record of the sample, and every field that the job
+// reads.
 func (s *script) hasColumns() bool {
 	if s.sample == nil || s.Key == "" || s.CDC != "" || s.ToPostgres() || s.sample.shape.columns(s.sample.partial) == nil {
 		return false
@@ -95,7 +97,7 @@ func (s *script) readTable() error {
 		return errors.New("the columns of a table come from its header, so name a file that has one")
 	}
 	for _, name := range s.sample.headers[0] {
-		s.payload = append(s.payload, column{s.fresh(columnName(name)), "STRING"})
+		s.payload = append(s.payload, column{s.uniqueName(columnName(name)), "STRING"})
 	}
 	var isHeader []string
 	for _, header := range s.sample.headers {
@@ -139,7 +141,8 @@ func (s *script) formatName() string {
 	return "json"
 }
 
-// setFormat takes the name of the option, which the format's own may have to begin with.
+// setFormat sets the option that names a table's format, such as "value.format". It also sets the format's own
+// options, which take the same prefix.
 func (s *script) setFormat(t *table, option, name string) {
 	prefix := strings.TrimSuffix(option, "format") + name
 	t.set(option, name)
@@ -159,7 +162,9 @@ func (s *script) setFile(t *table, path, formatName string) error {
 }
 
 func (s *script) readTopic(t *table) {
-	s.messageKey, s.headers, s.timestamp = s.fresh("message_key"), s.fresh("headers"), s.fresh("timestamp")
+	s.messageKey = s.uniqueName("message_key")
+	s.headers = s.uniqueName("headers")
+	s.timestamp = s.uniqueName("timestamp")
 	t.columns = append(t.columns, s.messageKey+" STRING", s.headers+" MAP<STRING, BYTES> METADATA", s.timestamp+" TIMESTAMP_LTZ(3) METADATA")
 	s.setTopic(t, "kafka", s.Inputs[0])
 	t.set("key.format", "raw", "key.fields", "message_key", "value.fields-include", "EXCEPT_KEY", "value.format", "raw", "properties.isolation.level", "read_committed")
@@ -177,7 +182,8 @@ func (s *script) readTopic(t *table) {
 }
 
 func (s *script) setTopic(t *table, connector, address string) {
-	at, a := s.Cluster(address).Address, s.Access
+	at := s.Cluster(address).Address
+	a := s.Access
 	t.set("connector", connector, "topic", at.Topic, "properties.bootstrap.servers", cmp.Or(strings.Join(at.Brokers, ","), "<brokers>"))
 	if a.ConfigFile != "" {
 		s.note("Copy what --kafka-config says into the Kafka options, with \"properties.\" before each name.")

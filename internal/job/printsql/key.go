@@ -15,7 +15,7 @@ import (
 // An operand is SQL for a value as text, and a value that it has in the sample, if one is known.
 type operand struct{ sql, example string }
 
-// alternatives returns a field for each of f's.
+// alternatives returns each of f's alternatives as a field of its own.
 func alternatives(f identity.Field) (fields []identity.Field) {
 	all := f.Alternatives()
 	for i, a := range all {
@@ -79,7 +79,8 @@ func jsonPath(path []jsonscan.Step) string {
 	return literal(text)
 }
 
-// places lists where f may be, in order. Objects and arrays count only with structures set.
+// places returns an operand for each place where f may be, in the order in which they are tried. Objects and
+// arrays count as values only if structures is set.
 func (s *script) places(f identity.Field, structures bool, documents ...string) (found []operand) {
 	for _, a := range alternatives(f) {
 		switch place := a.Alternatives()[0]; {
@@ -106,7 +107,8 @@ func (s *script) places(f identity.Field, structures bool, documents ...string) 
 	return found
 }
 
-// firstOf is the first of the places that is neither null nor empty, or else otherwise, which is the empty string or NULL.
+// firstOf returns SQL for the first of the places that is neither null nor empty. If there is none, its value is
+// otherwise, which is the SQL for the empty string or for NULL.
 func firstOf(places []operand, otherwise string) operand {
 	var texts []string
 	for _, o := range places {
@@ -176,7 +178,8 @@ func (s *script) identify() error {
 	return nil
 }
 
-// openChange derives the parts of a Debezium event, and returns the conditions for having no identity.
+// openChange derives columns for the parts of a Debezium event. It returns the conditions under which an event
+// has no identity.
 func (s *script) openChange() (keyless []string) {
 	s.change = s.derive("change", fmt.Sprintf("COALESCE(JSON_QUERY(%s, '$.payload'), %[1]s)", s.record))
 	s.newLayer()

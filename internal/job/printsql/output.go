@@ -29,13 +29,13 @@ func (s *script) write() error {
 	switch {
 	case s.CDC != "" && s.Keep == job.Last && toTopic:
 		// A delete becomes a tombstone.
-		s.fill(s.payload[0], fmt.Sprintf("CASE WHEN %s THEN %s END", strings.TrimPrefix(s.keepRows, " AND "), s.row))
+		s.addOutput(s.payload[0], fmt.Sprintf("CASE WHEN %s THEN %s END", strings.TrimPrefix(s.keepRows, " AND "), s.row))
 		s.keepRows = ""
 	case s.CDC != "" && s.Keep == job.Last:
-		s.fill(s.payload[0], s.row)
+		s.addOutput(s.payload[0], s.row)
 	default:
 		for _, c := range s.payload {
-			s.fill(c, c.name)
+			s.addOutput(c, c.name)
 		}
 	}
 	switch {
@@ -51,8 +51,8 @@ func (s *script) write() error {
 	return nil
 }
 
-// fill adds a column to the output.
-func (s *script) fill(c column, value string) {
+// addOutput adds a column to the output, with the value that is selected into it.
+func (s *script) addOutput(c column, value string) {
 	if value != c.name {
 		value += " AS " + c.name
 	}
@@ -63,32 +63,36 @@ func (s *script) fill(c column, value string) {
 func (s *script) writeTopic() {
 	t := s.output
 	if s.FromKafka() {
-		s.fill(column{s.headers, "MAP<STRING, BYTES> METADATA"}, s.headers)
-		s.fill(column{s.timestamp, "TIMESTAMP_LTZ(3) METADATA"}, s.timestamp)
+		s.addOutput(column{s.headers, "MAP<STRING, BYTES> METADATA"}, s.headers)
+		s.addOutput(column{s.timestamp, "TIMESTAMP_LTZ(3) METADATA"}, s.timestamp)
 	}
 	if s.Keep == job.Last {
 		keyFormat := "json"
 		if s.Key == "@key" && s.CDC == "" {
 			// The messages keep their keys. One of the two columns is always empty.
 			s.newLayer()
-			keyFormat, s.partition = "raw", []string{s.derive("identity", fmt.Sprintf("CASE WHEN %s = '' THEN %s ELSE %[1]s END", s.partition[0], s.partition[1]))}
+			keyFormat = "raw"
+			s.partition = []string{s.derive("identity", fmt.Sprintf("CASE WHEN %s = '' THEN %s ELSE %[1]s END", s.partition[0], s.partition[1]))}
 		} else {
 			s.note("Each message's key is its identity, as JSON, in which bytes that are not UTF-8 all look alike.")
 		}
 		var key []string
 		for i, part := range s.partition {
-			key = append(key, s.fresh(fmt.Sprint("part_", i+1)))
+			key = append(key, s.uniqueName(fmt.Sprint("part_", i+1)))
 			if s.Key == "" {
 				part = "COALESCE(" + part + ", '')"
 			}
-			s.fill(column{key[i], "STRING"}, part)
+			s.addOutput(column{key[i], "STRING"}, part)
 		}
 		t.columns = append(t.columns, primaryKey(key))
 		s.setTopic(t, "upsert-kafka", s.Out)
 		t.set("key.format", keyFormat, "value.fields-include", "EXCEPT_KEY")
-	} else if s.setTopic(t, "kafka", s.Out); s.FromKafka() {
-		s.fill(column{s.messageKey, "STRING"}, s.messageKey)
-		t.set("key.format", "raw", "key.fields", "message_key", "value.fields-include", "EXCEPT_KEY")
+	} else {
+		s.setTopic(t, "kafka", s.Out)
+		if s.FromKafka() {
+			s.addOutput(column{s.messageKey, "STRING"}, s.messageKey)
+			t.set("key.format", "raw", "key.fields", "message_key", "value.fields-include", "EXCEPT_KEY")
+		}
 	}
 	s.setFormat(t, "value.format", s.formatName())
 	// Flink's own timeout is longer than brokers allow by default.
@@ -112,7 +116,8 @@ func tableColumn(name string) string {
 	return strings.Join(strings.Fields(nonWord.ReplaceAllString(strings.ToLower(name), " ")), "_")
 }
 
-// writeTable sends every value as text, for PostgreSQL to read as its column's type.
+// writeTable declares a PostgreSQL output. It sends every value as text, which PostgreSQL reads as its column's
+// type.
 func (s *script) writeTable() error {
 	names, values, err := s.tableValues()
 	if err != nil {
@@ -123,7 +128,7 @@ func (s *script) writeTable() error {
 		if !plainWord.MatchString(name) || slices.Contains(names[:i], name) {
 			return fmt.Errorf("the column name %q is taken twice, or needs the quotes that Flink's JDBC connector omits; name another with --column", name)
 		}
-		s.fill(column{identifier(name), "STRING"}, values[i])
+		s.addOutput(column{identifier(name), "STRING"}, values[i])
 		if i < len(s.keys) {
 			key = append(key, identifier(name))
 		}
@@ -160,9 +165,11 @@ func (s *script) writeTable() error {
 
 // tableValues returns the table's columns: the key's, those that --column names, and the sample's other fields.
 func (s *script) tableValues() (names, values []string, err error) {
-	fields, whole := s.FormatOptions().Key.Fields(), false
+	fields := s.FormatOptions().Key.Fields()
+	whole := false
 	for i, f := range fields {
-		names, values = append(names, tableColumn(f.Alternatives()[0].String())), append(values, s.keys[i].name)
+		names = append(names, tableColumn(f.Alternatives()[0].String()))
+		values = append(values, s.keys[i].name)
 	}
 	document := cmp.Or(s.row, s.record)
 	add := func(name string, f identity.Field) {

@@ -33,30 +33,36 @@ const heading = "-- A nodup job, for Flink"
 // Wrote reports whether text begins as a script from [Script] does.
 func Wrote(text string) bool { return strings.HasPrefix(text, heading) }
 
-// A script is a job on its way to SQL. But for the sample, its strings are SQL already.
+// A script holds the parts of a job's SQL while they are built. Its strings are SQL text, except those in the
+// sample.
 type script struct {
 	*job.Job
 	sample *sample // nil unless all inputs are files
 	notes  []string
 	taken  map[string]bool // the names of columns
 
-	inputs  []table  // the first has the columns of all
-	payload []column // those that make up a record
+	// inputs has a table for each input. Only the first declares columns, and the others are LIKE it.
+	inputs []table
+	// payload lists the columns that make up a record.
+	payload []column
 	// record is the column that holds a record whole, if one does. For a change
 	// stream, change is the record without its envelope, and row is the row in it.
 	record, change, row string
-	// These are a message's.
+	// These name the columns that hold a Kafka message's key, headers and timestamp.
 	messageKey, headers, timestamp string
 
-	layers    [][]string // each adds columns to the one before
-	skip      string     // the condition for rows that are no events
-	keys      []column   // the parts of --key
+	// layers has the columns of each view. A view adds them to the columns of the view before it.
+	layers [][]string
+	// skip is the condition for rows that are not events, such as the header of a CSV file.
+	skip      string
+	keys      []column // the parts of --key
 	partition []string
 	order     string
 
 	output   *table // nil for standard output
 	selected []string
-	keepRows string // a further condition for the winners
+	// keepRows is a further condition that the winning rows must meet. It begins with " AND ".
+	keepRows string
 }
 
 type column struct{ name, sqlType string }
@@ -75,8 +81,8 @@ func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "'
 
 func identifier(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// fresh returns an identifier like name that no other column has.
-func (s *script) fresh(name string) string {
+// uniqueName reserves and returns an identifier that is based on name, and that no other column has.
+func (s *script) uniqueName(name string) string {
 	for base, n := name, 2; s.taken[name]; n++ {
 		name = fmt.Sprint(base, "_", n)
 	}
@@ -86,7 +92,7 @@ func (s *script) fresh(name string) string {
 
 // derive adds a column to the last layer, and returns its identifier.
 func (s *script) derive(name, value string) string {
-	name = s.fresh(name)
+	name = s.uniqueName(name)
 	s.layers[len(s.layers)-1] = append(s.layers[len(s.layers)-1], value+" AS "+name)
 	return name
 }
@@ -134,7 +140,7 @@ func (s *script) String() string {
 	if s.output != nil {
 		b.WriteString("INSERT INTO deduplicated\n")
 	}
-	number := s.fresh("row_num")
+	number := s.uniqueName("row_num")
 	fmt.Fprintf(&b, "SELECT%sFROM (\n  SELECT *, ROW_NUMBER() OVER (PARTITION BY %s ORDER BY %s) AS %s\n  FROM %s\n)\nWHERE %[4]s = 1%[6]s;\n",
 		lines(s.selected), strings.Join(s.partition, ", "), s.order, number, from, s.keepRows)
 	return b.String()
@@ -168,12 +174,14 @@ func flinkDuration(d time.Duration) string {
 	return fmt.Sprint(d.Milliseconds(), " ms")
 }
 
-// comment wraps a note as an item of a list. No line break in it can end the comment.
+// comment formats a note as a wrapped list item in an SQL comment. Line breaks in the note become spaces, so
+// that they cannot end the comment.
 func comment(note string) (text string) {
 	line := "-- *"
 	for word := range strings.FieldsSeq(note) {
 		if len(line)+len(word) >= 100 {
-			text, line = text+line+"\n", "--  "
+			text += line + "\n"
+			line = "--  "
 		}
 		line += " " + word
 	}

@@ -33,7 +33,7 @@ type sample struct {
 	delimiter byte
 }
 
-// takeSample returns nil if reading would consume the input.
+// takeSample reads the start of each input. It returns nil for a topic or a pipe, which reading would consume.
 func takeSample(j *job.Job) (*sample, error) {
 	if j.FromKafka() || slices.ContainsFunc(j.Inputs, file.IsStream) {
 		return nil, nil
@@ -61,13 +61,15 @@ func (s *sample) add(j *job.Job, path string) error {
 	}
 	records := head[layout.Start:]
 	if len(head) == sampleBytes {
-		s.partial, records = true, records[:layout.Cut(records)]
+		s.partial = true
+		records = records[:layout.Cut(records)]
 	}
 	if j.IsTabular() {
 		return s.addTable(layout, records)
 	}
 	for line := range bytes.Lines(records) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && j.IsJSON() && json.Valid(line) {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && j.IsJSON() && json.Valid(line) {
 			s.shape.add(rowIn(j, line), 0)
 		} else if len(line) > 0 {
 			s.shape.irregular = true
@@ -76,7 +78,8 @@ func (s *sample) add(j *job.Job, path string) error {
 	return nil
 }
 
-// readHead also reports whether the file is as plain as Flink needs. Its reader of CSV skips a byte order mark.
+// readHead returns the start of a file, and reports whether its encoding is one that Flink reads. A byte order
+// mark is allowed only in CSV and TSV, where Flink skips it.
 func readHead(path string, o format.Options) (head []byte, plain bool, err error) {
 	f, err := file.OpenDecompressed(path)
 	if err != nil {
@@ -91,7 +94,8 @@ func readHead(path string, o format.Options) (head []byte, plain bool, err error
 	return head, verbatim && (skipped == 0 || o.Name == format.CSV || o.Name == format.TSV), err
 }
 
-// addTable finds the delimiter as the one by which the header, written anew, is the same.
+// addTable records a table's header. To find the delimiter, it tries a comma and each byte of the header, until
+// the names that it splits into are the layout's columns.
 func (s *sample) addTable(layout *format.Layout, records []byte) error {
 	for _, delimiter := range slices.Compact(slices.Sorted(slices.Values(append([]byte(","), layout.Header...)))) {
 		r := csv.NewReader(io.MultiReader(bytes.NewReader(layout.Header), bytes.NewReader(records)))
@@ -106,7 +110,7 @@ func (s *sample) addTable(layout *format.Layout, records []byte) error {
 			continue
 		}
 		if s.headers == nil {
-			s.firstRow, _ = r.Read() // There need be none.
+			s.firstRow, _ = r.Read() // A table may have no rows.
 			s.delimiter = delimiter
 		} else if delimiter != s.delimiter || !slices.EqualFunc(names, s.headers[0], identity.SameName) {
 			return errors.New("its columns are not those of the first input")
@@ -126,7 +130,7 @@ func rowIn(j *job.Job, record []byte) []byte {
 		After   json.RawMessage
 		Payload struct{ After json.RawMessage }
 	}
-	_ = json.Unmarshal(record, &change) // What is no change has no row.
+	_ = json.Unmarshal(record, &change) // A record that is not a change has no row.
 	if row := append(change.After, change.Payload.After...); len(row) > 0 {
 		return row
 	}
@@ -156,14 +160,19 @@ func (s *shape) add(value []byte, depth int) {
 		kind = '0'
 	}
 	if s.kind == 0 {
-		s.kind, s.example, s.members, s.element = kind, strings.Trim(string(value), `"`), map[string]*shape{}, new(shape)
+		s.kind = kind
+		s.example = strings.Trim(string(value), `"`)
+		s.members = map[string]*shape{}
+		s.element = new(shape)
 	}
 	switch {
 	case kind != s.kind || depth > maxShapeDepth:
 		s.irregular = true
 	case kind == '0':
 		whole, fraction, _ := strings.Cut(string(value), ".")
-		s.digits, s.scale, s.irregular = max(s.digits, len(whole)), max(s.scale, len(fraction)), s.irregular || bytes.ContainsAny(value, "eE")
+		s.digits = max(s.digits, len(whole))
+		s.scale = max(s.scale, len(fraction))
+		s.irregular = s.irregular || bytes.ContainsAny(value, "eE")
 	case kind == '[':
 		var elements []json.RawMessage
 		_ = json.Unmarshal(value, &elements) // The record is valid.
@@ -184,7 +193,8 @@ func (s *shape) add(value []byte, depth int) {
 	}
 }
 
-// sqlType is empty if there is none. A partial sample leaves room for finer decimals.
+// sqlType returns Flink's type for the values, or the empty string if there is none. If the sample is partial, a
+// decimal gets room for more digits after the point.
 func (s *shape) sqlType(partial bool) string {
 	switch {
 	case s.irregular || s.digits > 20 || s.scale > 18:
@@ -210,7 +220,8 @@ func (s *shape) sqlType(partial bool) string {
 	return ""
 }
 
-// columns returns an object's members, or nil unless each has a type, and a name that Flink takes.
+// columns returns an object's members as columns. It returns nil if any of them lacks a type, or has a name that
+// Flink does not accept.
 func (s *shape) columns(partial bool) (columns []column) {
 	for _, name := range s.names {
 		sqlType := s.members[name].sqlType(partial)
@@ -225,11 +236,15 @@ func (s *shape) columns(partial bool) (columns []column) {
 // find returns the scalar at path as an operand, if the sample has one there.
 func (s *shape) find(path []jsonscan.Step) (o operand, ok bool) {
 	for i, step := range path {
-		if step.Element {
-			s, o.sql = s.element, fmt.Sprintf("%s[%d]", o.sql, step.Index+1)
-		} else if s = s.members[step.Name]; i == 0 {
+		switch {
+		case step.Element:
+			s = s.element
+			o.sql = fmt.Sprintf("%s[%d]", o.sql, step.Index+1)
+		case i == 0:
+			s = s.members[step.Name]
 			o.sql = identifier(step.Name)
-		} else {
+		default:
+			s = s.members[step.Name]
 			o.sql += "." + identifier(step.Name)
 		}
 		if s == nil || s.kind == 0 {

@@ -10,7 +10,7 @@ import (
 	"example.com/nodup/internal/record/identity"
 )
 
-// rank chooses the order in which a key's first row wins.
+// rank builds the ORDER BY, whose first row for each key wins.
 func (s *script) rank() error {
 	input := &s.inputs[0]
 	var eventTime string
@@ -19,7 +19,7 @@ func (s *script) rank() error {
 		if err != nil {
 			return err
 		}
-		eventTime = s.fresh("row_time")
+		eventTime = s.uniqueName("row_time")
 		input.columns = append(input.columns, eventTime+" AS "+value)
 	}
 	switch {
@@ -30,7 +30,7 @@ func (s *script) rank() error {
 	case s.Keep == job.Last && eventTime != "":
 		s.order = eventTime + " DESC"
 	default:
-		s.order = s.fresh("arrival")
+		s.order = s.uniqueName("arrival")
 		input.columns = append(input.columns, s.order+" AS PROCTIME()")
 		if s.Keep == job.Last {
 			s.order += " DESC"
@@ -42,7 +42,8 @@ func (s *script) rank() error {
 	return nil
 }
 
-// interval keeps within the two digits that Flink allows a unit.
+// interval writes milliseconds as an INTERVAL. Flink allows only two digits in a unit, so a long one is written
+// as a product.
 func interval(ms int64) string {
 	if ms < 100_000 {
 		return fmt.Sprintf("INTERVAL '%g' SECOND", float64(ms)/1000)
@@ -50,7 +51,8 @@ func interval(ms int64) string {
 	return fmt.Sprint("INTERVAL '1' SECOND * ", (ms+999)/1000)
 }
 
-// fieldOf returns --time or --order-by, and whether the message's timestamp stands in for it.
+// fieldOf returns the operand for the field of --time or --order-by, and whether the message's timestamp is a
+// fallback for it.
 func (s *script) fieldOf(text string) (o operand, orTimestamp bool) {
 	f, _ := identity.ParseField(text) // Complete has parsed it.
 	documents := []string{s.record}
@@ -86,7 +88,7 @@ func (s *script) eventTime() (value string, err error) {
 	return value, nil
 }
 
-// version is --order-by as text that sorts as its number or time does.
+// version returns SQL for the value of --order-by, as text that sorts as its number or time does.
 func (s *script) version() string {
 	o, orTimestamp := s.fieldOf(s.OrderBy)
 	// The sum is positive, and always has the same number of digits.
@@ -104,7 +106,8 @@ var (
 	javaLayout = regexp.MustCompile(`^(?:yyyy|MM?[^M\pL]|MM$|MMdd|[dHmsS]|'T'|[-/:., ])+$`)
 )
 
-// either chooses by the sample, or else row by row.
+// either picks the SQL for a number or the SQL for text, according to the sample. Without an example, it returns
+// SQL that chooses for each row.
 func (o operand) either(ofNumber, ofText string) string {
 	switch {
 	case numberText.MatchString(o.example):
@@ -119,7 +122,8 @@ func epochTime(ms string) string {
 	return "CAST(TO_TIMESTAMP_LTZ(CAST(" + ms + " AS BIGINT), 3) AS TIMESTAMP(3))"
 }
 
-// isoTime reads RFC 3339 and SQL style. Flink's casts know no offset, but midnight of 1970 in that zone tells how to undo it.
+// isoTime returns SQL that reads a time in RFC 3339 or SQL style. Flink's casts do not accept a zone offset, so
+// the SQL removes it and then adds the Unix time of midnight on 1 January 1970 in that zone.
 func isoTime(text string, precision int) string {
 	const zone = `'(Z|[-+][0-9]{2}:[0-9]{2})$'`
 	return fmt.Sprintf("TIMESTAMPADD(SECOND,\n    CAST(UNIX_TIMESTAMP(COALESCE(REGEXP_EXTRACT(%s, %s, 0), 'Z'), 'XXX') AS INT),\n    CAST(REPLACE(REGEXP_REPLACE(%[1]s, %[2]s, ''), 'T', ' ') AS TIMESTAMP(%d)))", text, zone, precision)

@@ -16,10 +16,10 @@ const (
 
 func (op Op) String() string { return [...]string{"+I", "+U", "-U", "-D"}[op] }
 
-// Adds reports whether the row comes, rather than goes.
+// Adds reports whether the operation adds its row to the table, rather than retracts it.
 func (op Op) Adds() bool { return op <= UpdateAfter }
 
-// A Name is a format's.
+// A Name is the name of a format.
 type Name string
 
 // The formats that a script can name, and those of results that are only shown.
@@ -37,14 +37,14 @@ const (
 // A Format is a name and its options.
 type Format struct {
 	Name Name
-	// IgnoreErrors reads a bad field as NULL. Whoever reads skips a bad record.
+	// IgnoreErrors makes a bad field read as NULL. A bad record is still an error, and the caller skips it.
 	IgnoreErrors bool
 
-	// NeedFields refuses JSON that lacks a column. OmitNulls writes none for a
-	// NULL, and ISO puts a T in timestamps.
+	// NeedFields refuses JSON that lacks a column. OmitNulls leaves NULL columns out of the JSON that is written.
+	// ISO puts a T between the date and the time of a timestamp.
 	NeedFields, OmitNulls, ISO bool
 
-	// Delimiter is CSV's. Separator is between the members of an array or row in one field.
+	// Delimiter separates the fields of CSV. Separator separates the members of an array or row within one field.
 	Delimiter          byte
 	Separator          string
 	Null               *string
@@ -58,7 +58,7 @@ type Format struct {
 type Column struct {
 	types.Field
 	NotNull bool
-	// At is negative if the field is not needed.
+	// At is the column's slot in the row. It is negative if the field is not needed.
 	At int
 	// Source, if set, names a member of a Debezium change to read in place of the row's.
 	Source []string

@@ -10,15 +10,17 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// ErrHeader is the fault of a record that only names the columns.
+// ErrHeader is the error for a record that only names the columns.
 var ErrHeader = errors.New("this is a header, and Flink's csv has none; remove it, or skip it with 'csv.ignore-parse-errors' = 'true'")
 
-// split allows a delimiter after the last field, as Flink does.
+// split returns the cells of a CSV record, and the number of its fields. As in Flink, a delimiter may follow the
+// last field.
 func (r *Reader) split(record []byte) (cells [][]byte, fields int, err error) {
 	want := len(r.columns)
 	if r.Unquoted {
 		delimiter := []byte{r.Delimiter}
-		cells, fields = bytes.SplitN(format.TrimEnding(record), delimiter, want+1), bytes.Count(record, delimiter)+1
+		cells = bytes.SplitN(format.TrimEnding(record), delimiter, want+1)
+		fields = bytes.Count(record, delimiter) + 1
 	} else {
 		cells, fields, err = r.cells.Split(record, r.Delimiter, want+1)
 	}
@@ -40,7 +42,7 @@ func (r *Reader) IsHeader(record []byte) bool {
 func (r *Reader) readCSV(record []byte, row []types.Value) error {
 	cells, fields, err := r.split(record)
 	if err != nil || fields != len(r.columns) {
-		return r.misfit(record, fields, err)
+		return r.rowError(record, fields, err)
 	}
 	for i := range r.columns {
 		if c := &r.columns[i]; c.At >= 0 && (r.Null != nil || !setPlain(&row[c.At], c.Type, cells[i])) {
@@ -53,7 +55,7 @@ func (r *Reader) readCSV(record []byte, row []types.Value) error {
 	return nil
 }
 
-func (r *Reader) misfit(record []byte, fields int, err error) error {
+func (r *Reader) rowError(record []byte, fields int, err error) error {
 	hint := ""
 	if err == nil {
 		err = fmt.Errorf("the table has %d columns, and the row %d", len(r.columns), fields)
@@ -84,7 +86,8 @@ func (r *Reader) cell(t *types.Type, text []byte) (types.Value, error) {
 		if err != nil {
 			return v, err
 		}
-		packed, n = t.Member(n).Pack(packed, v), n+1
+		packed = t.Member(n).Pack(packed, v)
+		n++
 	}
 	if t.Kind == types.Row && n != len(t.Fields) {
 		return types.Value{}, fmt.Errorf("%.60q is no %.100s", text, t)

@@ -9,25 +9,29 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// changeSlots are where the parts of a change are found, bare or in its "payload".
-type changeSlots struct {
+// envelopeSlots holds the scanner's slots for the parts of a Debezium change. A reader has one set for a bare
+// change, and one for a change inside "payload".
+type envelopeSlots struct {
 	whole, op, connector int
-	before, after        image
+	before, after        imageSlots
 }
 
-type image struct {
+// imageSlots holds the scanner's slots for the old or the new row of a change.
+type imageSlots struct {
 	name    string
 	object  int
 	columns []int
 }
 
-func (r *Reader) addChange(base ...string) changeSlots {
+func (r *Reader) addChange(base ...string) envelopeSlots {
 	under := func(name string) []string { return append(slices.Clip(base), name) }
-	row := func(name string) image { return image{name, r.add(under(name)...), r.addColumns(under(name)...)} }
-	return changeSlots{r.add(base...), r.add(under("op")...), r.add(append(under("source"), "connector")...), row("before"), row("after")}
+	row := func(name string) imageSlots {
+		return imageSlots{name, r.add(under(name)...), r.addColumns(under(name)...)}
+	}
+	return envelopeSlots{r.add(base...), r.add(under("op")...), r.add(append(under("source"), "connector")...), row("before"), row("after")}
 }
 
-// ScanChange makes a Debezium change the current one, whose rows Before and After then read.
+// ScanChange scans a Debezium change and makes it the current one. Before and After then read its rows.
 func (r *Reader) ScanChange(record []byte) error {
 	r.arena.Reset()
 	if err := r.scanner.Scan(&r.paths, record); err != nil {
@@ -48,7 +52,7 @@ func (r *Reader) raw(slot int) []byte {
 // HasBefore reports whether the current change has an old row.
 func (r *Reader) HasBefore() bool { return r.has(&r.change.before) }
 
-func (r *Reader) has(row *image) bool {
+func (r *Reader) has(row *imageSlots) bool {
 	object := r.raw(row.object)
 	return object != nil && object[0] == '{'
 }
@@ -58,13 +62,13 @@ func (r *Reader) Before(row []types.Value) (unchanged []Column, err error) {
 	return r.readImage(&r.change.before, row)
 }
 
-// After fills row with the current change's new row. It leaves NULL, and returns,
-// the columns that have Debezium's placeholder for a large value that did not change.
+// After fills row with the current change's new row. It returns the columns that hold Debezium's placeholder for
+// a large value which did not change, and sets them to NULL.
 func (r *Reader) After(row []types.Value) (unchanged []Column, err error) {
 	return r.readImage(&r.change.after, row)
 }
 
-func (r *Reader) readImage(from *image, row []types.Value) (unchanged []Column, err error) {
+func (r *Reader) readImage(from *imageSlots, row []types.Value) (unchanged []Column, err error) {
 	if !r.has(from) {
 		return nil, fmt.Errorf("the change has no row in %q; a PostgreSQL table needs REPLICA IDENTITY FULL", from.name)
 	}

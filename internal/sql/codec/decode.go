@@ -17,11 +17,12 @@ type decoder struct {
 	schemaSlot int
 	schemas    debezium.Cache
 
-	// These are the current change's.
+	// row and connector describe the current change.
 	row       *debezium.Type
 	connector debezium.Connector
 
-	// The mode of decimals is the connector's, so one that shows it settles those that could be read two ways.
+	// A connector writes all its decimals in one mode. sawBase64 and sawDigits record the mode of the last decimal
+	// that could be read in only one way, which settles those that could be read in both.
 	sawBase64, sawDigits bool
 }
 
@@ -61,13 +62,14 @@ func (d *decoder) learnDecimal(raw []byte) {
 	}
 }
 
-// mayDecode is false where plain JSON's faster way gives the same.
+// mayDecode reports whether a column may need decoding. If not, the faster path for plain JSON gives the same
+// value.
 func (d *decoder) mayDecode(c *Column) bool {
 	isPlain := c.Type.Kind == types.String && d.row == nil
 	return c.Source == nil && !isPlain
 }
 
-// setCaptured completes a column of a change.
+// setCaptured decodes the value of a change's column, and stores it in row.
 func (r *Reader) setCaptured(row []types.Value, c *Column, raw []byte) error {
 	if raw == nil {
 		return r.setJSON(row, c, raw)
@@ -82,7 +84,8 @@ func (r *Reader) setCaptured(row []types.Value, c *Column, raw []byte) error {
 	return r.setJSON(row, c, raw)
 }
 
-// plain appends a value as t reads it. It returns nil if that is just as it is written. declared may be nil.
+// plain appends raw as the plain JSON that a column of type t reads. It returns nil if raw needs no rewriting.
+// declared is the type in the change's schema, or nil.
 func (d *decoder) plain(dst []byte, t *types.Type, declared *debezium.Type, raw []byte) (_ []byte, err error) {
 	switch {
 	case raw[0] == 'n':
@@ -98,14 +101,17 @@ func (d *decoder) plain(dst []byte, t *types.Type, declared *debezium.Type, raw 
 	}
 
 	if declared == nil {
-		if declared, err = d.defaultType(t, raw); declared == nil {
+		declared, err = d.defaultType(t, raw)
+		if declared == nil {
 			return nil, err
 		}
 	}
-	if declared = suit(declared, t, raw); declared == nil {
+	declared = decodingType(declared, t, raw)
+	if declared == nil {
 		return nil, nil
 	}
-	if dst, err = declared.AppendJSON(dst, raw); err != nil {
+	dst, err = declared.AppendJSON(dst, raw)
+	if err != nil {
 		return nil, err
 	}
 	return dst, nil
@@ -142,8 +148,9 @@ func plainDocument(dst, raw []byte) []byte {
 	return append(dst, jsonscan.Compact(text)...)
 }
 
-// suit returns the type by which a column reads a value, or nil. A column that is no date or time keeps one as it is written, as in Flink.
-func suit(declared *debezium.Type, t *types.Type, raw []byte) *debezium.Type {
+// decodingType returns the type by which a column of type t decodes a value, or nil if it takes the value as
+// written. As in Flink, only a date or time column decodes a date or a time.
+func decodingType(declared *debezium.Type, t *types.Type, raw []byte) *debezium.Type {
 	isNumberOrText := t.Kind.IsNumber() || t.Kind == types.String
 	switch kind := declared.Kind; {
 	case kind == debezium.Decimal && isNumberOrText, kind == debezium.Bits && t.Kind == types.String:
@@ -186,7 +193,8 @@ func (d *decoder) defaultType(t *types.Type, raw []byte) (*debezium.Type, error)
 	return &debezium.Type{Kind: debezium.Timestamp, Unit: unit}, nil
 }
 
-// defaultTime allows for a TIME without a precision, which is 0 here and 6 in PostgreSQL.
+// defaultTime is defaultType for a TIME. If none is declared, its precision is 0 here but 6 in PostgreSQL, so
+// the unit must be told from the value.
 func (d *decoder) defaultTime(t *types.Type, raw []byte) (*debezium.Type, error) {
 	unit := d.connector.DefaultUnit(debezium.Time, t.Precision)
 	if t.Precision == 0 && unit == time.Millisecond {

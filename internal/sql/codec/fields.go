@@ -24,7 +24,7 @@ func (r *Reader) Cells(record []byte) [][]byte {
 	return cells
 }
 
-// missing is the fault of a row that has no member for a column that is NOT NULL.
+// missing returns the error for a row that has no member for a NOT NULL column.
 func (r *Reader) missing(c *Column) error {
 	hint := ""
 	if near := identity.Member(c.Name).NearMiss(r.object, r.Names()); near != "" {

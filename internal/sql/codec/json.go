@@ -86,7 +86,8 @@ func (r *Reader) emitScanned(slots []int, row []types.Value, op Op, emit func(Op
 			}
 			continue
 		}
-		text, quoted := raw, len(raw) > 1 && raw[0] == '"'
+		text := raw
+		quoted := len(raw) > 1 && raw[0] == '"'
 		if quoted {
 			text = raw[1 : len(raw)-1]
 		}
@@ -131,7 +132,7 @@ func (r *Reader) unquote(raw []byte) []byte {
 	return r.arena.Keep(jsonscan.AppendUnquoted(r.arena.Room(), raw)).S
 }
 
-// value converts between JSON's types wherever nothing is lost.
+// value reads raw JSON as a value of type t. It converts between JSON's types wherever nothing is lost.
 func (r *Reader) value(t *types.Type, raw []byte, depth int) (types.Value, error) {
 	switch first := raw[0]; {
 	case first == 'n':
@@ -146,7 +147,7 @@ func (r *Reader) value(t *types.Type, raw []byte, depth int) (types.Value, error
 	return t.Parse(raw)
 }
 
-// A level is room for the composite value that is being read at one depth.
+// A level holds the buffers for the composite value that is being read at one depth.
 type level struct {
 	packed []byte
 	fields [][]byte
@@ -159,7 +160,8 @@ func (r *Reader) composite(t *types.Type, raw []byte, depth int) (_ types.Value,
 	if depth == len(r.levels) {
 		r.levels = append(r.levels, level{})
 	}
-	packed, fields := r.levels[depth].packed[:0], slices.Grow(r.levels[depth].fields[:0], len(t.Fields))[:len(t.Fields)]
+	packed := r.levels[depth].packed[:0]
+	fields := slices.Grow(r.levels[depth].fields[:0], len(t.Fields))[:len(t.Fields)]
 	clear(fields)
 	pack := func(member *types.Type, raw []byte) {
 		var v types.Value
@@ -194,7 +196,7 @@ func (r *Reader) composite(t *types.Type, raw []byte, depth int) (_ types.Value,
 			break
 		}
 	}
-	r.levels[depth] = (level{packed, fields})
+	r.levels[depth] = level{packed, fields}
 	if err != nil {
 		return types.Value{}, err
 	}

@@ -11,15 +11,16 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// A Reader takes records apart, for one goroutine.
+// A Reader parses records into rows. It is for one goroutine.
 type Reader struct {
 	Format
 
 	columns []Column
 	paths   jsonscan.Paths
 	plain   []int // the columns' slots in JSON
-	changes [2]changeSlots
-	change  *changeSlots // the form of the current one
+	changes [2]envelopeSlots
+	// change points to the member of changes that fits the current change.
+	change  *envelopeSlots
 	decoder decoder
 
 	scanner jsonscan.Scanner
@@ -38,7 +39,7 @@ func NewReader(f Format, columns []Column) *Reader {
 	case JSON:
 		r.plain = r.addColumns()
 	case Debezium:
-		r.changes = [2]changeSlots{r.addChange(), r.addChange("payload")}
+		r.changes = [2]envelopeSlots{r.addChange(), r.addChange("payload")}
 		r.decoder.schemaSlot = r.add("schema")
 	}
 	return r
@@ -71,7 +72,8 @@ func (r *Reader) Read(record []byte, row []types.Value, emit func(Op) error) err
 
 var errNull = errors.New("it is NULL or missing, but declared NOT NULL")
 
-// set completes a column.
+// set stores a column's value in row. It returns err with the column's name, unless errors are ignored, and
+// refuses NULL in a column that is NOT NULL.
 func (r *Reader) set(row []types.Value, c *Column, v types.Value, err error) error {
 	row[c.At] = v
 	if err == nil || r.IgnoreErrors {
@@ -83,7 +85,8 @@ func (r *Reader) set(row []types.Value, c *Column, v types.Value, err error) err
 	return fmt.Errorf("column %s: %w", syntax.Quote(c.Name), err)
 }
 
-// setPlain is the fast way to complete a column, and reports whether it could.
+// setPlain is the fast path for a value in its plain spelling. It parses text into v, and reports whether it
+// could.
 func setPlain(v *types.Value, t *types.Type, text []byte) (ok bool) {
 	v.N, ok = t.ParsePlain(text)
 	v.S = nil

@@ -27,7 +27,8 @@ func (w *Writer) appendPrinted(dst []byte, op Op, row []types.Value) []byte {
 	return append(dst, ']')
 }
 
-// width is fixed by a column's type, since rows are shown as they come. A longer value is never cut.
+// width returns the width of a column in a table. It depends only on the column's type and name, since rows are
+// shown as they come. A longer value is never cut.
 func width(c Column) int {
 	size := 20
 	switch k := c.Type.Kind; {
@@ -43,7 +44,8 @@ func width(c Column) int {
 	return max(size, len([]rune(c.Name)))
 }
 
-// appendTableCell keeps control characters, which could be commands, from the terminal.
+// appendTableCell appends text, padded to its column's width. It replaces control characters, which a terminal
+// could take as commands.
 func appendTableCell(dst []byte, c Column, text []byte) []byte {
 	text = bytes.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -70,9 +72,11 @@ func (w *Writer) Header() []byte {
 	if w.Name != Table {
 		return nil
 	}
-	names, rule := []byte("| op |"), "+----+"
+	names := []byte("| op |")
+	rule := "+----+"
 	for _, c := range w.columns {
-		names, rule = appendTableCell(names, c, []byte(c.Name)), rule+strings.Repeat("-", width(c)+2)+"+"
+		names = appendTableCell(names, c, []byte(c.Name))
+		rule += strings.Repeat("-", width(c)+2) + "+"
 	}
 	return fmt.Appendf(nil, "%s\n%s\n%s\n", rule, names, rule)
 }

@@ -6,7 +6,8 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// Echoes reports whether w writes just the columns that r reads, in the same format. Many of its records are then the ones that were read.
+// Echoes reports whether w writes exactly the columns that r reads, and both use JSON. Many records can then be
+// copied instead of written anew.
 func (w *Writer) Echoes(r *Reader) bool {
 	return w.Name == JSON && r.Name == JSON && slices.EqualFunc(w.columns, r.columns, func(a, b Column) bool {
 		return a.At == b.At && a.Name == b.Name && a.Type.Equal(b.Type)
@@ -23,7 +24,8 @@ func (w *Writer) Verbatim(r *Reader, row []types.Value) []byte {
 	for i, slot := range r.plain {
 		raw, _ := r.scanner.Value(slot)
 		t := r.columns[i].Type
-		if at += len(w.names[i].text); cap(r.object)-cap(raw) != at {
+		at += len(w.names[i].text)
+		if cap(r.object)-cap(raw) != at {
 			return nil
 		}
 		switch last := len(raw) - 1; {

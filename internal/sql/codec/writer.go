@@ -17,7 +17,8 @@ type Writer struct {
 	zone      *time.Location
 }
 
-// A name is a column's as JSON has it, with its colon. The start is there again, to be copied without a call.
+// A name is a column's name as quoted JSON, with its colon. start repeats the first 16 bytes, so that a short
+// name can be copied in one move instead of by a call.
 type name struct {
 	text  []byte
 	start [16]byte
@@ -76,7 +77,7 @@ func (w *Writer) appendObject(dst []byte, row []types.Value) []byte {
 		if !v.Valid && w.OmitNulls {
 			continue
 		}
-		// The first cases only spare the commonest values some copying.
+		// The first cases are fast paths for the commonest values, which appendJSON would copy.
 		dst = w.names[i].appendTo(dst)
 		switch {
 		case v.Valid && c.Type.Kind == types.String:

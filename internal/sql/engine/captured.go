@@ -14,13 +14,13 @@ import (
 	"example.com/nodup/internal/store/cdc"
 )
 
-// A captured is one of Debezium's records, as the decode stage leaves it for the [mirror].
-type captured struct {
+// A capturedRecord is a Debezium record that the decode stage has prepared for the [mirror].
+type capturedRecord struct {
 	// The Change is nil if the record changes no row, or if err is set.
 	format.Captured
 	err           error
 	before, after image
-	// table, key and oldKey are for the state.
+	// table is the prefix of the table's keys in the state. key and oldKey are the row's keys there.
 	table, key, oldKey []byte
 	// byKey says that the change replaces whatever row its key has, rather than the old row that it shows.
 	byKey bool
@@ -28,12 +28,14 @@ type captured struct {
 
 // An image is a row of the source, with only the columns that the query needs.
 type image struct {
-	// packed has the values of the row's own columns, which take size bytes, and then those of its metadata.
+	// packed has the values of the row's own columns, and then those of its metadata.
 	packed []byte
-	size   int
+	// size is the number of bytes that the row's own columns take in packed.
+	size int
 	// unchanged lists the columns that have a placeholder in place of their value.
 	unchanged []codec.Column
-	// key is the state's for a row that goes by its values. It is nil if it could not be made ahead.
+	// key is the key in the state of a row that is identified by its values. It is nil if the decode stage could not
+	// make it.
 	key []byte
 	// err says why the record does not have this row.
 	err error
@@ -41,7 +43,8 @@ type image struct {
 
 func (i *image) values() []byte { return i.packed[:i.size] }
 
-// addKey does nothing if the record lacks the row, or some of its values.
+// addKey makes the image's key from its values. It does nothing if the record lacks the row, or some of its
+// values.
 func (i *image) addKey(f *feeder, table []byte) {
 	if i.packed == nil || i.unchanged != nil {
 		return
@@ -53,10 +56,10 @@ func (i *image) addKey(f *feeder, table []byte) {
 	i.key = f.since(start)
 }
 
-// A shape lists the slots that an image holds.
-type shape struct{ columns, metadata []*expr.Expr }
+// An imageLayout lists the slots that an image holds.
+type imageLayout struct{ columns, metadata []*expr.Expr }
 
-func shapeOf(q *plan.Query) (s shape) {
+func imageLayoutOf(q *plan.Query) (s imageLayout) {
 	for _, columns := range [][]codec.Column{q.Source.Value.Columns, q.Source.Key.Columns} {
 		for _, c := range columns {
 			switch {
@@ -74,16 +77,17 @@ func shapeOf(q *plan.Query) (s shape) {
 	return s
 }
 
-// pack returns the feeder's row.
-func (s *shape) pack(f *feeder) image {
+// pack returns the feeder's current row as an image.
+func (s *imageLayout) pack(f *feeder) image {
 	start := len(f.text)
 	size := len(f.packRow(s.columns))
 	f.packRow(s.metadata)
 	return image{packed: f.since(start), size: size}
 }
 
-// unpack returns the size of the row's own columns.
-func (s *shape) unpack(packed []byte, row []types.Value) (size int) {
+// unpack puts the values of a packed image in row. It returns the number of bytes that the row's own columns
+// take.
+func (s *imageLayout) unpack(packed []byte, row []types.Value) (size int) {
 	rest := packed
 	for _, x := range s.columns {
 		rest = x.Type.UnpackTo(&row[x.Inputs[0]], rest)
@@ -97,27 +101,29 @@ func (s *shape) unpack(packed []byte, row []types.Value) (size int) {
 
 // A capturer reads the records of one chunk.
 type capturer struct {
-	shape
-	changes *format.ChangeReader
-	records []captured // one for each event
+	imageLayout
+	reader  *format.ChangeReader
+	records []capturedRecord // one for each event
 }
 
 func newCapturer(q *plan.Query) *capturer {
-	return &capturer{shape: shapeOf(q), changes: format.NewChangeReader(q.Source.PrimaryKey)}
+	return &capturer{imageLayout: imageLayoutOf(q), reader: format.NewChangeReader(q.Source.PrimaryKey)}
 }
 
-// decodeCaptured only reads the records, since what each one does depends on the state.
+// decodeCaptured parses Debezium records. It leaves it to the mirror to apply them, since what each one does
+// depends on the state.
 func (c *chunk) decodeCaptured(b *nodup.Batch) {
-	c.captures.changes.Reset()
+	c.captures.reader.Reset()
 	records := c.captures.records[:0]
 	for i := range b.Events {
 		e := &b.Events[i]
-		records = append(records, captured{err: e.Err})
+		records = append(records, capturedRecord{err: e.Err})
 		r := &records[i]
 		if e.Err != nil {
 			continue
 		}
-		if r.err = c.readCaptured(i, e, r); r.err == nil {
+		r.err = c.readCaptured(i, e, r)
+		if r.err == nil {
 			continue
 		}
 		r.Change = nil
@@ -129,14 +135,15 @@ func (c *chunk) decodeCaptured(b *nodup.Batch) {
 	c.captures.records = records
 }
 
-func (c *chunk) readCaptured(i int, e *nodup.Event, r *captured) (err error) {
+func (c *chunk) readCaptured(i int, e *nodup.Event, r *capturedRecord) (err error) {
 	m := c.open(i, e)
 	if err := c.readKey(m); err != nil || m.Value == nil {
 		return err
 	}
 	record := format.TrimEnding(m.Value)
-	if r.Captured, err = c.captures.changes.Read(record, m.Key); err != nil {
-		// The codec has the better words for a record that is no JSON.
+	r.Captured, err = c.captures.reader.Read(record, m.Key)
+	if err != nil {
+		// The codec gives a clearer message for a record that is not JSON.
 		if fault := c.value.ScanChange(record); fault != nil {
 			return fault
 		}
@@ -153,16 +160,18 @@ func (c *chunk) readCaptured(i int, e *nodup.Event, r *captured) (err error) {
 	return nil
 }
 
-// readNewRow leaves in the chunk's row what a change has made, and reports whether it has made one.
+// readNewRow puts the row that a change inserts or updates in the chunk's row. It reports whether there is such
+// a row.
 func (c *chunk) readNewRow(e *nodup.Event) bool {
 	c.reset()
-	c.captures.changes.Reset()
-	var r captured
+	c.captures.reader.Reset()
+	var r capturedRecord
 	return c.readCaptured(0, e, &r) == nil && r.Change != nil && !r.Delete && !r.Truncate
 }
 
-// readImages fails only for a row that the change cannot do without.
-func (c *chunk) readImages(r *captured) error {
+// readImages reads the old and the new row of a change. It fails only for a row that the change cannot do
+// without.
+func (c *chunk) readImages(r *capturedRecord) error {
 	if r.Truncate {
 		return nil
 	}
@@ -203,7 +212,7 @@ func errPlaceholder(c codec.Column) error {
 	return fmt.Errorf("column %s %w", syntax.Quote(c.Name), debezium.ErrNoEarlierValue)
 }
 
-func (c *chunk) addKeys(r *captured) {
+func (c *chunk) addKeys(r *capturedRecord) {
 	stateKey := func(parts []byte) []byte {
 		start := len(c.text)
 		c.text = append(c.text, rowsTag...)

@@ -10,8 +10,8 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// An operator takes changes in order. It may alter them, and must not keep them.
-type operator interface{ process([]change) }
+// An operator processes elements in order. It may alter them, and must not keep them.
+type operator interface{ process([]element) }
 
 // connect builds the operators, from the sink back.
 func (p *Processor) connect() {
@@ -21,10 +21,13 @@ func (p *Processor) connect() {
 	var next operator = out
 	pack := out.pack
 	for i := last - 1; i >= 0; i-- {
-		s, after := &stages[i], stages[i+1].Steps
+		s := &stages[i]
+		after := stages[i+1].Steps
 		if last == 1 && s.Dedup != nil && s.Dedup.Rule == plan.First && !s.ReadsClock() && !stages[1].ReadsClock() {
 			// The output row does not depend on the state, so it too is made on all cores.
-			next, pack, out.borrows = &firsts{base: p.base(i, nil), direct: out}, packAhead(keyTag(i), s.Dedup.Keys, after, pack), true
+			next = &keepFirst{operatorBase: p.newBase(i, nil), direct: out}
+			pack = packAhead(keyTag(i), s.Dedup.Keys, after, pack)
+			out.borrows = true
 			break
 		}
 		next, pack = p.operator(i, p.link(after, pack, next))
@@ -36,7 +39,8 @@ func (p *Processor) connect() {
 	p.connectHead(pack, out)
 }
 
-// connectHead leaves to a link the steps that read the clock, which only the decide stage knows.
+// connectHead sets up the steps before the first operator. They run in the decode stage, up to the first that
+// reads the clock. The rest run in a link, because only the decide stage knows the time.
 func (p *Processor) connectHead(pack packer, out *output) {
 	head := &p.query.Stages[0]
 	steps := head.Steps
@@ -50,7 +54,9 @@ func (p *Processor) connectHead(pack packer, out *output) {
 		l.timed = timed
 		l.filtered = &p.tally.Filtered
 		l.columns = slices.DeleteFunc(slices.Clone(p.query.Slots), func(x *expr.Expr) bool { return x == nil })
-		p.first, steps, pack = relay{l}, steps[:n], func(f *feeder, c *change) error {
+		p.first = relay{l}
+		steps = steps[:n]
+		pack = func(f *feeder, c *element) error {
 			c.row = f.packRow(l.columns)
 			return f.env.Err
 		}
@@ -65,38 +71,41 @@ func (p *Processor) connectHead(pack packer, out *output) {
 }
 
 func (p *Processor) operator(i int, out *link) (operator, packer) {
-	s, b := &p.query.Stages[i], p.base(i, out)
+	s := &p.query.Stages[i]
+	b := p.newBase(i, out)
 	if s.Aggregate != nil {
-		g := newGroups(b, s, i)
+		g := newAggregator(b, s, i)
 		return g, g.pack
 	}
 	out.columns = s.Dedup.Kept
 	pack := packDedup(keyTag(i), s.Dedup)
 	switch s.Dedup.Rule {
 	case plan.First:
-		return &firsts{base: b}, pack
+		return &keepFirst{operatorBase: b}, pack
 	case plan.Held:
-		return &held{base: b, Dedup: s.Dedup, timers: newTimers(b, i)}, pack
+		return &holdUntilDue{operatorBase: b, Dedup: s.Dedup, timers: newTimers(b, i)}, pack
 	case plan.Ranked:
-		return &ranked{base: b, laterWins: s.Dedup.LaterWins}, pack
+		return &rankRows{operatorBase: b, laterWins: s.Dedup.LaterWins}, pack
 	case plan.Upserted:
-		return &upserted{b}, pack
+		return &normalizeUpserts{b}, pack
 	}
-	return &best{b, s.Dedup.LaterWins}, pack
+	return &keepBest{b, s.Dedup.LaterWins}, pack
 }
 
-// A base is what all operators with state have.
-type base struct {
+// An operatorBase holds what all operators with state have in common.
+type operatorBase struct {
 	*Processor
 	out *link
-	// Only the first of their kind count, and the others' counts go nowhere.
+	// Only the first deduplication counts duplicates, and only the first operator that waits counts late rows. In
+	// other operators, duplicates and late point to counters that nothing reads.
 	duplicates *Counts
 	late       *int64
 	nullKey    []byte
 }
 
-func (p *Processor) base(stage int, out *link) base {
-	b, before := base{Processor: p, out: out, duplicates: new(Counts), late: new(int64)}, p.query.Stages[:stage]
+func (p *Processor) newBase(stage int, out *link) operatorBase {
+	b := operatorBase{Processor: p, out: out, duplicates: new(Counts), late: new(int64)}
+	before := p.query.Stages[:stage]
 	isOwn := func(s plan.Stage) bool { return s.Dedup == nil || s.Dedup.Rule != plan.Upserted }
 	if !slices.ContainsFunc(before, isOwn) {
 		b.duplicates = &p.tally
@@ -113,7 +122,7 @@ func (p *Processor) base(stage int, out *link) base {
 	return b
 }
 
-func (b *base) countDuplicate(c *change) {
+func (b *operatorBase) countDuplicate(c *element) {
 	c.dropped = true
 	b.duplicates.Duplicate++
 	if bytes.Equal(c.key, b.nullKey) {
@@ -121,25 +130,27 @@ func (b *base) countDuplicate(c *change) {
 	}
 }
 
-// loadKeys is few enough to stay in the state, and in the processor's cache, until they are used.
+// loadKeys is how many keys are read ahead at once. They are few enough to stay in the state's cache, and in the
+// CPU's, until they are used.
 const loadKeys = 2048
 
-// each handles the changes in order, and reads their keys ahead. fire, if set, is given the moves of event time.
-func (b *base) each(changes []change, fire func(*change), handle func(*change)) {
-	for i := range changes {
+// each calls handle for each row in order, reading their keys ahead, and passes the signals on. If fire is set,
+// it is first called for each watermark and for the end of the input.
+func (b *operatorBase) each(elements []element, fire func(*element), handle func(*element)) {
+	for i := range elements {
 		if i%loadKeys == 0 {
-			b.state.Load(min(loadKeys, len(changes)-i), func(j int) []byte { return changes[i+j].key })
+			b.state.Load(min(loadKeys, len(elements)-i), func(j int) []byte { return elements[i+j].key })
 		}
-		c := &changes[i]
-		if c.kind == row {
+		c := &elements[i]
+		if c.kind == kindRow {
 			handle(c)
 		} else {
-			if fire != nil && (c.kind == watermark || c.kind == end) {
+			if fire != nil && (c.kind == kindWatermark || c.kind == kindEnd) {
 				fire(c)
 			}
 			b.out.pass(c)
 		}
-		if !b.out.pause() {
+		if !b.out.flushIfFull() {
 			return
 		}
 	}
@@ -148,14 +159,14 @@ func (b *base) each(changes []change, fire func(*change), handle func(*change)) 
 // A relay hands rows from the decode stage to a link.
 type relay struct{ out *link }
 
-func (r relay) process(changes []change) {
-	for i := range changes {
-		if c := &changes[i]; c.kind == row {
+func (r relay) process(elements []element) {
+	for i := range elements {
+		if c := &elements[i]; c.kind == kindRow {
 			r.out.emit(c.op, c.row, c.origin)
 		} else {
 			r.out.pass(c)
 		}
-		if !r.out.pause() {
+		if !r.out.flushIfFull() {
 			return
 		}
 	}

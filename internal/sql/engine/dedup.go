@@ -14,9 +14,12 @@ import (
 // aboveAll sorts after every packed value.
 const aboveAll = 0xfe
 
+// packDedup returns the packer for a deduplication. It packs a row's key, its kept columns, its order and the
+// time when it is due.
 func packDedup(tag []byte, d *plan.Dedup) packer {
-	return func(f *feeder, c *change) error {
-		c.key, c.row = f.packKey(tag, d.Keys), f.packRow(d.Kept)
+	return func(f *feeder, c *element) error {
+		c.key = f.packKey(tag, d.Keys)
+		c.row = f.packRow(d.Kept)
 		order := len(f.text)
 		for _, key := range d.Order {
 			start := len(f.text)
@@ -37,9 +40,11 @@ func packDedup(tag []byte, d *plan.Dedup) packer {
 	}
 }
 
-// packAhead makes a row's key, and also the record that it becomes if it is the first. A fault in that waits until it is.
+// packAhead returns a packer that makes a row's key, and also the sink's record for the row in case it is the
+// first of that key. An error in making the record is kept in the element, and counts only if the row is the
+// first.
 func packAhead(tag []byte, keys []*expr.Expr, after []plan.Step, record packer) packer {
-	return func(f *feeder, c *change) error {
+	return func(f *feeder, c *element) error {
 		c.key = f.packKey(tag, keys)
 		if f.env.Err != nil {
 			return f.env.Err
@@ -54,64 +59,69 @@ func packAhead(tag []byte, keys []*expr.Expr, after []plan.Step, record packer) 
 	}
 }
 
-// firsts passes the first arrival of each key.
-type firsts struct {
-	base
-	direct *output // if the rows are records already
+// keepFirst passes the first arrival of each key.
+type keepFirst struct {
+	operatorBase
+	// direct is set if the rows have been packed as the sink's records already.
+	direct *output
 	first  []bool
 }
 
-func (o *firsts) process(changes []change) {
-	o.first = slices.Grow(o.first[:0], len(changes))[:len(changes)]
-	o.state.Claim(o.first, func(i int) []byte { return changes[i].key })
-	for i := range changes {
-		switch c := &changes[i]; {
-		case c.kind == row && !o.first[i]:
+func (o *keepFirst) process(elements []element) {
+	o.first = slices.Grow(o.first[:0], len(elements))[:len(elements)]
+	o.state.Claim(o.first, func(i int) []byte { return elements[i].key })
+	for i := range elements {
+		switch c := &elements[i]; {
+		case c.kind == kindRow && !o.first[i]:
 			o.countDuplicate(c)
-			c.kind = nothing
-		case o.direct == nil && c.kind == row:
+			c.kind = kindDiscarded
+		case o.direct == nil && c.kind == kindRow:
 			o.out.emit(codec.Insert, c.row, c.origin)
-			if !o.out.pause() {
+			if !o.out.flushIfFull() {
 				return
 			}
 		case o.direct == nil:
 			o.out.pass(c)
-		case c.kind == row:
+		case c.kind == kindRow:
 			o.fail(c.origin, c.err)
 		}
 	}
 	if o.direct != nil {
-		o.direct.process(changes)
+		o.direct.process(elements)
 	} else {
-		o.out.pause()
+		o.out.flushIfFull()
 	}
 }
 
-// A winner is stored as: len(order) | order | the rest.
-func cutWinner(value []byte) (order, rest []byte) {
+// cutOrder splits a stored value, whose layout is: len(order) | order | the rest.
+func cutOrder(value []byte) (order, rest []byte) {
 	size, rest := types.UnpackInt(value)
 	return rest[:size], rest[size:]
 }
 
-func sizeOf(order []byte, room *[16]byte) []byte { return types.PackInt(room[:0], int64(len(order))) }
+// packLength packs the length of order into room.
+func packLength(order []byte, room *[16]byte) []byte {
+	return types.PackInt(room[:0], int64(len(order)))
+}
 
-func beats(c *change, order []byte, laterWins bool) bool {
+// beats reports whether c ranks before a stored row with the given order.
+func beats(c *element, order []byte, laterWins bool) bool {
 	comparison := bytes.Compare(c.order, order)
 	return comparison < 0 || comparison == 0 && laterWins
 }
 
-// best keeps each key's best row so far, and replaces it when a better one comes.
-type best struct {
-	base
+// keepBest keeps each key's best row so far, and replaces it when a better one comes.
+type keepBest struct {
+	operatorBase
 	laterWins bool
 }
 
-func (o *best) process(changes []change) {
-	o.each(changes, nil, func(c *change) {
+func (o *keepBest) process(elements []element) {
+	o.each(elements, nil, func(c *element) {
 		op := codec.Insert
 		if value, found := o.state.Get(c.key); found {
-			// By arrival alone, Flink repeats an identical row only to renew a TTL.
-			order, old := cutWinner(value)
+			// When rows rank by arrival alone, Flink emits an identical row again only to renew a TTL.
+			order, old := cutOrder(value)
 			if !beats(c, order, o.laterWins) || len(order) == 0 && o.query.TTL == 0 && bytes.Equal(old, c.row) {
 				o.countDuplicate(c)
 				return
@@ -120,37 +130,37 @@ func (o *best) process(changes []change) {
 			op = codec.UpdateAfter
 		}
 		o.out.emit(op, c.row, c.origin)
-		o.state.Remember(c.key, sizeOf(c.order, new([16]byte)), c.order, c.row)
+		o.state.Remember(c.key, packLength(c.order, new([16]byte)), c.order, c.row)
 	})
 }
 
-// held emits each key's best row once, when it is due. Until then the row is in
-// a timer, and the key's value is a winner with that timer's identity. After, the value is empty.
-type held struct {
-	base
+// holdUntilDue emits each key's best row once, when it is due. Until then the row waits in a timer, and the
+// key's value holds the row's order and that timer's identity. Afterwards the value is empty.
+type holdUntilDue struct {
+	operatorBase
 	*plan.Dedup
 	timers *timers
 }
 
-func (o *held) process(changes []change) {
-	o.each(changes, func(signal *change) {
+func (o *holdUntilDue) process(elements []element) {
+	o.each(elements, func(signal *element) {
 		o.timers.fire(signal, func(_ int64, key, row []byte, at nodup.Origin) { o.release(key, row, at) })
 	}, o.take)
 }
 
-func (o *held) release(key, row []byte, at nodup.Origin) {
+func (o *holdUntilDue) release(key, row []byte, at nodup.Origin) {
 	o.out.emit(codec.Insert, row, at)
 	o.state.Remember(key)
 }
 
-func (o *held) take(c *change) {
+func (o *holdUntilDue) take(c *element) {
 	value, found := o.state.Get(c.key)
 	if found {
 		o.countDuplicate(c)
 		if len(value) == 0 {
 			return
 		}
-		order, timer := cutWinner(value)
+		order, timer := cutOrder(value)
 		if !beats(c, order, o.LaterWins) {
 			return
 		}
@@ -163,14 +173,14 @@ func (o *held) take(c *change) {
 		}
 		return
 	}
-	o.state.Keep(c.key, sizeOf(c.order, new([16]byte)), c.order, o.timers.set(c, o.state.Next(), c.row))
+	o.state.Keep(c.key, packLength(c.order, new([16]byte)), c.order, o.timers.set(c, o.state.Next(), c.row))
 }
 
-// upserted gives each update and delete the row that it replaces.
-type upserted struct{ base }
+// normalizeUpserts gives each update and delete the row that it replaces.
+type normalizeUpserts struct{ operatorBase }
 
-func (o *upserted) process(changes []change) {
-	o.each(changes, nil, func(c *change) {
+func (o *normalizeUpserts) process(elements []element) {
+	o.each(elements, nil, func(c *element) {
 		switch old, found := o.state.Get(c.key); {
 		case !c.op.Adds() && found:
 			o.out.emit(codec.Delete, old, c.origin)
@@ -189,36 +199,41 @@ func (o *upserted) process(changes []change) {
 	})
 }
 
-// ranked has all the rows of a key in a tree, twice: to find the best, and to find one that is taken back.
+// rankRows deduplicates updating input. It keeps all the rows of a key in a tree, each under two entries: one to
+// find the best row, and one to find a row that is retracted.
 //
 //	byRank  | order | arrival, reversed if later rows win:  row
 //	byValue | order | row | arrival:                        nothing
-type ranked struct {
-	base
+type rankRows struct {
+	operatorBase
 	laterWins   bool
 	rank, value []byte
 }
 
 const byRank, byValue = 0, 1
 
-func (o *ranked) process(changes []change) { o.each(changes, nil, o.take) }
+func (o *rankRows) process(elements []element) { o.each(elements, nil, o.take) }
 
-func (o *ranked) take(c *change) {
+func (o *rankRows) take(c *element) {
 	tree := o.state.Tree(c.key)
-	o.value = append(append(append(o.value[:0], byValue), c.order...), c.row...)
+	o.value = append(o.value[:0], byValue)
+	o.value = append(o.value, c.order...)
+	o.value = append(o.value, c.row...)
 	var arrival int64
 	if c.op.Adds() {
 		arrival = o.state.Next()
 	} else if found, _ := tree.Seek(o.value); bytes.HasPrefix(found, o.value) {
 		arrival, _ = types.UnpackInt(found[len(o.value):])
 	} else {
-		return // It never came.
+		return // The retracted row was never added.
 	}
 	o.value = types.PackInt(o.value, arrival)
 	if o.laterWins {
 		arrival = -arrival
 	}
-	o.rank = types.PackInt(append(append(o.rank[:0], byRank), c.order...), arrival)
+	o.rank = append(o.rank[:0], byRank)
+	o.rank = append(o.rank, c.order...)
+	o.rank = types.PackInt(o.rank, arrival)
 	top, winner := tree.Seek(nil)
 	wins := top == nil || bytes.Compare(o.rank, top) <= 0
 	if wins && top != nil {
@@ -233,7 +248,10 @@ func (o *ranked) take(c *change) {
 	}
 	if !wins && c.op.Adds() {
 		o.countDuplicate(c)
-	} else if top, winner = tree.Seek(nil); wins && top != nil {
+		return
+	}
+	top, winner = tree.Seek(nil)
+	if wins && top != nil {
 		o.out.emit(codec.Insert, winner, c.origin)
 	}
 }

@@ -7,12 +7,13 @@ import (
 	"example.com/nodup/internal/record/eventtime"
 )
 
-// maxLead is how far, in milliseconds, one row may move the watermark beyond what the other rows bear out.
-// Within that, the watermark is Flink's.
+// maxLead is how far, in milliseconds, one row may move the watermark beyond the time that the other rows
+// confirm. Within that limit, the watermark is the same as Flink's.
 const maxLead = int64(time.Hour / time.Millisecond)
 
-// lead is maxLead for a stream that has shown its pace: the time that a thousand of its rows take, or at least a minute.
-func lead(f *eventtime.Frontier) int64 {
+// allowedLead returns how far one row may move the watermark. Once the stream has shown its pace, that is the
+// time that a thousand of its rows take, but at least a minute and at most maxLead.
+func allowedLead(f *eventtime.Frontier) int64 {
 	const minRows = 256
 	if f.Seen < minRows {
 		return maxLead
@@ -20,12 +21,13 @@ func lead(f *eventtime.Frontier) int64 {
 	return min(max(int64(1000*f.Pace), time.Minute.Milliseconds()), maxLead)
 }
 
-// newRules returns how the rows' times are judged just now.
+// newRules returns the rules by which the times of the current batch are judged.
 func (w *watermarks) newRules() *eventtime.Rules {
 	return &eventtime.Rules{Delay: time.Minute.Milliseconds(), Present: w.batch.Now.UnixMilli()}
 }
 
-// see takes in a row's time. It reports whether that may move the watermark, and takes the watermark back if it was misled.
+// see records a row's time, and reports whether that time may move the watermark. It also moves the watermark
+// back if earlier times have proved to be too far ahead.
 func (w *watermarks) see(time int64, rules *eventtime.Rules) (isCredible bool) {
 	t := &w.times
 	if t.Frontier == nil {
@@ -43,10 +45,11 @@ func (w *watermarks) see(time int64, rules *eventtime.Rules) (isCredible bool) {
 			t.Inputs[input] = min(newest, f.Newest)
 		}
 	}
-	// Live rows must not wait for a vote after each quiet spell, so there only a time in the future is doubted.
-	borneOut := f.Newest
+	// After an idle spell, a live row must not have to wait for others to confirm its time.
+	// On live input, only a time in the future is therefore doubted.
+	confirmed := f.Newest
 	if w.Live {
-		borneOut = max(borneOut, rules.Present)
+		confirmed = max(confirmed, rules.Present)
 	}
-	return time <= borneOut+lead(f)
+	return time <= confirmed+allowedLead(f)
 }

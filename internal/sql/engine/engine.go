@@ -1,8 +1,8 @@
 // Package engine runs a planned query as a [nodup.Processor], with all its state in one exact store.
 //
-// Between operators a row is packed bytes, in a change. A feeder runs the steps
-// that need no state, and packs their result as the next operator wants it. The
-// first feeder works in the pipeline's decode stage, on all cores.
+// Between operators a row travels as packed bytes, inside an element. A feeder runs
+// the steps that need no state, and packs their result as the next operator wants it.
+// The first feeder works in the pipeline's decode stage, on all cores.
 //
 // What comes out does not depend on how the input was cut into batches:
 // watermarks travel in line with the rows.
@@ -28,12 +28,12 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// Options are what a query needs to know of its run.
+// Options tell a query about the run that it is part of.
 type Options struct {
-	// Describe tells a record's metadata, and on Kafka its key and value. It is
-	// given a message whose Value is the event's Record. Calls may overlap.
+	// Describe fills in a record's metadata, and on Kafka its key and value. It is given a message whose Value is
+	// the event's Record. It may be called from several goroutines at once.
 	Describe func(chunk nodup.Chunk, i int, e *nodup.Event, m *Message)
-	// Live is for input that may go quiet. The watermark then catches up whenever it does.
+	// Live is set for input that may go idle. Whenever it does, the watermark catches up with the rows.
 	Live bool
 	// Replaying is set if a sink recovers by comparing what it holds with a replay. It reports whether that is under way.
 	Replaying func() bool
@@ -45,12 +45,13 @@ type Options struct {
 	Sampler *differ.Sampler
 }
 
-// Counts account for every row. Duplicates are those of the first deduplication, and all else that is valid is unique.
+// Counts account for every row. Only rows that the first deduplication drops count as duplicates. Every other
+// valid row counts as unique.
 type Counts struct {
 	nodup.Counts
-	// Filtered counts those of Unique that a WHERE removed before any deduplication or aggregate.
+	// Filtered counts the unique rows that a WHERE removed before any deduplication or aggregate.
 	Filtered int64 `json:"filtered"`
-	// Keyless counts those of Duplicate whose key is all NULL, as it is if its columns are misspelt.
+	// Keyless counts the duplicates whose key is all NULL, as happens when the key's columns are misspelt.
 	Keyless int64 `json:"keyless"`
 	// Written counts the changes that were given to the sink.
 	Written int64 `json:"written"`
@@ -61,7 +62,7 @@ func (c Counts) Plus(d Counts) Counts {
 	return Counts{Counts: c.Counts.Plus(d.Counts), Filtered: c.Filtered + d.Filtered, Keyless: c.Keyless + d.Keyless, Written: c.Written + d.Written}
 }
 
-// A RowError is a fault in computing with a row that was valid, such as an overflow. It stops the run.
+// A RowError is an error, such as an overflow, in computing with a valid row. It stops the run.
 type RowError struct {
 	nodup.Origin
 	Err error
@@ -82,17 +83,24 @@ type Processor struct {
 	store *exact.Store
 	state *state.State
 
-	newHead func() *feeder // for the decode stage
-	mirror  *mirror        // before the first operator, if the source is Debezium's
-	first   operator
-	links   []*link
-	writer  *codec.Writer // of the sink's records
-	header  []byte
-	split   differ.Splitter // of the source's records, for the sampler
+	// newHead returns a feeder for the steps that run in the decode stage.
+	newHead func() *feeder
+	// mirror comes before the first operator. It is nil unless the source is Debezium's.
+	mirror *mirror
+	first  operator
+	links  []*link
+	// writer formats the sink's records.
+	writer *codec.Writer
+	header []byte
+	// split takes the source's records apart for the sampler.
+	split differ.Splitter
 
-	times   times
-	saved   []byte // times, as the state has them
-	steady  bool   // whether the clock that expressions read moves only at checkpoints
+	times timeState
+	// saved is the JSON of times that was last written to the state.
+	saved []byte
+	// steady says that the clock which expressions read moves only at checkpoints, so that a replay reads the same
+	// times.
+	steady  bool
 	started bool
 	now     int64
 	batch   *nodup.Batch
@@ -105,30 +113,32 @@ type Processor struct {
 
 var _ nodup.Processor = (*Processor)(nil)
 
-// times is the part of the state that belongs to no key.
-type times struct {
-	// Clock is a steady clock's time. Zero stands for that of the checkpoint that holds it.
+// timeState holds the clock and the watermarks. It is the part of the state that belongs to no key.
+type timeState struct {
+	// Clock is the time of a steady clock. Zero stands for the time of the checkpoint in which it is stored.
 	Clock int64 `json:"clock,omitempty"`
-	// Watermark is the last that operators were given, and Reached is how far the inputs have come.
+	// Watermark is the last one that operators were given. Reached is how far the inputs have come together, and
+	// Inputs has the newest time of each.
 	Watermark int64           `json:"watermark"`
 	Reached   int64           `json:"reached"`
 	Inputs    map[int64]int64 `json:"inputs"`
-	// Frontier is the newest time that most rows bear out.
+	// Frontier tracks the newest time that most rows confirm.
 	Frontier *eventtime.Frontier `json:"frontier,omitempty"`
 }
 
-// A stored key begins with a tag. Each stage has two: for its keys, and for whatever else it needs.
+// Every stored key begins with a tag. The timeState is stored under timesTag. Each stage has two tags: keyTag
+// for its keys, and extraTag for whatever else it stores.
 const timesTag = state.FirstTag
 
 func keyTag(stage int) []byte   { return types.PackInt(nil, int64(2*stage)) }
 func extraTag(stage int) []byte { return types.PackInt(nil, int64(2*stage+1)) }
 
-// New returns a processor over a store that has the query's TTL as its horizon,
-// and no other query's state. Whoever opened the store closes it.
+// New returns a processor for a query. The store must have the query's TTL as its horizon, and must hold no
+// other query's state. The caller closes the store.
 func New(q *plan.Query, store *exact.Store, o Options) (*Processor, error) {
 	p := &Processor{query: q, Options: o, store: store, state: state.New(store)}
 	p.state.Journal = o.Journal
-	p.times = times{Watermark: math.MinInt64, Reached: math.MinInt64, Inputs: map[int64]int64{}}
+	p.times = timeState{Watermark: math.MinInt64, Reached: math.MinInt64, Inputs: map[int64]int64{}}
 	saved, hasRun := p.state.Get([]byte{timesTag})
 	if hasRun {
 		p.err = json.Unmarshal(saved, &p.times)
@@ -144,7 +154,7 @@ func New(q *plan.Query, store *exact.Store, o Options) (*Processor, error) {
 	return p, cmp.Or(p.err, p.state.Flush())
 }
 
-// Counts covers this run so far. It may be called from any goroutine.
+// Counts returns the counts of this run so far. It may be called from any goroutine.
 func (p *Processor) Counts() Counts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -173,7 +183,10 @@ const clockStep = 250 * time.Millisecond
 // Process implements [nodup.Processor]. When the input ends, all that is held
 // is emitted. The watermark stays, so that a later run can go on with more.
 func (p *Processor) Process(b *nodup.Batch) error {
-	p.batch, p.started, p.now, b.Header = b, true, b.Now.UnixMilli(), p.header
+	p.batch = b
+	p.started = true
+	p.now = b.Now.UnixMilli()
+	b.Header = p.header
 	if p.steady {
 		p.times.Clock = cmp.Or(p.times.Clock, p.now)
 		p.now = p.times.Clock
@@ -182,16 +195,16 @@ func (p *Processor) Process(b *nodup.Batch) error {
 	c, _ := b.Decoded.(*chunk)
 	switch {
 	case b.End:
-		p.first.process([]change{{kind: end}})
+		p.first.process([]element{{kind: kindEnd}})
 	case len(b.Events) > 0 && p.mirror != nil:
 		p.mirror.process(c.captures.records, b.Events)
 	case len(b.Events) > 0:
-		changes := c.take(len(b.Events), &p.tally)
-		p.first.process(changes)
-		p.sample(c, changes)
+		elements := c.take(len(b.Events), &p.tally)
+		p.first.process(elements)
+		p.sample(c, elements)
 		p.processRest(c, b.Events)
 	case p.Live:
-		p.first.process([]change{{kind: quiet}})
+		p.first.process([]element{{kind: kindIdle}})
 	}
 	for _, l := range p.links {
 		l.flush()
@@ -211,6 +224,7 @@ func (p *Processor) Process(b *nodup.Batch) error {
 	return nil
 }
 
+// save writes the timeState if it has changed, and flushes the state.
 func (p *Processor) save() error {
 	if !p.steady {
 		p.times.Clock = 0
@@ -225,6 +239,7 @@ func (p *Processor) save() error {
 
 func (p *Processor) failure() error { return cmp.Or(p.state.Err(), p.err) }
 
+// fail records err as the error that stops the run, unless it is nil or there is one already.
 func (p *Processor) fail(at nodup.Origin, err error) {
 	if err != nil && p.err == nil {
 		p.err = &RowError{at, err}

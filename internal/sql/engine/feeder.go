@@ -14,8 +14,8 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// A change is a row on its way to an operator, or a signal between rows.
-type change struct {
+// An element is one item of the stream between operators: either a row, or a signal such as a watermark.
+type element struct {
 	kind kind
 	op   codec.Op
 	// hidden marks a row that claims its key, but that a later filter removes.
@@ -23,9 +23,10 @@ type change struct {
 	// dropped marks a row that its operator has counted as a duplicate.
 	dropped bool
 	origin  nodup.Origin
-	// time is a signal's, or when a row is due.
+	// time is the event time of a signal, or the time when a row is due. For the sink, it is the record's timestamp.
 	time int64
-	// key is the row's in the state, and order sorts better rows first. For the sink, order is the record's key.
+	// key is the row's key in the state, and order is bytes that sort better rows first. For the sink, order holds
+	// the record's key instead.
 	key, order, row []byte
 	err             error
 }
@@ -33,34 +34,43 @@ type change struct {
 type kind uint8
 
 const (
-	row kind = iota
-	// reached gives a row's event time, and quiet that no input has more for now.
-	reached
-	quiet
-	watermark
-	end
-	invalid
-	nothing
+	// kindRow carries a row. All other kinds are signals.
+	kindRow kind = iota
+	// kindEventTime carries the event time that a row's input has reached.
+	kindEventTime
+	// kindIdle says that no input has more for now.
+	kindIdle
+	// kindWatermark says that the watermark has moved.
+	kindWatermark
+	// kindEnd says that the input has ended.
+	kindEnd
+	// kindInvalid carries an invalid record and its error.
+	kindInvalid
+	// kindDiscarded marks an element that later operators skip.
+	kindDiscarded
 )
 
-// A packer fills in a change from its feeder's row.
-type packer func(f *feeder, c *change) error
+// A packer fills in an element from its feeder's current row.
+type packer func(f *feeder, c *element) error
 
-// A feeder runs the steps that need no state, and gathers changes for an operator. It is for one goroutine.
+// A feeder runs the steps that need no state, and gathers elements for an operator. It is for one goroutine.
 type feeder struct {
-	steps  []plan.Step
-	pack   packer
-	env    expr.Env
-	row    expr.Row
-	result types.Value // of eval
-	// echoed is the reader of the row, if the sink writes what that reads.
+	steps []plan.Step
+	pack  packer
+	env   expr.Env
+	row   expr.Row
+	// result holds the value that eval last computed.
+	result types.Value
+	// echoed is the source's reader if the sink may copy that reader's text verbatim, and otherwise nil.
 	echoed *codec.Reader
 
-	out  []change
-	text []byte // If it outgrows its array, earlier changes keep the old one.
+	out []element
+	// text holds the bytes that the elements refer to. If it outgrows its array, earlier elements keep the old one.
+	text []byte
 
 	filtered *int64
-	timed    bool // whether any operator waits for event time
+	// timed says that some operator waits for event time.
+	timed bool
 }
 
 func (p *Processor) feeder(steps []plan.Step, pack packer) *feeder {
@@ -69,35 +79,41 @@ func (p *Processor) feeder(steps []plan.Step, pack packer) *feeder {
 	return f
 }
 
-func (f *feeder) reset() { f.out, f.text = f.out[:0], f.text[:0] }
+func (f *feeder) reset() {
+	f.out = f.out[:0]
+	f.text = f.text[:0]
+}
 
 // since returns what was appended to the text from start on.
 func (f *feeder) since(start int) []byte { return f.text[start:len(f.text):len(f.text)] }
 
-// feed takes the row through the steps.
+// feed takes the current row through the steps, and appends the elements that result to out.
 func (f *feeder) feed(op codec.Op, at nodup.Origin) error {
 	f.env.Reset()
 	f.env.Err = nil
 	passed, time, err := f.run(f.steps, op)
 	if passed {
-		f.out = append(f.out, change{})
+		f.out = append(f.out, element{})
 		c := &f.out[len(f.out)-1]
 		c.op = op
 		c.origin = at
-		if err = f.pack(f, c); err != nil {
+		err = f.pack(f, c)
+		if err != nil {
 			f.out = f.out[:len(f.out)-1]
 		}
 	} else if err == nil && op != codec.UpdateBefore {
 		*f.filtered++
 	}
 	if err == nil && f.timed && time != math.MinInt64 {
-		f.out = append(f.out, change{kind: reached, origin: at, time: time})
+		f.out = append(f.out, element{kind: kindEventTime, origin: at, time: time})
 	}
 	return err
 }
 
 var errNoTime = errors.New("the event time is NULL or missing")
 
+// run evaluates steps on the current row. It reports whether the row passed the filters, and returns the value
+// of the watermark step, or math.MinInt64 if there was none.
 func (f *feeder) run(steps []plan.Step, op codec.Op) (passed bool, time int64, err error) {
 	time = math.MinInt64
 	for i := range steps {
@@ -126,14 +142,15 @@ func inColumn(name string, err error) error {
 	return fmt.Errorf("column %s: %w", syntax.Quote(name), err)
 }
 
-// eval returns a value that lasts until the next call. It names the expression in any fault, which it leaves in the environment.
+// eval returns the value of x, which is valid until the next call. It leaves any error in the environment,
+// prefixed with the expression's text.
 func (f *feeder) eval(x *expr.Expr) *types.Value {
 	if x.IsColumn() {
 		return &f.row[x.Inputs[0]]
 	}
-	sound := f.env.Err == nil
+	hadNoError := f.env.Err == nil
 	f.result = x.Eval(&f.env, f.row)
-	if sound && f.env.Err != nil {
+	if hadNoError && f.env.Err != nil {
 		f.env.Err = fmt.Errorf("%s: %w", x.Text, f.env.Err)
 	}
 	return &f.result
@@ -165,19 +182,21 @@ func (f *feeder) packRow(values []*expr.Expr) []byte {
 // A link is the feeder between two operators.
 type link struct {
 	*feeder
-	p       *Processor
-	columns []*expr.Expr // those of the rows that emit is given
+	p *Processor
+	// columns lists the columns of the packed rows that emit is given.
+	columns []*expr.Expr
 	next    operator
 }
 
-// link puts the new one before all that there are.
+// link returns a new link, and puts it first in the processor's list, since the operators are built from the
+// sink back.
 func (p *Processor) link(steps []plan.Step, pack packer, next operator) *link {
 	l := &link{feeder: p.feeder(steps, pack), p: p, next: next}
 	p.links = slices.Insert(p.links, 0, l)
 	return l
 }
 
-// emit passes on a packed row. It keeps nothing of those bytes.
+// emit unpacks a row and feeds it to the steps. It keeps no reference to packed.
 func (l *link) emit(op codec.Op, packed []byte, at nodup.Origin) {
 	for _, x := range l.columns {
 		packed = x.Type.UnpackTo(&l.row[x.Inputs[0]], packed)
@@ -190,22 +209,23 @@ func (l *link) emitRow(op codec.Op, at nodup.Origin) {
 	l.p.fail(at, l.feed(op, at))
 }
 
-func (l *link) pass(signal *change) {
-	if signal.kind != nothing {
+func (l *link) pass(signal *element) {
+	if signal.kind != kindDiscarded {
 		l.out = append(l.out, *signal)
 	}
 }
 
-const maxChanges, maxTextBytes = 4096, 1 << 20
+const maxElements, maxTextBytes = 4096, 1 << 20
 
-// pause bounds memory, and reports whether the run goes on. An operator calls it
-// when it holds nothing from the state, and never between the halves of an update.
-func (l *link) pause() bool {
-	if len(l.out) >= maxChanges || len(l.text) >= maxTextBytes {
+// flushIfFull bounds memory by flushing the elements or the state if they have grown large. It reports whether
+// the run goes on. An operator calls it only when it holds nothing from the state, and never between the halves
+// of an update.
+func (l *link) flushIfFull() bool {
+	if len(l.out) >= maxElements || len(l.text) >= maxTextBytes {
 		l.flush()
 	}
 	if l.p.state.Full() {
-		_ = l.p.state.Flush() // The state keeps its fault.
+		_ = l.p.state.Flush() // The state keeps the error for Err.
 	}
 	return l.p.err == nil && l.p.state.Err() == nil
 }

@@ -18,10 +18,10 @@ import (
 // nearMissRows is how many rows are searched for a name like that of a missing column.
 const nearMissRows = 16
 
-// A KeyCheck finds a key that is NULL in every row because no record has its column. All
-// rows would collapse into one. It is shown records until it has passed, and is for one goroutine.
+// A KeyCheck detects a key that is NULL in every row because no record has its column, which would collapse all
+// rows into one. The caller shows it records until it has passed. It is for one goroutine.
 type KeyCheck struct {
-	// Lenient objects only to a column for which a record has a near miss.
+	// Lenient makes the check object to a missing column only if some record has a similar name.
 	Lenient bool
 
 	table   string
@@ -30,7 +30,7 @@ type KeyCheck struct {
 	unseen  []*checkedKey
 	// filters remove rows before they reach any key.
 	filters []filter
-	// seen counts all rows, and suspects those that speak against the key.
+	// seen counts all rows, and suspects counts those that suggest that the key is misspelt.
 	seen, suspects int
 }
 
@@ -44,16 +44,16 @@ type filter struct {
 type checkedKey struct {
 	value *expr.Expr
 	stage *plan.Stage
-	// absent has the members that it is computed from, and that no record has had.
+	// absent holds the JSON members that the value is computed from, and that no record has had so far.
 	absent []*member
 }
 
-// A member is a place in the JSON that a reader takes apart.
+// A member is a place in a record's JSON that a key reads.
 type member struct {
 	reader *codec.Reader
 	column int // its slot in the row
 	path   []string
-	// paths finds it, in this slot.
+	// paths tells the scanner what to find, and slot is where the scanner puts this member's value.
 	paths jsonscan.Paths
 	slot  int
 	// fault describes a record that lacks it. That record has a near miss if isNear is set.
@@ -61,7 +61,7 @@ type member struct {
 	isNear bool
 }
 
-// NewKeyCheck returns one that has passed already if the query's keys are not read by name.
+// NewKeyCheck returns the check for a query. It has passed already if the query's keys are not read by name.
 func NewKeyCheck(q *plan.Query) *KeyCheck {
 	k := &KeyCheck{table: q.Source.Table}
 	head := q.Stages[0].Steps
@@ -84,7 +84,7 @@ func NewKeyCheck(q *plan.Query) *KeyCheck {
 	}
 	p := &Processor{query: q, Options: Options{Describe: func(nodup.Chunk, int, *nodup.Event, *Message) {}}}
 	p.writer = newOutput(p).value
-	p.newHead = func() *feeder { return p.feeder(steps, func(*feeder, *change) error { return nil }) }
+	p.newHead = func() *feeder { return p.feeder(steps, func(*feeder, *element) error { return nil }) }
 	k.chunk = newChunk(p)
 	k.chunk.emit = k.seeRow
 	for _, key := range k.unseen {
@@ -143,8 +143,8 @@ func members(key *expr.Expr, inputs map[int]bool, e *plan.Encoding, reader *code
 	return all
 }
 
-// pathsIn returns the paths to those fields of a ROW that an expression's text
-// names, or else that of the column itself. spelled is how the text spells the column.
+// pathsIn returns the paths to the fields of a ROW column that an expression's text names. If it names none, the
+// result is the path to the column itself. spelled is how the text spells the column.
 func pathsIn(text string, column types.Field, spelled string) (paths [][]string) {
 	for _, f := range column.Type.Fields {
 		inner := spelled + "." + syntax.Quote(f.Name)
@@ -163,7 +163,8 @@ func pathsIn(text string, column types.Field, spelled string) (paths [][]string)
 // Passed reports whether the check needs no more records.
 func (k *KeyCheck) Passed() bool { return len(k.unseen) == 0 }
 
-// Rows counts those that the check has seen. A row that WHERE removes cannot collapse, and counts only if there is a near miss.
+// Rows counts the rows that have lacked a column of the key. A row that WHERE removes cannot collapse, so it
+// counts only if there is a near miss.
 func (k *KeyCheck) Rows() int { return k.suspects }
 
 // See looks at one record.
@@ -234,7 +235,8 @@ func (k *KeyCheck) isPresent(m *member, isRemoved bool) bool {
 	if m.isNear || k.seen > nearMissRows && !isFirstFault {
 		return false
 	}
-	field, declared := identity.Path(m.path...), m.reader.Names()
+	field := identity.Path(m.path...)
+	declared := m.reader.Names()
 	m.isNear = field.NearMiss(object, declared) != ""
 	if m.isNear || isFirstFault {
 		m.fault = field.MissingFrom(object, declared)
@@ -242,7 +244,7 @@ func (k *KeyCheck) isPresent(m *member, isRemoved bool) bool {
 	return false
 }
 
-// Err is nil unless the records so far all lack a key column.
+// Err returns an error if all the records so far lack a key column.
 func (k *KeyCheck) Err() error {
 	for _, key := range k.unseen {
 		for _, m := range key.absent {

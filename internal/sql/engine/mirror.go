@@ -16,7 +16,7 @@ import (
 	"example.com/nodup/internal/store/extsort"
 )
 
-// The mirror's keys begin with the tag of the times, and go on:
+// The mirror's keys begin with timesTag, and continue in one of these ways:
 //
 //	r  table  key           a row by its primary key, or its delete
 //	r  table  6  values     a row by its values, and how often the table has it
@@ -26,13 +26,14 @@ import (
 const (
 	rowsTag     = string(rune(timesTag)) + "r"
 	truncateTag = string(rune(timesTag)) + "t"
-	departedTag = string(rune(timesTag)) + "d"
+	deletedTag  = string(rune(timesTag)) + "d"
 	wholeTag    = string(rune(timesTag)) + "w"
-	// byValues is no form of a key's part.
+	// byValues marks the key of a row that is identified by its values. No encoded part of a primary key begins with
+	// this byte.
 	byValues = 6
 
-	departedSlots = 1 << 16
-	removedBytes  = 4 << 20
+	deletedSlots      = 1 << 16
+	truncateSortBytes = 4 << 20
 )
 
 var (
@@ -47,22 +48,22 @@ var (
 // to drop a change that is older than its row.
 type mirror struct {
 	*Processor
-	shape
+	imageLayout
 	head    *feeder
 	earlier []types.Value
-	// writes are made once the whole record has proved valid.
+	// writes holds the current record's writes. They reach the state only once the whole record has proved valid.
 	writes []write
-	// table is that of the last record, and truncated the order of its last truncate.
+	// table is the table of the last record, and truncated is the order of that table's last truncate.
 	table, truncated []byte
 }
 
 type write struct {
 	key []byte
-	row mirrored
+	row mirroredRow
 }
 
-// A mirrored row is stored as: count | len(order) | order | image. A count of zero stands for a delete.
-type mirrored struct {
+// A mirroredRow is stored as: count | len(order) | order | image. A count of zero stands for a delete.
+type mirroredRow struct {
 	count         int64
 	order, packed []byte
 }
@@ -71,40 +72,40 @@ func newMirror(p *Processor, isNew bool) *mirror {
 	if isNew {
 		p.state.Keep([]byte(wholeTag))
 	}
-	m := &mirror{Processor: p, shape: shapeOf(p.query), head: p.newHead(), earlier: make([]types.Value, len(p.query.Slots))}
+	m := &mirror{Processor: p, imageLayout: imageLayoutOf(p.query), head: p.newHead(), earlier: make([]types.Value, len(p.query.Slots))}
 	m.head.text = []byte{} // A row without columns must not be nil.
 	m.head.filtered = &p.tally.Filtered
 	return m
 }
 
-func readMirrored(value []byte) (row mirrored) {
+func readMirrored(value []byte) (row mirroredRow) {
 	row.count, value = types.UnpackInt(value)
-	row.order, row.packed = cutWinner(value)
+	row.order, row.packed = cutOrder(value)
 	return row
 }
 
-// get returns a copy, which is zero if the state has nothing.
-func (m *mirror) get(key []byte) mirrored {
+// get returns a copy of the row that is stored under key, or the zero row if there is none.
+func (m *mirror) get(key []byte) mirroredRow {
 	value, found := m.state.Get(key)
 	if !found {
-		return mirrored{}
+		return mirroredRow{}
 	}
 	start := len(m.head.text)
 	m.head.text = append(m.head.text, value...)
 	return readMirrored(m.head.since(start))
 }
 
-func (m *mirror) put(key []byte, row mirrored) {
+func (m *mirror) put(key []byte, row mirroredRow) {
 	if row.count == 0 && len(row.order) == 0 {
 		m.state.Delete(key)
 		return
 	}
 	var count [16]byte
-	m.state.Keep(key, types.PackInt(count[:0], row.count), sizeOf(row.order, new([16]byte)), row.order, row.packed)
+	m.state.Keep(key, types.PackInt(count[:0], row.count), packLength(row.order, new([16]byte)), row.order, row.packed)
 }
 
-// process applies the records of events, and finds those Invalid that it cannot.
-func (m *mirror) process(records []captured, events []nodup.Event) {
+// process applies each event's record. It marks an event Invalid if its record cannot be applied.
+func (m *mirror) process(records []capturedRecord, events []nodup.Event) {
 	m.table = m.table[:0] // The state may have been rebuilt since the last batch.
 	for i := range events {
 		if i%loadKeys == 0 {
@@ -115,7 +116,7 @@ func (m *mirror) process(records []captured, events []nodup.Event) {
 		if r.Change != nil {
 			err = m.take(r, e.Origin)
 		}
-		if err != nil && !m.refuse(e, err) || !m.pause() {
+		if err != nil && !m.refuse(e, err) || !m.flushIfFull() {
 			break
 		}
 	}
@@ -123,7 +124,7 @@ func (m *mirror) process(records []captured, events []nodup.Event) {
 }
 
 // load reads the rows that records will need.
-func (m *mirror) load(records []captured) {
+func (m *mirror) load(records []capturedRecord) {
 	m.state.Load(2*len(records), func(i int) []byte {
 		switch r := &records[i/2]; {
 		case i%2 == 0:
@@ -137,12 +138,13 @@ func (m *mirror) load(records []captured) {
 }
 
 // take applies a record whole, or not at all.
-func (m *mirror) take(r *captured, at nodup.Origin) error {
-	changes, tally := len(m.head.out), m.tally
+func (m *mirror) take(r *capturedRecord, at nodup.Origin) error {
+	elements := len(m.head.out)
+	tally := m.tally
 	m.writes = m.writes[:0]
 	m.tally.Read++
 	if err := m.apply(r, at); err != nil {
-		m.head.out = m.head.out[:changes]
+		m.head.out = m.head.out[:elements]
 		m.tally = tally
 		return err
 	}
@@ -166,20 +168,21 @@ func (m *mirror) refuse(e *nodup.Event, err error) bool {
 		if m.StopAtInvalid {
 			return false
 		}
-		m.head.out = append(m.head.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: err})
+		m.head.out = append(m.head.out, element{kind: kindInvalid, origin: e.Origin, row: e.Record, err: err})
 	}
 	m.tally.Read++
 	m.tally.Invalid++
 	return true
 }
 
-// pause bounds memory, and reports whether the run goes on.
-func (m *mirror) pause() bool {
-	if len(m.head.out) >= maxChanges || len(m.head.text) >= maxTextBytes {
+// flushIfFull bounds memory by flushing the elements or the state if they have grown large. It reports whether
+// the run goes on.
+func (m *mirror) flushIfFull() bool {
+	if len(m.head.out) >= maxElements || len(m.head.text) >= maxTextBytes {
 		m.flush()
 	}
 	if m.state.Full() {
-		_ = m.state.Flush() // The state keeps its fault.
+		_ = m.state.Flush() // The state keeps the error for Err.
 	}
 	return m.failure() == nil
 }
@@ -199,7 +202,7 @@ func (m *mirror) feed(op codec.Op, packed []byte, at nodup.Origin) error {
 	return nil
 }
 
-func (m *mirror) apply(r *captured, at nodup.Origin) error {
+func (m *mirror) apply(r *capturedRecord, at nodup.Origin) error {
 	truncate := m.lastTruncate(r.table)
 	switch {
 	case order.Compare(r.Order, truncate) < 0, r.Truncate && order.Repeats(r.Order, truncate):
@@ -207,7 +210,7 @@ func (m *mirror) apply(r *captured, at nodup.Origin) error {
 		return nil
 	case r.Truncate:
 		m.table = m.table[:0]
-		m.writes = append(m.writes, write{truncateKey(r.table), mirrored{order: bytes.Clone(order.Merge(r.Order, truncate))}})
+		m.writes = append(m.writes, write{truncateKey(r.table), mirroredRow{order: bytes.Clone(order.Merge(r.Order, truncate))}})
 		return m.truncate(r, at)
 	case r.byKey:
 		return m.applyByKey(r, at)
@@ -226,21 +229,22 @@ func (m *mirror) lastTruncate(table []byte) []byte {
 	return m.truncated
 }
 
-// applyByKey takes back the row that the query has had, whatever the change shows of it.
-func (m *mirror) applyByKey(r *captured, at nodup.Origin) error {
+// applyByKey applies a change to the row with its primary key. It retracts the row that the query was given,
+// even if the change shows another old row.
+func (m *mirror) applyByKey(r *capturedRecord, at nodup.Origin) error {
 	last := m.get(r.key)
 	if order.Compare(r.Order, last.order) < 0 || order.Repeats(r.Order, last.order) {
 		m.tally.Duplicate++
 		return nil
 	}
-	next := mirrored{order: order.Merge(r.Order, last.order)}
+	next := mirroredRow{order: order.Merge(r.Order, last.order)}
 	if r.oldKey != nil && !m.query.Source.Upserts {
 		last = m.get(r.oldKey)
-		m.writes = append(m.writes, write{r.oldKey, mirrored{order: order.Merge(r.Order, last.order)}})
+		m.writes = append(m.writes, write{r.oldKey, mirroredRow{order: order.Merge(r.Order, last.order)}})
 	}
 	old := m.oldRow(r, last)
 	if !r.Delete {
-		after, err := m.fill(r, old)
+		after, err := m.fillPlaceholders(r, old)
 		if err != nil {
 			return err
 		}
@@ -251,8 +255,8 @@ func (m *mirror) applyByKey(r *captured, at nodup.Origin) error {
 	return m.replace(r, old, next.packed, at)
 }
 
-// oldRow returns nil if the query has no row for the key.
-func (m *mirror) oldRow(r *captured, last mirrored) []byte {
+// oldRow returns the row that a change replaces, or nil if the query has no row for the key.
+func (m *mirror) oldRow(r *capturedRecord, last mirroredRow) []byte {
 	shown := r.before.err == nil
 	if last.count > 0 {
 		size := m.unpack(last.packed, m.earlier)
@@ -268,15 +272,15 @@ func (m *mirror) oldRow(r *captured, last mirrored) []byte {
 	return nil
 }
 
-// applyAsShown is for a change without a key or a position. It takes back the old row that the change shows.
-func (m *mirror) applyAsShown(r *captured, at nodup.Origin) error {
+// applyAsShown applies a change that lacks a key or a position. It retracts the old row that the change shows.
+func (m *mirror) applyAsShown(r *capturedRecord, at nodup.Origin) error {
 	var old, next []byte
 	if r.before.err == nil {
 		old = r.before.packed
 		m.count(r, &r.before, -1)
 	}
 	if !r.Delete {
-		after, err := m.fill(r, old)
+		after, err := m.fillPlaceholders(r, old)
 		if err != nil {
 			return err
 		}
@@ -286,8 +290,8 @@ func (m *mirror) applyAsShown(r *captured, at nodup.Origin) error {
 	return m.replace(r, old, next, at)
 }
 
-// count notes that the table has a row once more, or once less.
-func (m *mirror) count(r *captured, row *image, step int64) {
+// count adds step, which is 1 or -1, to the number of times that the table has a row.
+func (m *mirror) count(r *capturedRecord, row *image, step int64) {
 	key := row.key
 	if key == nil {
 		key = slices.Concat(r.table, []byte{byValues}, row.values())
@@ -296,24 +300,24 @@ func (m *mirror) count(r *captured, row *image, step int64) {
 	if n := len(m.writes); n > 0 && bytes.Equal(m.writes[n-1].key, key) {
 		last = m.writes[n-1].row
 	}
-	next := mirrored{count: max(0, last.count+step), order: last.order, packed: row.packed}
+	next := mirroredRow{count: max(0, last.count+step), order: last.order, packed: row.packed}
 	switch {
 	case next.count == 0:
-		next = mirrored{}
+		next = mirroredRow{}
 	case step > 0:
 		next.order = r.Order
 	}
 	m.writes = append(m.writes, write{key, next})
 }
 
-// replace feeds the query what turns old into next. Either is nil if there is no such row.
-func (m *mirror) replace(r *captured, old, next []byte, at nodup.Origin) error {
+// replace feeds the query the changes that turn old into next. Either is nil if there is no such row.
+func (m *mirror) replace(r *capturedRecord, old, next []byte, at nodup.Origin) error {
 	switch {
 	case r.Delete && old == nil:
 		return nil
 	case r.Delete:
 		if link := r.Capture.Link; len(link) > 0 {
-			m.writes = append(m.writes, write{departedKey(link), mirrored{order: link, packed: old}})
+			m.writes = append(m.writes, write{deletedKey(link), mirroredRow{order: link, packed: old}})
 		}
 		return m.feed(codec.Delete, old, at)
 	case old == nil:
@@ -326,18 +330,19 @@ func (m *mirror) replace(r *captured, old, next []byte, at nodup.Origin) error {
 	return m.feed(codec.UpdateAfter, next, at)
 }
 
-func departedKey(link []byte) []byte {
-	return binary.AppendUvarint([]byte(departedTag), xxh3.Hash(link)%departedSlots)
+func deletedKey(link []byte) []byte {
+	return binary.AppendUvarint([]byte(deletedTag), xxh3.Hash(link)%deletedSlots)
 }
 
-// fill returns the new row with its placeholders replaced by the values of old or, if the primary key has changed, of the row that was deleted.
-func (m *mirror) fill(r *captured, old []byte) (image, error) {
+// fillPlaceholders returns the new row with its placeholders replaced. The values come from old or, if the
+// primary key has changed, from the row that was deleted.
+func (m *mirror) fillPlaceholders(r *capturedRecord, old []byte) (image, error) {
 	if r.after.unchanged == nil {
 		return r.after, nil
 	}
 	if link := r.Capture.Link; len(link) > 0 {
-		if departed := m.get(departedKey(link)); bytes.Equal(departed.order, link) {
-			old = departed.packed
+		if deleted := m.get(deletedKey(link)); bytes.Equal(deleted.order, link) {
+			old = deleted.packed
 		}
 	}
 	if old == nil {
@@ -346,7 +351,8 @@ func (m *mirror) fill(r *captured, old []byte) (image, error) {
 	m.unpack(old, m.earlier)
 	m.unpack(r.after.packed, m.head.row)
 	for _, c := range r.after.unchanged {
-		// A large value is never NULL or empty. An old row that was not logged in full has that in its place.
+		// A placeholder stands for a large value, which is never NULL or empty.
+		// An old row that has NULL or nothing there was not logged in full.
 		if v := &m.earlier[c.At]; !v.Valid || len(v.S) == 0 {
 			return image{}, errPlaceholder(c)
 		}
@@ -355,12 +361,12 @@ func (m *mirror) fill(r *captured, old []byte) (image, error) {
 	return m.pack(m.head), nil
 }
 
-// truncate takes back every row of the table that does not rank after r.
-func (m *mirror) truncate(r *captured, at nodup.Origin) error {
+// truncate retracts every row of the table that does not rank after r.
+func (m *mirror) truncate(r *capturedRecord, at nodup.Origin) error {
 	if _, isWhole := m.state.Get([]byte(wholeTag)); !isWhole {
 		return errNotWhole
 	}
-	keys := extsort.Sorter{MemoryBytes: removedBytes}
+	keys := extsort.Sorter{MemoryBytes: truncateSortBytes}
 	defer func() { _ = keys.Close() }() // It holds only copies.
 	err := m.state.Flush()
 	if err == nil {
@@ -381,11 +387,12 @@ func (m *mirror) truncate(r *captured, at nodup.Origin) error {
 	return nil
 }
 
-// remove applies a truncate to one row. If that has a key, its history stays, since only that can tell every replay.
-func (m *mirror) remove(r *captured, key []byte, at nodup.Origin) error {
+// remove applies a truncate to one row. A row with a primary key keeps its order in the state, since only that
+// can recognise every replayed change.
+func (m *mirror) remove(r *capturedRecord, key []byte, at nodup.Origin) error {
 	row := m.get(key)
-	packed := bytes.Clone(row.packed) // A pause lets go of what get has returned.
-	var removed mirrored
+	packed := bytes.Clone(row.packed) // flushIfFull may reuse the bytes that get returned.
+	var removed mirroredRow
 	if key[len(r.table)] != byValues {
 		removed.order = order.Merge(r.Order, row.order)
 	}
@@ -397,10 +404,10 @@ func (m *mirror) remove(r *captured, key []byte, at nodup.Origin) error {
 		if err := m.feed(codec.Delete, packed, at); err != nil {
 			return err
 		}
-		if !m.pause() {
+		if !m.flushIfFull() {
 			break
 		}
 	}
-	m.pause()
+	m.flushIfFull()
 	return m.failure()
 }

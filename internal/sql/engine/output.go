@@ -10,21 +10,24 @@ import (
 	"example.com/nodup/internal/sql/plan"
 )
 
-// output is the last operator. It turns changes into the events that sinks are given.
+// output is the last operator. It turns elements into the events that sinks are given.
 type output struct {
 	*Processor
 	sink       *plan.Sink
 	value, key *codec.Writer
 	required   []codec.Column
-	// borrows says that changes come from the batch's own chunk, which lasts until they are written.
+	// borrows says that the elements come from the batch's own chunk. That lasts until they are written, so they
+	// need no copy.
 	borrows bool
-	bytes   int // in the batch's output
+	// bytes is the size of the records in the batch's output.
+	bytes int
 }
 
 func newOutput(p *Processor) *output {
 	s := &p.query.Sink
 	o := &output{Processor: p, sink: s, value: codec.NewWriter(s.Value.Format, s.Value.Columns, p.query.Zone)}
-	p.writer, p.header = o.value, o.value.Header()
+	p.writer = o.value
+	p.header = o.value.Header()
 	if s.Key.Columns != nil {
 		o.key = codec.NewWriter(s.Key.Format, s.Key.Columns, p.query.Zone)
 	}
@@ -38,7 +41,7 @@ func newOutput(p *Processor) *output {
 
 var errNull = errors.New("it is NULL, and the table that is written to declares it NOT NULL")
 
-func (o *output) pack(f *feeder, c *change) (err error) {
+func (o *output) pack(f *feeder, c *element) (err error) {
 	for i := range o.required {
 		if column := &o.required[i]; !f.row[column.At].Valid {
 			return inColumn(column.Name, errNull)
@@ -74,16 +77,16 @@ func (f *feeder) write(w *codec.Writer, op codec.Op) ([]byte, error) {
 
 const maxOutputEvents, maxOutputBytes = 16 << 10, 2 << 20
 
-func (o *output) process(changes []change) {
+func (o *output) process(elements []element) {
 	b := o.batch
 	if len(b.Output) == 0 {
 		o.bytes = 0
 	}
-	for i := range changes {
-		switch c := &changes[i]; {
-		case c.kind == invalid:
+	for i := range elements {
+		switch c := &elements[i]; {
+		case c.kind == kindInvalid:
 			b.Output = append(b.Output, nodup.Event{Record: c.row, Err: c.err, Sighting: nodup.Sighting{Origin: c.origin}, Verdict: nodup.Invalid})
-		case c.kind == row && !c.hidden && (c.op.Adds() || o.takesBack(c, changes[i+1:])):
+		case c.kind == kindRow && !c.hidden && (c.op.Adds() || o.sendsRetraction(c, elements[i+1:])):
 			o.add(c)
 		}
 	}
@@ -92,15 +95,16 @@ func (o *output) process(changes []change) {
 	}
 }
 
-// takesBack reports whether the sink is to be told that a row goes. An upsert of its key says so too.
-func (o *output) takesBack(c *change, later []change) bool {
+// sendsRetraction reports whether the sink must be told that a row is retracted. An upsert sink need not be if
+// the next element upserts the same key.
+func (o *output) sendsRetraction(c *element, later []element) bool {
 	if o.sink.Mode != plan.Upsert {
 		return o.sink.Mode == plan.Changelog
 	}
-	return len(later) == 0 || later[0].kind != row || !later[0].op.Adds() || !bytes.Equal(later[0].order, c.order)
+	return len(later) == 0 || later[0].kind != kindRow || !later[0].op.Adds() || !bytes.Equal(later[0].order, c.order)
 }
 
-func (o *output) add(c *change) {
+func (o *output) add(c *element) {
 	b := o.batch
 	if o.borrows {
 		b.Output = append(b.Output, nodup.Event{})
@@ -119,5 +123,6 @@ func (o *output) add(c *change) {
 	if o.sink.Mode == plan.Upsert {
 		e.Change = &nodup.Change{Row: e.Record, Delete: !c.op.Adds()}
 	}
-	o.tally.Written, o.bytes = o.tally.Written+1, o.bytes+len(c.row)
+	o.tally.Written++
+	o.bytes += len(c.row)
 }

@@ -10,18 +10,20 @@ import (
 // The decide stage reads those again, and passes their rows on piece by piece.
 
 // A chunk is full once it holds this much more than twice the number and the size of its records.
-const spareChanges, spareTextBytes = 8192, 1 << 20
+const spareElements, spareTextBytes = 8192, 1 << 20
 
-// A fill is how much a chunk holds, or may hold.
-type fill struct{ changes, textBytes int }
+// A chunkSize says how much a chunk holds, or may hold.
+type chunkSize struct{ elements, textBytes int }
 
-func (c *chunk) held() fill { return fill{len(c.out), len(c.text)} }
+func (c *chunk) size() chunkSize { return chunkSize{len(c.out), len(c.text)} }
 
-func (c *chunk) isFull() bool { return len(c.out) > c.limit.changes || len(c.text) > c.limit.textBytes }
+func (c *chunk) isFull() bool {
+	return len(c.out) > c.limit.elements || len(c.text) > c.limit.textBytes
+}
 
 // beginDecoding sets the chunk's limit, and has it drop what comes past that.
 func (c *chunk) beginDecoding(events []nodup.Event) {
-	c.limit = fill{spareChanges + 2*len(events), spareTextBytes}
+	c.limit = chunkSize{spareElements + 2*len(events), spareTextBytes}
 	for i := range events {
 		c.limit.textBytes += 2 * len(events[i].Record)
 	}
@@ -29,34 +31,36 @@ func (c *chunk) beginDecoding(events []nodup.Event) {
 		c.text = []byte{} // Each chunk would keep the memory of the largest row that it ever had.
 	}
 	c.whole = len(events)
-	c.kept = fill{}
+	c.kept = chunkSize{}
 	c.whenFull = c.drop
 }
 
-// drop lets go of all that came after the records which the chunk holds whole.
+// drop discards all that follows the records which the chunk holds whole.
 func (c *chunk) drop() error {
 	c.whole = min(c.whole, len(c.sums))
-	c.out = c.out[:c.kept.changes]
+	c.out = c.out[:c.kept.elements]
 	c.text = c.text[:c.kept.textBytes]
 	return nil
 }
 
-// endRecord follows each record that is decoded, before it is counted.
+// endRecord keeps the elements of the record that was just decoded, or drops them if the chunk has overflowed.
+// It is called before the record is counted.
 func (c *chunk) endRecord() {
 	if c.whole > len(c.sums) {
-		c.kept = c.held()
+		c.kept = c.size()
 	} else {
 		_ = c.drop()
 	}
 }
 
-// processRest passes on the rows that the chunk has dropped. It must follow those that it has kept.
+// processRest reads again the records whose rows the chunk has dropped, and passes those rows on. The rows that
+// the chunk has kept must be processed first.
 func (p *Processor) processRest(c *chunk, events []nodup.Event) {
 	if c.whole >= len(events) {
 		return
 	}
 	p.recycle(c)
-	c.limit = fill{maxChanges, maxTextBytes}
+	c.limit = chunkSize{maxElements, maxTextBytes}
 	c.whenFull = func() error {
 		p.first.process(c.out)
 		p.recycle(c)
@@ -66,15 +70,15 @@ func (p *Processor) processRest(c *chunk, events []nodup.Event) {
 		e := &events[i]
 		switch {
 		case e.Verdict == nodup.Invalid:
-			c.out = append(c.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: e.Err})
+			c.out = append(c.out, element{kind: kindInvalid, origin: e.Origin, row: e.Record, err: e.Err})
 		case !c.wasRefused(i):
 			p.fail(e.Origin, c.read(i, e))
 		}
 	}
-	_ = c.whenFull() // The processor keeps its fault.
+	_ = c.whenFull() // The processor keeps the error.
 }
 
-// recycle empties a chunk, once the output that borrows from it has been written.
+// recycle writes the output, which may borrow from the chunk, and then empties the chunk.
 func (p *Processor) recycle(c *chunk) {
 	if len(p.batch.Output) > 0 && p.failure() == nil {
 		p.err = p.batch.Flush()
@@ -82,7 +86,7 @@ func (p *Processor) recycle(c *chunk) {
 	c.reset()
 }
 
-// wasRefused is also true of a record whose fault is ignored.
+// wasRefused reports whether the ith record was invalid, even if the table ignores such errors.
 func (c *chunk) wasRefused(i int) bool {
 	if i == 0 {
 		return c.sums[0].invalid > 0

@@ -14,7 +14,8 @@ import (
 // SampledKey reports whether a query begins by keeping the first record of each key, so that those
 // it drops should be copies. It also returns the names of the source's columns in that key.
 func SampledKey(q *plan.Query) (names []string, ok bool) {
-	head, format := &q.Stages[0], q.Source.Value.Name
+	head := &q.Stages[0]
+	format := q.Source.Value.Name
 	d := head.Dedup
 	if d == nil || !d.Numbered || format != codec.JSON && format != codec.CSV {
 		return nil, false
@@ -36,7 +37,7 @@ func SampledKey(q *plan.Query) (names []string, ok bool) {
 	return names, true
 }
 
-// Splitter returns what reads the records of a query that [SampledKey] accepts.
+// Splitter returns a function that takes apart the records of a query that [SampledKey] accepts.
 func Splitter(q *plan.Query) differ.Splitter {
 	if e := &q.Source.Value; e.Name == codec.CSV {
 		reader := codec.NewReader(e.Format, e.Columns)
@@ -50,7 +51,7 @@ func Splitter(q *plan.Query) differ.Splitter {
 }
 
 // sample shows the sampler the rows of a chunk, once the first operator has decided them.
-func (p *Processor) sample(c *chunk, changes []change) {
+func (p *Processor) sample(c *chunk, elements []element) {
 	if p.Sampler == nil {
 		return
 	}
@@ -58,13 +59,13 @@ func (p *Processor) sample(c *chunk, changes []change) {
 		p.split = Splitter(p.query)
 	}
 	var e nodup.Event
-	p.Sampler.ObserveFunc(p.split, len(changes), func(i int, dropped bool) *nodup.Event {
-		if changes[i].dropped != dropped || changes[i].key == nil {
+	p.Sampler.ObserveFunc(p.split, len(elements), func(i int, dropped bool) *nodup.Event {
+		if elements[i].dropped != dropped || elements[i].key == nil {
 			return nil
 		}
 		events := p.batch.Events
-		record := sort.Search(len(events), func(n int) bool { return c.sums[n].changes > int64(i) })
-		e = nodup.Event{Record: events[record].Record, Key: changes[i].key, Sighting: nodup.Sighting{Time: p.now, Origin: changes[i].origin}}
+		record := sort.Search(len(events), func(n int) bool { return c.sums[n].elements > int64(i) })
+		e = nodup.Event{Record: events[record].Record, Key: elements[i].key, Sighting: nodup.Sighting{Time: p.now, Origin: elements[i].origin}}
 		return &e
 	})
 }

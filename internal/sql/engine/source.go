@@ -12,7 +12,7 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// A Message is a record with what its connector knows of it. A nil Value is a tombstone.
+// A Message is a record together with its connector's metadata. A nil Value is a tombstone.
 type Message struct {
 	Key, Value []byte
 	// Source is the topic, or the file's path.
@@ -21,13 +21,14 @@ type Message struct {
 	Headers                 []Header
 }
 
-// A Header is one of a Kafka record's.
+// A Header is a header of a Kafka record.
 type Header struct {
 	Key   string
 	Value []byte
 }
 
-// Source returns a source for the processor's pipeline. It takes records from one that leaves them unparsed, with their events Judged.
+// Source wraps records as the source of the processor's pipeline. The wrapped source must leave its records
+// unparsed, with their events Judged.
 func (p *Processor) Source(records nodup.Source) nodup.Source { return source{records, p} }
 
 type source struct {
@@ -40,13 +41,14 @@ func (s source) Read(ctx context.Context, spent nodup.Chunk) (_ nodup.Chunk, err
 	if !ok {
 		c = newChunk(s.p)
 	}
-	if c.Chunk, err = s.Source.Read(ctx, c.Chunk); err != nil {
+	c.Chunk, err = s.Source.Read(ctx, c.Chunk)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// A chunk makes changes of its records.
+// A chunk decodes the records of a source's chunk into elements for the first operator.
 type chunk struct {
 	nodup.Chunk
 	*feeder
@@ -54,24 +56,28 @@ type chunk struct {
 	describe   func(nodup.Chunk, int, *nodup.Event, *Message)
 	value, key *codec.Reader
 	arena      types.Arena
-	captures   *capturer // if the records are Debezium's
+	// captures is nil unless the records are Debezium's.
+	captures *capturer
 
 	message Message
 	origin  nodup.Origin
 	emit    func(codec.Op) error
-	failure error // of the steps, rather than of reading
-	sum     tally
-	sums    []tally // after each event
+	// failure is set if the current record failed for another reason than its parsing, such as in a step.
+	failure error
+	sum     chunkCounts
+	// sums holds the value that sum had after each event.
+	sums []chunkCounts
 
 	// whenFull is called after a row that takes the chunk past its limit.
 	whenFull func() error
-	limit    fill
-	// whole counts the first records, whose changes are all there, and kept measures those changes.
+	limit    chunkSize
+	// whole counts the leading records whose elements are all in the chunk, and kept is the size of those elements.
 	whole int
-	kept  fill
+	kept  chunkSize
 }
 
-type tally struct{ changes, read, invalid, filtered int64 }
+// chunkCounts counts what the records of a chunk have produced.
+type chunkCounts struct{ elements, read, invalid, filtered int64 }
 
 func newChunk(p *Processor) *chunk {
 	t := &p.query.Source
@@ -104,7 +110,7 @@ func (c *chunk) Decode(b *nodup.Batch) {
 	c.Chunk.Decode(b)
 	c.reset()
 	b.Decoded = c
-	c.sum = tally{}
+	c.sum = chunkCounts{}
 	c.sums = c.sums[:0]
 	if c.captures != nil {
 		c.decodeCaptured(b)
@@ -112,7 +118,8 @@ func (c *chunk) Decode(b *nodup.Batch) {
 	}
 	c.beginDecoding(b.Events)
 	for i := range b.Events {
-		e, before := &b.Events[i], c.sum
+		e := &b.Events[i]
+		before := c.sum
 		c.failure = e.Err
 		err := e.Err
 		if err == nil {
@@ -121,26 +128,28 @@ func (c *chunk) Decode(b *nodup.Batch) {
 		if err != nil {
 			// A record is taken whole or not at all.
 			c.sum = before
-			c.out = c.out[:before.changes]
-			c.sum.read = c.sum.read + 1
-			c.sum.invalid = c.sum.invalid + 1
+			c.out = c.out[:before.elements]
+			c.sum.read++
+			c.sum.invalid++
 			if c.failure != nil || !c.table.Value.IgnoreErrors {
 				e.Verdict = nodup.Invalid
 				e.Err = err
-				c.out = append(c.out, change{kind: invalid, origin: e.Origin, row: e.Record, err: err})
+				c.out = append(c.out, element{kind: kindInvalid, origin: e.Origin, row: e.Record, err: err})
 			}
 		}
 		c.endRecord()
-		c.sum.changes = int64(len(c.out))
+		c.sum.elements = int64(len(c.out))
 		c.sums = append(c.sums, c.sum)
 	}
 }
 
-// take returns the changes of the first n events, and counts them.
-func (c *chunk) take(n int, counts *Counts) []change {
+// take returns the elements of the first n events, and adds their rows to counts.
+func (c *chunk) take(n int, counts *Counts) []element {
 	sum := c.sums[n-1]
-	counts.Read, counts.Invalid, counts.Filtered = counts.Read+sum.read, counts.Invalid+sum.invalid, counts.Filtered+sum.filtered
-	return c.out[:sum.changes]
+	counts.Read += sum.read
+	counts.Invalid += sum.invalid
+	counts.Filtered += sum.filtered
+	return c.out[:sum.elements]
 }
 
 var errNoKey = errors.New("the record has no key")
@@ -157,6 +166,7 @@ func (c *chunk) open(i int, e *nodup.Event) *Message {
 	return m
 }
 
+// read parses the ith event, and calls emit for each of its rows.
 func (c *chunk) read(i int, e *nodup.Event) error {
 	m := c.open(i, e)
 	if c.table.Connector == plan.Filesystem {

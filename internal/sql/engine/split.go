@@ -9,14 +9,15 @@ import (
 	"example.com/nodup/internal/sql/plan"
 )
 
-// A Mapper does all of a query that can be split, but for remembering keys. It is for one goroutine.
+// A Mapper runs a query that workers share. It does all the work except remembering keys, which is left to its
+// caller. It is for one goroutine.
 type Mapper struct {
 	chunk          *chunk
 	nullKey        []byte
 	identitiesOnly bool
 }
 
-// A Row is one of a message's, as the sink's record. It owns its bytes.
+// A Row is one row of a message, formatted as the sink's record. It owns its bytes.
 type Row struct {
 	// Identity is the key of the query's deduplication. It is nil if there is none, or the row does not reach it.
 	Identity   []byte
@@ -24,11 +25,12 @@ type Row struct {
 	Time       int64
 	// Err is a fault that counts only if the row is the first of its identity.
 	Err error
-	// Hidden is for a row that a filter removes, or an Ignored message, which is invalid. A Keyless identity is all NULL.
+	// Hidden marks a row that is not to be written, because a filter removes it or it is Ignored. Ignored marks an
+	// invalid message that the table says to skip. Keyless marks an identity that is all NULL.
 	Hidden, Ignored, Keyless bool
 }
 
-// NewMapper takes a query for which [plan.Query.Unsplittable] finds no reason.
+// NewMapper returns a mapper for a query. [plan.Query.Unsplittable] must find no reason against the query.
 func NewMapper(q *plan.Query) *Mapper {
 	m := new(Mapper)
 	p := &Processor{query: q, Options: Options{Describe: func(nodup.Chunk, int, *nodup.Event, *Message) {}}}
@@ -36,7 +38,8 @@ func NewMapper(q *plan.Query) *Mapper {
 	if d := q.Stages[0].Dedup; d != nil {
 		tag := keyTag(0)
 		whole := packAhead(tag, d.Keys, q.Stages[1].Steps, pack)
-		m.nullKey, pack = p.base(0, nil).nullKey, func(f *feeder, c *change) error {
+		m.nullKey = p.newBase(0, nil).nullKey
+		pack = func(f *feeder, c *element) error {
 			if !m.identitiesOnly {
 				return whole(f, c)
 			}
@@ -46,7 +49,7 @@ func NewMapper(q *plan.Query) *Mapper {
 	}
 	p.newHead = func() *feeder { return p.feeder(q.Stages[0].Steps, pack) }
 	m.chunk = newChunk(p)
-	m.chunk.limit = fill{maxMessageRows, maxTextBytes}
+	m.chunk.limit = chunkSize{maxMessageRows, maxTextBytes}
 	m.chunk.whenFull = m.checkSize
 	return m
 }
@@ -56,7 +59,7 @@ const maxMessageRows = 100_000
 
 var errTooManyRows = fmt.Errorf("the message has more than %d rows, which is the most that workers take at once; send them in several", maxMessageRows)
 
-// checkSize holds all of a message's rows together to the limit on one.
+// checkSize fails if a message has too many rows, or if its rows together exceed the size limit of a single row.
 func (m *Mapper) checkSize() error {
 	c := m.chunk
 	if len(c.out) > maxMessageRows {
@@ -68,18 +71,24 @@ func (m *Mapper) checkSize() error {
 	return nil
 }
 
-// Message is what the next call of Map takes apart. Its caller fills it in.
+// Message returns the message that the next call of Map reads. The caller fills it in.
 func (m *Mapper) Message() *Message { return &m.chunk.message }
 
-// Map emits the message's rows, or none and the reason that it is invalid.
+// Map calls emit for each row of the message. If the message is invalid, it emits nothing and returns the
+// reason.
 func (m *Mapper) Map(identitiesOnly bool, emit func(Row)) error {
 	const blockBytes = 32 << 10
 	c := m.chunk
-	// Earlier rows keep the text before this.
-	if c.text = c.text[len(c.text):]; cap(c.text) < blockBytes/16 {
+	// Rows that were emitted earlier own the text so far, so new text goes after it.
+	c.text = c.text[len(c.text):]
+	if cap(c.text) < blockBytes/16 {
 		c.text = make([]byte, 0, blockBytes)
 	}
-	m.identitiesOnly, c.out, c.sum, c.failure, c.env.Now = identitiesOnly, c.out[:0], tally{}, nil, time.Now().UnixMilli()
+	m.identitiesOnly = identitiesOnly
+	c.out = c.out[:0]
+	c.sum = chunkCounts{}
+	c.failure = nil
+	c.env.Now = time.Now().UnixMilli()
 	if err := c.read(0, &nodup.Event{Record: c.message.Value}); err != nil {
 		if c.failure != nil || !c.table.Value.IgnoreErrors {
 			return err

@@ -6,34 +6,38 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// timers are an operator's rows that wait for event time, in order of time and then of arrival.
+// timers holds an operator's rows that wait for event time. They are in a tree, in order of time and then of
+// arrival.
 //
 //	key:    due | number
 //	value:  input | line | len(key) | the row's key | row
 type timers struct {
-	base
+	operatorBase
 	tree       state.Tree
 	watermark  int64
 	id, entry  []byte
-	limit, due []byte // for fire
+	limit, due []byte // These are buffers for fire.
 }
 
-func newTimers(b base, stage int) *timers {
-	return &timers{base: b, tree: b.state.Tree(extraTag(stage)), watermark: b.times.Watermark}
+func newTimers(b operatorBase, stage int) *timers {
+	return &timers{operatorBase: b, tree: b.state.Tree(extraTag(stage)), watermark: b.times.Watermark}
 }
 
-// set returns the timer's identity, which is valid until the next call.
-func (t *timers) set(c *change, number int64, row []byte) (id []byte) {
+// set stores a timer that fires at c's time. It returns the timer's identity, which is valid until the next
+// call.
+func (t *timers) set(c *element, number int64, row []byte) (id []byte) {
 	t.id = types.PackInt(types.PackInt(t.id[:0], c.time), number)
-	t.entry = types.PackInt(types.PackInt(types.PackInt(t.entry[:0], c.origin.Input), c.origin.Line), int64(len(c.key)))
+	t.entry = types.PackInt(t.entry[:0], c.origin.Input)
+	t.entry = types.PackInt(t.entry, c.origin.Line)
+	t.entry = types.PackInt(t.entry, int64(len(c.key)))
 	t.tree.Set(t.id, t.entry, c.key, row)
 	return t.id
 }
 
 // fire removes the timers that a signal makes due, and gives each to handle.
-func (t *timers) fire(signal *change, handle func(number int64, key, row []byte, at nodup.Origin)) {
+func (t *timers) fire(signal *element, handle func(number int64, key, row []byte, at nodup.Origin)) {
 	t.limit = append(t.limit[:0], aboveAll)
-	if signal.kind == watermark {
+	if signal.kind == kindWatermark {
 		t.limit = types.PackInt(t.limit[:0], signal.time+1)
 		t.watermark = signal.time
 	}
@@ -45,7 +49,7 @@ func (t *timers) fire(signal *change, handle func(number int64, key, row []byte,
 		at.Line, entry = types.UnpackInt(entry)
 		size, entry := types.UnpackInt(entry)
 		handle(number, entry[:size], entry[size:], at)
-		if !t.out.pause() {
+		if !t.out.flushIfFull() {
 			return
 		}
 	}

@@ -5,25 +5,28 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// A total is one aggregate of a group: how many values it has, and their sum, or the one that is picked.
-type total struct {
+// An accumulator computes one aggregate of a group. It holds the number of values, and either their sum or the
+// one value that the function picks.
+type accumulator struct {
 	plan.Call
-	kind  *types.Type // of value
+	// kind is the type of value.
+	kind  *types.Type
 	sums  bool
 	count int64
 	value types.Value
 }
 
-func newTotal(c plan.Call) total {
-	t := total{Call: c, kind: c.Value.Type, sums: c.Function == "SUM" || c.Function == "AVG"}
+func newAccumulator(c plan.Call) accumulator {
+	t := accumulator{Call: c, kind: c.Value.Type, sums: c.Function == "SUM" || c.Function == "AVG"}
 	if t.sums && t.kind.Kind.IsExact() {
 		t.kind = types.DecimalOf(2*types.MaxPrecision, t.kind.Scale)
 	}
 	return t
 }
 
-func (t *total) result() (types.Value, error) {
-	to, count := t.Result.Type, types.Number{Value: types.Integer(t.count)}
+func (t *accumulator) result() (types.Value, error) {
+	to := t.Result.Type
+	count := types.Number{Value: types.Integer(t.count)}
 	switch {
 	case t.Function == "COUNT":
 		return count.Value, nil
@@ -43,13 +46,14 @@ func (t *total) result() (types.Value, error) {
 	return to.Fit(t.kind.Number(t.value).Quo(count, 0, types.Down))
 }
 
-// add gives the ith total a value that is not NULL or, with a step of -1, takes it back.
-func (g *groups) add(i int, v types.Value, step int64) {
-	t := &g.totals[i]
+// add gives the ith accumulator a value that is not NULL. With a step of -1, it retracts the value instead.
+func (g *aggregator) add(i int, v types.Value, step int64) {
+	t := &g.accumulators[i]
 	if t.Distinct && !g.countDistinct(i, v, step) {
 		return
 	}
-	switch t.count += step; {
+	t.count += step
+	switch {
 	case t.Function == "COUNT":
 	case t.sums && t.count == 0:
 		t.value = types.Value{}
@@ -67,9 +71,11 @@ func (g *groups) add(i int, v types.Value, step int64) {
 	}
 }
 
-// setKey begins the keys of the ith total's set.
-func (g *groups) setKey(i int) []byte {
-	return types.PackInt(types.PackInt(append(g.key[:0], g.extra...), g.number), int64(i))
+// setKey returns the prefix of the state keys under which the ith accumulator counts its values.
+func (g *aggregator) setKey(i int) []byte {
+	key := append(g.key[:0], g.extra...)
+	key = types.PackInt(key, g.number)
+	return types.PackInt(key, int64(i))
 }
 
 func countIn(value []byte) (n int64) {
@@ -79,9 +85,10 @@ func countIn(value []byte) (n int64) {
 	return n
 }
 
-// countDistinct reports whether a value has come for the first time, or gone for the last.
-func (g *groups) countDistinct(i int, v types.Value, step int64) bool {
-	g.key = g.totals[i].Value.Type.PackKey(g.setKey(i), &v)
+// countDistinct counts how often the group has a value. It reports whether the value has come for the first
+// time, or gone for the last.
+func (g *aggregator) countDistinct(i int, v types.Value, step int64) bool {
+	g.key = g.accumulators[i].Value.Type.PackKey(g.setKey(i), &v)
 	value, _ := g.state.Get(g.key)
 	n := countIn(value)
 	switch {
@@ -94,16 +101,18 @@ func (g *groups) countDistinct(i int, v types.Value, step int64) bool {
 	return min(n, n+step) == 0
 }
 
-// extreme counts each value in a tree, so that MIN or MAX can fall back on the next. It returns the first.
-func (g *groups) extreme(i int, v types.Value, step int64) types.Value {
-	t := &g.totals[i]
+// extreme counts each value in a tree, so that MIN or MAX can fall back on the next when one is retracted. It
+// returns the current minimum or maximum.
+func (g *aggregator) extreme(i int, v types.Value, step int64) types.Value {
+	t := &g.accumulators[i]
 	flip := func(packed []byte) []byte {
 		if t.Function == "MAX" {
 			types.Reverse(packed)
 		}
 		return packed
 	}
-	g.key, g.member = g.setKey(i), flip(t.kind.Pack(g.member[:0], v))
+	g.key = g.setKey(i)
+	g.member = flip(t.kind.Pack(g.member[:0], v))
 	tree := g.state.Tree(g.key)
 	if n := countIn(tree.Get(g.member)) + step; n > 0 {
 		g.packed = types.PackInt(g.packed[:0], n)

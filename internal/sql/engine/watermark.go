@@ -8,41 +8,48 @@ import (
 	"example.com/nodup"
 )
 
-// watermarkStep is Flink's: it publishes a watermark after any row that moves it further than this many milliseconds.
+// watermarkStep is in milliseconds. As in Flink, a watermark is emitted after any row that moves it further than
+// this.
 const watermarkStep = 200
 
-// watermarks turns how far each input has come into the watermark: that of the slowest.
+// watermarks is the operator that turns the rows' event times into watermarks. The watermark follows the slowest
+// input.
 type watermarks struct {
 	*Processor
 	next operator
 }
 
-func (w *watermarks) process(changes []change) {
-	t, rules := &w.times, w.newRules()
-	for i := range changes {
-		c, step := &changes[i], int64(0)
-		if c.kind == reached && !w.see(c.time, rules) {
-			c.kind = nothing
+func (w *watermarks) process(elements []element) {
+	t := &w.times
+	rules := w.newRules()
+	for i := range elements {
+		c := &elements[i]
+		var step int64
+		if c.kind == kindEventTime && !w.see(c.time, rules) {
+			c.kind = kindDiscarded
 			continue
 		}
-		if c.kind == reached {
+		if c.kind == kindEventTime {
 			t.Reached = max(t.Reached, w.slowest(c.origin.Input, c.time))
 			step = watermarkStep
-		} else if c.kind != quiet {
+		} else if c.kind != kindIdle {
 			continue
 		}
-		c.kind = nothing
+		c.kind = kindDiscarded
 		if t.Reached > t.Watermark+step {
-			c.kind = watermark
+			c.kind = kindWatermark
 			c.time = t.Reached
 			t.Watermark = t.Reached
 		}
 	}
-	w.next.process(changes)
+	w.next.process(elements)
 }
 
+// slowest records that an input has reached a time. It returns the earliest time among that input and those that
+// lag.
 func (w *watermarks) slowest(input, time int64) int64 {
-	inputs, lagging := w.times.Inputs, w.batch.Lagging
+	inputs := w.times.Inputs
+	lagging := w.batch.Lagging
 	if newest, known := inputs[input]; known {
 		time = max(time, newest)
 	} else {
@@ -71,8 +78,8 @@ func (p Partitioned) Process(b *nodup.Batch) error {
 	return p.Processor.Process(b)
 }
 
-// allowedBy is the time of the slowest input that lags or, if none does, of the fastest.
-func (t *times) allowedBy(lagging []int64) int64 {
+// allowedBy returns the time of the slowest input that lags. If none lags, it returns the time of the fastest.
+func (t *timeState) allowedBy(lagging []int64) int64 {
 	time := int64(math.MinInt64)
 	for _, newest := range t.Inputs {
 		time = max(time, newest)

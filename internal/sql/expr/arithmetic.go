@@ -61,7 +61,7 @@ func decimalResult(sign byte, a, b *types.Type) *types.Type {
 }
 
 func operator(c *call) (*Expr, error) {
-	if err := c.take(".."); err != nil {
+	if err := c.checkArgs(".."); err != nil {
 		return nil, err
 	}
 	sign := c.Text[0]
@@ -78,11 +78,13 @@ func operator(c *call) (*Expr, error) {
 	case t.Kind.IsFloat():
 		return floatOperator(c, sign)
 	}
-	a, b, rounding := c.args[0].Type, c.args[1].Type, types.Down
+	a, b := c.args[0].Type, c.args[1].Type
+	rounding := types.Down
 	if sign == '%' && b.Kind != types.Unknown && a.Scale == 0 && b.Scale == 0 {
 		t = b
 	} else if t.Kind == types.Decimal {
-		t, rounding = decimalResult(sign, a, b), types.HalfUp
+		t = decimalResult(sign, a, b)
+		rounding = types.HalfUp
 	}
 	apply := map[byte]func(x, y number) number{
 		'+': number.Add, '-': number.Sub, '*': number.Mul, '%': number.Rem,
@@ -114,10 +116,10 @@ func floatOperator(c *call, sign byte) (*Expr, error) {
 	}), err
 }
 
-// unary keeps its argument's type.
+// unary returns the builder of a function with one argument, whose result has that argument's type.
 func unary(exact func(number) number, float func(float64) float64) builder {
 	return func(c *call) (*Expr, error) {
-		if err := c.take("."); err != nil {
+		if err := c.checkArgs("."); err != nil {
 			return nil, err
 		}
 		t := c.args[0].Type
@@ -142,10 +144,11 @@ func rounding(mode types.Rounding) builder {
 		if whole && c.Word != "" {
 			return roundTime(c, mode == types.Ceiling)
 		}
-		if c.take(".?i") != nil || !c.args[0].Type.Kind.IsNumber() || whole && len(c.args) > 1 {
+		if c.checkArgs(".?i") != nil || !c.args[0].Type.Kind.IsNumber() || whole && len(c.args) > 1 {
 			return nil, errArguments
 		}
-		from, places := c.args[0].Type, 0
+		from := c.args[0].Type
+		places := 0
 		if len(c.args) == 2 {
 			if c.args[1].constant == nil {
 				return nil, errors.New("the number of places must be a constant")

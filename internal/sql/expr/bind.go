@@ -48,9 +48,11 @@ func (b *Binder) Bind(n *syntax.Node, scope Scope) (*Expr, error) {
 	return x, err
 }
 
-// Spend counts work against a limit for the script, since a short one can ask for a great deal.
+// Spend counts planning work against a limit for the whole script, since even a short script can expand to a
+// great deal.
 func (b *Binder) Spend(at syntax.Pos, work int) error {
-	if b.work += work; b.work > maxWork {
+	b.work += work
+	if b.work > maxWork {
 		return syntax.Errorf(at, "the script is too complex: with its views spelled out, it has thousands of queries or a million operations")
 	}
 	return nil
@@ -82,7 +84,8 @@ func (b *Binder) bind(n *syntax.Node, scope Scope) (*Expr, error) {
 	build := member
 	if n.Kind == syntax.Call {
 		var err error
-		if build, err = lookUp(n); err != nil {
+		build, err = lookUp(n)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +102,7 @@ func (b *Binder) bind(n *syntax.Node, scope Scope) (*Expr, error) {
 	x, err := build(c)
 	switch {
 	case errors.Is(err, errArguments):
-		return nil, c.misfit(given)
+		return nil, c.argumentsError(given)
 	case err != nil:
 		return nil, err
 	case x.Text != "":
@@ -119,12 +122,13 @@ type call struct {
 	args []*Expr
 }
 
-// A builder returns an expression with a Type and an Eval, or one that is complete.
+// A builder makes the expression for a call. It sets either just Type and Eval, which bind then completes, or
+// all fields.
 type builder func(c *call) (*Expr, error)
 
 var errArguments = errors.New("wrong arguments")
 
-func (c *call) misfit(args []*Expr) error {
+func (c *call) argumentsError(args []*Expr) error {
 	names := make([]string, len(args))
 	for i, a := range args {
 		names[i] = a.Type.String()

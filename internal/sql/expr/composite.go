@@ -51,7 +51,7 @@ func item(c *call) (*Expr, error) {
 		if index := c.args[1].constant; index != nil && index.Valid && index.N < 1 {
 			return nil, errors.New("an array's elements are counted from 1")
 		}
-		return strict(t.Member(0), c.args, func(_ *Env, a []value) value { return nth(t, a[0], a[1].N-1) }), c.take(".i")
+		return strict(t.Member(0), c.args, func(_ *Env, a []value) value { return nth(t, a[0], a[1].N-1) }), c.checkArgs(".i")
 	case types.Map:
 		return search(c, t.Member(1), func(v value, i int) value {
 			if i < 0 {
@@ -63,7 +63,8 @@ func item(c *call) (*Expr, error) {
 	return nil, errArguments
 }
 
-// search looks for the second argument among an array's elements or a map's keys. found is given its place, or -1.
+// search returns an expression that looks for the second argument among an array's elements or a map's keys. It
+// calls found with the index of the match, or with -1.
 func search(c *call, result *types.Type, found func(v value, i int) value) (*Expr, error) {
 	t := c.args[0].Type
 	common := types.Common(t.Member(0), c.args[1].Type)
@@ -107,7 +108,7 @@ func rowOf(c *call) (*Expr, error) {
 	for i, a := range c.args {
 		t.Fields = append(t.Fields, types.Field{Name: "EXPR$" + strconv.Itoa(i), Type: a.Type})
 	}
-	return packArguments(c, t), c.take(".*")
+	return packArguments(c, t), c.checkArgs(".*")
 }
 
 func collection(kind types.Kind, width int) builder {
@@ -160,7 +161,8 @@ func jsonPath(text string) (path []jsonscan.Step, err error) {
 	rest := strings.TrimSpace(text[len(start):])
 	for m := pathStep.FindStringSubmatch(rest); m != nil; m = pathStep.FindStringSubmatch(rest) {
 		index, _ := strconv.Atoi(m[4])
-		path, rest = append(path, jsonscan.Step{Name: m[1] + m[2] + m[3], Index: index, Element: m[4] != ""}), rest[len(m[0]):]
+		path = append(path, jsonscan.Step{Name: m[1] + m[2] + m[3], Index: index, Element: m[4] != ""})
+		rest = rest[len(m[0]):]
 	}
 	if start == "" || rest != "" {
 		return nil, fmt.Errorf("nodup cannot follow the JSON path %.60q; write members and elements, as in $.items[0].sku", text)
@@ -168,10 +170,11 @@ func jsonPath(text string) (path []jsonscan.Step, err error) {
 	return path, nil
 }
 
-// jsonFunction gives result what lies at a path, which is nil if nothing does or the text is not JSON.
+// jsonFunction returns the builder of a function that looks up a JSON path. It calls result with the value at
+// that path, or with nil if there is none or the text is not JSON.
 func jsonFunction(kind types.Kind, result func(e *Env, raw []byte) value) builder {
 	return func(c *call) (*Expr, error) {
-		if err := c.take("xs"); err != nil {
+		if err := c.checkArgs("xs"); err != nil {
 			return nil, err
 		}
 		text, notConstant := c.constantText(1)
@@ -194,7 +197,8 @@ func jsonFunction(kind types.Kind, result func(e *Env, raw []byte) value) builde
 func jsonValue(c *call) (_ *Expr, err error) {
 	t := types.Of(types.String)
 	if c.Type != nil {
-		if t, err = types.Declared(c.Type); err != nil {
+		t, err = types.Declared(c.Type)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -56,8 +56,8 @@ func cast(c *call) (*Expr, error) {
 	return x, nil
 }
 
-// unify converts the arguments at some places to one type. Beside a time or a
-// BOOLEAN, text is read as one, and beside a number a constant is.
+// unify converts the arguments that at selects to one type. Text beside a time or a BOOLEAN is converted to that
+// type. Text beside a number is converted only if it is a constant.
 func (c *call) unify(at func(i int) bool) (*types.Type, error) {
 	t, err := c.common(at)
 	for i := 0; i < len(c.args) && err == nil; i++ {
@@ -68,7 +68,7 @@ func (c *call) unify(at func(i int) bool) (*types.Type, error) {
 	return t, err
 }
 
-// holdsAlike reports whether a value of one type is as it stands a value of a wider one.
+// holdsAlike reports whether a value of the narrow type is a value of the wide type without any conversion.
 func holdsAlike(narrow, wide *types.Type) bool {
 	return narrow.Kind == wide.Kind && (wide.Kind == types.String || wide.Kind.IsTimestamp()) || narrow.Kind.IsInteger() && wide.Kind.IsInteger()
 }
@@ -85,10 +85,12 @@ func (c *call) common(at func(i int) bool) (*types.Type, error) {
 			default:
 				if texts && t.Kind.IsNumber() && a.constant != nil {
 					if number, err := numberLiteral(string(a.constant.S)); err == nil {
-						a, c.args[i] = number, number
+						a = number
+						c.args[i] = number
 					}
 				}
-				if t = types.Common(t, a.Type); t == nil {
+				t = types.Common(t, a.Type)
+				if t == nil {
 					return nil, errArguments
 				}
 			}
@@ -97,7 +99,8 @@ func (c *call) common(at func(i int) bool) (*types.Type, error) {
 	return t, nil
 }
 
-// convertArgument reports at once a constant that cannot be converted.
+// convertArgument converts the ith argument. If that is a constant which cannot be converted, it returns the
+// error now rather than at the first row.
 func (c *call) convertArgument(i int, to *types.Type) error {
 	x := c.Convert(c.args[i], to)
 	if x == nil {
@@ -113,12 +116,12 @@ func (c *call) convertArgument(i int, to *types.Type) error {
 
 func all(int) bool { return true }
 
-// take checks the arguments against a letter for each, and converts them. Those
+// checkArgs checks the arguments against a signature with one letter for each, and converts them. Arguments
 // after a ? may be left out, and the last may be repeated if a * follows.
 //
 //	s string   x string or bytes   i integer   f any number, as a DOUBLE   b BOOLEAN
 //	t date, timestamp or text, as clocks show it in the session's zone      . anything
-func (c *call) take(signature string) error {
+func (c *call) checkArgs(signature string) error {
 	required, _, _ := strings.Cut(strings.TrimSuffix(signature, "*"), "?")
 	letters := strings.NewReplacer("?", "", "*", "").Replace(signature)
 	if len(c.args) < len(required) || len(c.args) > len(letters) && !strings.HasSuffix(signature, "*") {
@@ -148,10 +151,10 @@ func (c *call) take(signature string) error {
 	return nil
 }
 
-// function is a builder for one that is NULL if any argument is.
+// function returns the builder of a function whose result is NULL if any argument is.
 func function(signature string, result types.Kind, f func(e *Env, a []value) value) builder {
 	return func(c *call) (*Expr, error) {
-		return strict(types.Of(result), c.args, f), c.take(signature)
+		return strict(types.Of(result), c.args, f), c.checkArgs(signature)
 	}
 }
 

@@ -22,8 +22,8 @@ type (
 // An Expr is a checked expression. It never changes, so goroutines may share it.
 type Expr struct {
 	Type *types.Type
-	// Text says how the value follows from the source's columns, whatever views
-	// lie between. A state remembers it, so its spelling must stay as it is.
+	// Text says how the value follows from the source's columns, whatever views lie between. It is stored with the
+	// state, so its spelling must not change.
 	Text string
 	// Inputs are the columns that it reads, in order.
 	Inputs []int
@@ -39,7 +39,7 @@ type Expr struct {
 	zoned    bool // whether it depends on the session's time zone, other than through an argument
 }
 
-// A Role is what a column is to the planner.
+// A Role is a special meaning that a column has for the planner.
 type Role uint8
 
 // The roles.
@@ -53,20 +53,21 @@ const (
 	WindowEnd
 )
 
-// An Env is one goroutine's means of evaluating. Values made with it are valid until Reset.
+// An Env holds what one goroutine needs to evaluate expressions. Values made with it are valid until Reset.
 type Env struct {
 	types.Arena
 	// Now is processing time, in milliseconds.
 	Now int64
 	// Err is the first fault since it was cleared.
 	Err error
-	// MaxValueBytes bounds each value that is made, and a few times that all of one row's. Zero means 16 MiB.
+	// MaxValueBytes limits the size of each value that is made. All the values of one row may take valuesPerRow
+	// times as much. Zero means 16 MiB.
 	MaxValueBytes int
 
 	made    int64 // bytes, since Reset
 	stack   []value
 	scanner *jsonscan.Scanner
-	pattern *regexp.Regexp // the last that was not a constant
+	pattern *regexp.Regexp // the last pattern that was not a constant
 }
 
 func (e *Env) fail(err error) value {
@@ -88,7 +89,7 @@ func Column(i int, t *types.Type, text string, role Role) *Expr {
 	return &Expr{Type: t, Text: text, Inputs: []int{i}, Role: role, column: true, Eval: func(_ *Env, row Row) value { return row[i] }}
 }
 
-// As returns x in another role.
+// As returns a copy of x that has another role.
 func (x *Expr) As(role Role) *Expr {
 	y := *x
 	y.Role = role
@@ -125,12 +126,12 @@ func (x *Expr) Constant() (types.Value, bool) {
 // IsColumn reports whether x only refers to the column Inputs[0].
 func (x *Expr) IsColumn() bool { return x.column }
 
-// Same reports whether two expressions over one row always have one value.
+// Same reports whether two expressions always have the same value for the same row.
 func (x *Expr) Same(y *Expr) bool {
 	return x.Text == y.Text && x.Type.Equal(y.Type) && slices.Equal(x.Inputs, y.Inputs)
 }
 
-// Abridge bounds a Text, which views could otherwise double at every level.
+// Abridge shortens a long Text to its start and a hash. Views could otherwise double its length at every level.
 func Abridge(text string) string {
 	if len(text) <= 300 {
 		return text
@@ -139,7 +140,7 @@ func Abridge(text string) string {
 	return fmt.Sprintf("%.100s...#%x", text, sum[:16])
 }
 
-// Texts lists expressions.
+// Texts returns the texts of the expressions, separated by commas.
 func Texts(list []*Expr) string {
 	texts := make([]string, len(list))
 	for i, x := range list {
@@ -155,13 +156,14 @@ func derive(x *Expr, text string, args ...*Expr) *Expr {
 	x.Text = Abridge(text)
 	constant := !x.ReadsClock
 	for _, a := range args {
-		x.Inputs, x.ReadsClock = append(x.Inputs, a.Inputs...), x.ReadsClock || a.ReadsClock
+		x.Inputs = append(x.Inputs, a.Inputs...)
+		x.ReadsClock = x.ReadsClock || a.ReadsClock
 		constant = constant && a.constant != nil
 	}
 	slices.Sort(x.Inputs)
 	x.Inputs = slices.Clip(slices.Compact(x.Inputs))
 	if constant {
-		// A fault waits for a row to reach it, as none may.
+		// If evaluation fails, the expression stays unfolded, since it may be that no row ever reaches it.
 		var env Env
 		if v := x.Eval(&env, nil); env.Err == nil && len(v.S) <= maxFoldedBytes {
 			return Constant(x.Type, v)
@@ -170,12 +172,13 @@ func derive(x *Expr, text string, args ...*Expr) *Expr {
 	return x
 }
 
-// strict evaluates args and, unless one is NULL, gives them to f.
+// strict returns an expression that is NULL if any of args is, and otherwise is the result of f on their values.
 func strict(t *types.Type, args []*Expr, f func(e *Env, a []value) value) *Expr {
 	return &Expr{Type: t, Eval: func(e *Env, row Row) (v value) {
 		base := len(e.stack)
 		for _, a := range args {
-			if v = a.Eval(e, row); !v.Valid {
+			v = a.Eval(e, row)
+			if !v.Valid {
 				e.stack = e.stack[:base]
 				return v
 			}

@@ -13,7 +13,7 @@ import (
 // A layout is one of Java's patterns for times, such as yyyy-MM-dd'T'HH:mm.
 type layout []piece
 
-// A piece is a letter so many times, or if that is none, one byte of plain text.
+// A piece is a pattern letter that is repeated count times. If count is zero, letter is one byte of plain text.
 type piece struct {
 	letter byte
 	count  int
@@ -24,7 +24,8 @@ func parseLayout(pattern string) (l layout, err error) {
 	for i := 0; i < len(pattern); i++ {
 		switch c := pattern[i]; {
 		case strings.HasPrefix(pattern[i:], "''"):
-			l, i = append(l, piece{letter: c}), i+1
+			l = append(l, piece{letter: c})
+			i++
 		case c == '\'':
 			quoted = !quoted
 		case quoted || (c|0x20)-'a' >= 26 && c != '[':
@@ -33,7 +34,8 @@ func parseLayout(pattern string) (l layout, err error) {
 			return nil, fmt.Errorf("the pattern %.60q has %c, and nodup knows y, M, d, D, H, h, m, s, S, a, E, X and Z; put plain text in quotes", pattern, c)
 		default:
 			count := len(pattern[i:]) - len(strings.TrimLeft(pattern[i:], string(c)))
-			l, i = append(l, piece{c, min(count, 9)}), i+count-1
+			l = append(l, piece{c, min(count, 9)})
+			i += count - 1
 		}
 	}
 	return l, nil
@@ -56,7 +58,7 @@ func (p piece) spelling() string {
 	return ""
 }
 
-// format writes what clocks in zone show.
+// format appends a local time of zone in this layout.
 func (l layout) format(dst []byte, local value, zone *time.Location) []byte {
 	t := local.Time()
 	for _, p := range l {
@@ -101,7 +103,7 @@ func (p piece) of(t time.Time) int {
 	return t.Year()
 }
 
-// nanosPer is what the last of so many digits of a fraction is worth.
+// nanosPer returns how many nanoseconds the last digit is worth in a fraction of a second with this many digits.
 func nanosPer(digits int) int {
 	n := 1
 	for range 9 - digits {
@@ -110,7 +112,7 @@ func nanosPer(digits int) int {
 	return n
 }
 
-// read returns NULL unless text is a real time in this layout.
+// read parses text in this layout. It returns NULL if text does not match, or names a time that does not exist.
 func (l layout) read(text []byte) (local value, offset int64, zoned bool) {
 	var f ['z' + 1]int // by letter
 	f['y'], f['M'], f['d'], f['D'] = 1970, 1, 1, 1
@@ -129,7 +131,8 @@ func (l layout) read(text []byte) (local value, offset int64, zoned bool) {
 				f['a'] = t.Hour()
 			case 'X', 'Z':
 				_, seconds := t.Zone()
-				offset, zoned = int64(seconds)*1000, true
+				offset = int64(seconds) * 1000
+				zoned = true
 			}
 		default:
 			size = p.readNumber(text, &f, i+1 < len(l) && l[i+1].count > 0)
@@ -144,7 +147,7 @@ func (l layout) read(text []byte) (local value, offset int64, zoned bool) {
 	if len(text) > 0 || int(t.Month()) != f['M'] || t.Day() != f['d'] || t.Hour() != hour || t.Minute() != f['m'] || f['h'] > 12 {
 		return value{}, 0, false
 	}
-	// The day of the year gives the date, unless the month and its day have.
+	// The day of the year gives the date, unless the month and the day of the month have given it already.
 	if t.YearDay() == 1 {
 		t = t.AddDate(0, 0, f['D']-1)
 	}
@@ -163,9 +166,11 @@ func (p piece) readSpelled(text []byte) (time.Time, int) {
 	return time.Time{}, 0
 }
 
-// readNumber takes exactly as many digits as the piece has letters if another number abuts it.
+// readNumber reads the piece's number into fields, and returns its length. If another number follows directly,
+// it reads at most as many digits as the piece has letters.
 func (p piece) readNumber(text []byte, fields *['z' + 1]int, abuts bool) (size int) {
-	most, n := 9, 0
+	n := 0
+	most := 9
 	if abuts {
 		most = p.count
 	}

@@ -27,7 +27,7 @@ func (e *Env) Reset() {
 	e.made = 0
 }
 
-// Keep is the arena's, but for a value that is past a limit.
+// Keep is like [types.Arena.Keep], but for a value that exceeds a limit it sets Err and returns NULL.
 func (e *Env) Keep(text []byte) types.Value {
 	if !e.reserve(int64(len(text))) {
 		return value{}
@@ -35,7 +35,7 @@ func (e *Env) Keep(text []byte) types.Value {
 	return e.Arena.Keep(text)
 }
 
-// fits sets the fault, and reports false, if a value of this size would be past a limit.
+// fits reports whether a value of this size is within the limits. If it is not, fits sets Err.
 func (e *Env) fits(size int64) bool {
 	if limit := e.maxValueBytes(); size > limit {
 		e.fail(fmt.Errorf("%w: the value would be longer than %s, which is --max-record", types.ErrOverflow, humanize.IBytes(uint64(limit))))
@@ -44,7 +44,7 @@ func (e *Env) fits(size int64) bool {
 	return e.FitsRow(e.made + size)
 }
 
-// reserve is fits for a value that is then made.
+// reserve is like fits, and also counts the size towards the row's limit.
 func (e *Env) reserve(size int64) bool {
 	if !e.fits(size) {
 		return false
@@ -53,7 +53,7 @@ func (e *Env) reserve(size int64) bool {
 	return true
 }
 
-// FitsRow sets the fault, and reports false, if one row may not take so many bytes.
+// FitsRow reports whether one row may take size bytes. If it may not, FitsRow sets Err.
 func (e *Env) FitsRow(size int64) bool {
 	limit := valuesPerRow * e.maxValueBytes()
 	if size > limit {
@@ -80,20 +80,21 @@ func checkRepeats(pattern string) error {
 		return nil
 	}
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if err == nil && writtenOut(parsed) > maxPatternSize { // Compiling reports any other fault.
+	if err == nil && expandedSize(parsed) > maxPatternSize { // Compiling reports any other fault.
 		return errPatternSize
 	}
 	return nil
 }
 
-// writtenOut cannot overflow, since the parser allows nested repeats to multiply only to 1,000.
-func writtenOut(re *syntax.Regexp) int {
+// expandedSize returns the size of a pattern with its repeats written out. It cannot overflow, since the parser
+// allows nested repeats to multiply only to 1,000.
+func expandedSize(re *syntax.Regexp) int {
 	size := 1
 	if re.Op == syntax.OpLiteral {
 		size = len(re.Rune)
 	}
 	for _, sub := range re.Sub {
-		size += writtenOut(sub)
+		size += expandedSize(sub)
 	}
 	if re.Op == syntax.OpRepeat {
 		size *= max(re.Min, re.Max, 1)

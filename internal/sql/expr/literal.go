@@ -40,7 +40,7 @@ func (b *Binder) stringLiteral(kind, text string) (*Expr, error) {
 	return Constant(t, v), err
 }
 
-// A unit of time is so many months, or so many milliseconds.
+// A unit is a unit of time, as a number of months or a number of milliseconds.
 type unit struct{ months, millis int64 }
 
 var units = map[string]unit{
@@ -85,10 +85,11 @@ func intervalLiteral(text, words string) (*Expr, error) {
 	var u unit
 	for i, field := range fields {
 		var err error
-		if u, err = unitOf(names[i]); err != nil {
+		u, err = unitOf(names[i])
+		if err != nil {
 			return nil, err
 		}
-		thousandths, _ := types.DecimalOf(18, 3).Parse([]byte(field)) // It has matched.
+		thousandths, _ := types.DecimalOf(18, 3).Parse([]byte(field)) // intervalText has checked the digits.
 		sum += thousandths.N/1000*(u.months+u.millis) + thousandths.N%1000*u.millis/1000
 	}
 	if text[0] == '-' {

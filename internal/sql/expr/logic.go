@@ -24,22 +24,23 @@ var logic = map[string]builder{
 	"IS DISTINCT FROM": distinct, "IN": in, "BETWEEN": between,
 	"GREATEST": extreme(1), "LEAST": extreme(-1),
 
-	"CASE": choose, "CASE OF": chooseByValue, "COALESCE": coalesce, "IFNULL": coalesce, "NULLIF": nullIf,
+	"CASE": searchedCase, "CASE OF": simpleCase, "COALESCE": coalesce, "IFNULL": coalesce, "NULLIF": nullIf,
 	"IF": func(c *call) (*Expr, error) {
-		if err := c.take("b.."); err != nil {
+		if err := c.checkArgs("b.."); err != nil {
 			return nil, err
 		}
-		return choose(c)
+		return searchedCase(c)
 	},
 }
 
 func literal(t *types.Type, v value) builder {
-	return func(c *call) (*Expr, error) { return Constant(t, v), c.take("") }
+	return func(c *call) (*Expr, error) { return Constant(t, v), c.checkArgs("") }
 }
 
 func predicate(eval evaluator) *Expr { return &Expr{Type: boolean, Eval: eval} }
 
-// connective is decided by the first argument that is decisive. Otherwise any NULL makes it NULL.
+// connective returns the builder of AND or OR. The result is decisive as soon as an argument has that value.
+// Otherwise any NULL makes it NULL.
 func connective(decisive bool) builder {
 	return func(c *call) (*Expr, error) {
 		return predicate(func(e *Env, row Row) value {
@@ -52,19 +53,20 @@ func connective(decisive bool) builder {
 				}
 			}
 			return result
-		}), c.take("b*")
+		}), c.checkArgs("b*")
 	}
 }
 
 func test(signature string, holds func(value) bool) builder {
 	return func(c *call) (*Expr, error) {
-		return predicate(func(e *Env, row Row) value { return types.Bool(holds(c.args[0].Eval(e, row))) }), c.take(signature)
+		return predicate(func(e *Env, row Row) value { return types.Bool(holds(c.args[0].Eval(e, row))) }), c.checkArgs(signature)
 	}
 }
 
-// order readies some arguments to be compared, and returns how to compare the first's value with the ith's.
-// Exact numbers keep their scales, as no one decimal type may hold them all.
-func (c *call) order(at func(i int) bool) (func(first value, i int, v value) int, error) {
+// comparator prepares the arguments that at selects for comparison. It returns a function that compares the
+// first argument's value with the ith's. Exact numbers keep their scales, since there may be no one decimal type
+// that holds them all.
+func (c *call) comparator(at func(i int) bool) (func(first value, i int, v value) int, error) {
 	t, err := c.common(at)
 	if err == nil && t.Kind == types.Decimal {
 		return func(first value, i int, v value) int {
@@ -77,7 +79,7 @@ func (c *call) order(at func(i int) bool) (func(first value, i int, v value) int
 
 func comparison(accepted ...int) builder {
 	return func(c *call) (*Expr, error) {
-		compare, err := c.order(all)
+		compare, err := c.comparator(all)
 		return strict(boolean, c.args, func(_ *Env, a []value) value {
 			return types.Bool(slices.Contains(accepted, compare(a[0], 1, a[1])))
 		}), err
@@ -85,18 +87,21 @@ func comparison(accepted ...int) builder {
 }
 
 func distinct(c *call) (*Expr, error) {
-	compare, err := c.order(all)
+	compare, err := c.comparator(all)
 	return predicate(func(e *Env, row Row) value {
 		a, b := c.args[0].Eval(e, row), c.args[1].Eval(e, row)
 		return types.Bool(a.Valid != b.Valid || a.Valid && compare(a, 1, b) != 0)
 	}), err
 }
 
-// against compares the first argument with each other one, until decides is true of the result.
-func against(c *call, decision bool, decides func(i, order int) bool) (*Expr, error) {
-	compare, err := c.order(all)
+// compareWithEach returns a predicate that compares the first argument with each of the others. Its value is
+// decision as soon as decides accepts a comparison. Otherwise it is NULL if any value was, or else the opposite
+// of decision.
+func compareWithEach(c *call, decision bool, decides func(i, order int) bool) (*Expr, error) {
+	compare, err := c.comparator(all)
 	return predicate(func(e *Env, row Row) value {
-		subject, result := c.args[0].Eval(e, row), types.Bool(!decision)
+		subject := c.args[0].Eval(e, row)
+		result := types.Bool(!decision)
 		for i := 1; i < len(c.args); i++ {
 			if v := c.args[i].Eval(e, row); !v.Valid || !subject.Valid {
 				result = value{}
@@ -109,16 +114,16 @@ func against(c *call, decision bool, decides func(i, order int) bool) (*Expr, er
 }
 
 func in(c *call) (*Expr, error) {
-	return against(c, true, func(_, order int) bool { return order == 0 })
+	return compareWithEach(c, true, func(_, order int) bool { return order == 0 })
 }
 
 func between(c *call) (*Expr, error) {
-	return against(c, false, func(i, order int) bool { return i == 1 && order < 0 || i == 2 && order > 0 })
+	return compareWithEach(c, false, func(i, order int) bool { return i == 1 && order < 0 || i == 2 && order > 0 })
 }
 
 func extreme(direction int) builder {
 	return func(c *call) (*Expr, error) {
-		if err := c.take(".*"); err != nil {
+		if err := c.checkArgs(".*"); err != nil {
 			return nil, err
 		}
 		t, err := c.unify(all)
@@ -128,7 +133,7 @@ func extreme(direction int) builder {
 	}
 }
 
-func choose(c *call) (*Expr, error) {
+func searchedCase(c *call) (*Expr, error) {
 	last := len(c.args) - 1
 	for i := 0; i < last; i += 2 {
 		if c.args[i].Type.Kind > types.Boolean {
@@ -146,10 +151,10 @@ func choose(c *call) (*Expr, error) {
 	}}, err
 }
 
-func chooseByValue(c *call) (*Expr, error) {
+func simpleCase(c *call) (*Expr, error) {
 	last := len(c.args) - 1
 	isResult := func(i int) bool { return i > 0 && i%2 == 0 || i == last }
-	compare, err := c.order(func(i int) bool { return !isResult(i) })
+	compare, err := c.comparator(func(i int) bool { return !isResult(i) })
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +171,7 @@ func chooseByValue(c *call) (*Expr, error) {
 }
 
 func coalesce(c *call) (*Expr, error) {
-	if err := c.take(".*"); err != nil {
+	if err := c.checkArgs(".*"); err != nil {
 		return nil, err
 	}
 	t, err := c.unify(all)
@@ -179,10 +184,10 @@ func coalesce(c *call) (*Expr, error) {
 }
 
 func nullIf(c *call) (*Expr, error) {
-	if err := c.take(".."); err != nil {
+	if err := c.checkArgs(".."); err != nil {
 		return nil, err
 	}
-	compare, err := c.order(all)
+	compare, err := c.comparator(all)
 	return &Expr{Type: c.args[0].Type, Eval: func(e *Env, row Row) value {
 		a, b := c.args[0].Eval(e, row), c.args[1].Eval(e, row)
 		if a.Valid && b.Valid && compare(a, 1, b) == 0 {

@@ -18,7 +18,7 @@ var patterns = map[string]builder{
 
 func asRegexp(pattern string) (string, error) { return pattern, nil }
 
-// replaceMatches takes the replacement for plain text, as Flink does: $1 is not a group.
+// replaceMatches treats the replacement as plain text, as Flink does: $1 is not a group.
 func replaceMatches(e *Env, re *regexp.Regexp, a []value) value {
 	text, replacement := a[0].S, a[2].S
 	// With a long replacement a few matches pass the limit, so those are counted before anything is made.
@@ -77,7 +77,7 @@ func matcher(signature string, result types.Kind, translate func(string) (string
 		return re, nil
 	}
 	return func(c *call) (*Expr, error) {
-		if err := c.take(signature); err != nil {
+		if err := c.checkArgs(signature); err != nil {
 			return nil, err
 		}
 		if pattern := c.args[1].constant; pattern != nil {
@@ -86,7 +86,8 @@ func matcher(signature string, result types.Kind, translate func(string) (string
 		}
 		return strict(types.Of(result), c.args, func(e *Env, a []value) value {
 			var err error
-			if e.pattern, err = compile(a[1].S, e.pattern); err != nil {
+			e.pattern, err = compile(a[1].S, e.pattern)
+			if err != nil {
 				return e.fail(err)
 			}
 			return apply(e, e.pattern, a)
@@ -98,7 +99,8 @@ func like(c *call) (*Expr, error) {
 	escape := `\`
 	if len(c.args) == 3 {
 		var err error
-		if escape, err = c.constantText(2); err != nil || runes([]byte(escape)) != 1 {
+		escape, err = c.constantText(2)
+		if err != nil || runes([]byte(escape)) != 1 {
 			return nil, errors.New("ESCAPE takes one character")
 		}
 	}

@@ -80,10 +80,11 @@ func repeat(e *Env, a []value) value {
 	return types.Text(bytes.Repeat(a[0].S, int(max(a[1].N, 0))))
 }
 
-// concatWith leaves out the parts that are NULL.
+// concatWith builds CONCAT_WS, which leaves out the parts that are NULL.
 func concatWith(c *call) (*Expr, error) {
 	return &Expr{Type: types.Of(types.String), Eval: func(e *Env, row Row) value {
-		separator, base := c.args[0].Eval(e, row), len(e.stack)
+		separator := c.args[0].Eval(e, row)
+		base := len(e.stack)
 		if !separator.Valid {
 			return separator
 		}
@@ -95,11 +96,12 @@ func concatWith(c *call) (*Expr, error) {
 		parts := e.stack[min(base+1, len(e.stack)):]
 		e.stack = e.stack[:base]
 		return concat(e, parts)
-	}}, c.take("ss*")
+	}}, c.checkArgs("ss*")
 }
 
-// mapRunes leaves bytes that are not UTF-8 as they are, or different keys would become one.
-func mapRunes(change func(rune) rune) builder {
+// mapRunes returns the builder of a function that converts each character. It leaves bytes that are not UTF-8 as
+// they are, since different keys would otherwise become equal.
+func mapRunes(convert func(rune) rune) builder {
 	return function("s", types.String, func(e *Env, a []value) value {
 		text := e.Room()
 		for rest := a[0].S; len(rest) > 0; {
@@ -107,7 +109,7 @@ func mapRunes(change func(rune) rune) builder {
 			if r == utf8.RuneError {
 				text = append(text, rest[:size]...)
 			} else {
-				text = utf8.AppendRune(text, change(r))
+				text = utf8.AppendRune(text, convert(r))
 			}
 			rest = rest[size:]
 		}
@@ -120,13 +122,15 @@ func reverse(e *Env, a []value) value {
 	text := e.Room()
 	for rest := a[0].S; len(rest) > 0; {
 		_, size := utf8.DecodeLastRune(rest)
-		text, rest = append(text, rest[len(rest)-size:]...), rest[:len(rest)-size]
+		text = append(text, rest[len(rest)-size:]...)
+		rest = rest[:len(rest)-size]
 	}
 	return e.Keep(text)
 }
 
 func initcap(e *Env, a []value) value {
-	text, inWord := e.Room(), false
+	text := e.Room()
+	inWord := false
 	for _, c := range a[0].S {
 		letter := (c|0x20)-'a' < 26
 		if letter && inWord {
@@ -134,16 +138,19 @@ func initcap(e *Env, a []value) value {
 		} else if letter {
 			c &^= 0x20
 		}
-		text, inWord = append(text, c), letter || c-'0' <= 9
+		text = append(text, c)
+		inWord = letter || c-'0' <= 9
 	}
 	return e.Keep(text)
 }
 
-// substring counts from 1, or back from the end.
+// substring is SUBSTRING. Its position counts from 1, or back from the end if it is negative.
 func substring(_ *Env, a []value) value {
-	text, skip := a[0].S, max(a[1].N, 1)-1
+	text := a[0].S
+	skip := max(a[1].N, 1) - 1
 	if a[1].N < 0 {
-		if skip = runes(text) + a[1].N; skip < 0 {
+		skip = runes(text) + a[1].N
+		if skip < 0 {
 			return types.Text(nil)
 		}
 	}
@@ -244,7 +251,7 @@ func digestOf(algorithm func() hash.Hash) func(*Env, []value) value {
 }
 
 func sha2(c *call) (*Expr, error) {
-	if err := c.take("xi"); err != nil {
+	if err := c.checkArgs("xi"); err != nil {
 		return nil, err
 	}
 	algorithms := map[int64]func() hash.Hash{224: sha256.New224, 256: sha256.New, 384: sha512.New384, 512: sha512.New}

@@ -30,7 +30,7 @@ var instant = types.Of(types.TimestampLTZ)
 func clock(kind types.Kind) builder {
 	return func(c *call) (*Expr, error) {
 		now := &Expr{Type: instant, Text: c.Text + "()", ReadsClock: true, Eval: func(e *Env, _ Row) value { return types.Integer(e.Now) }}
-		return c.Convert(now, types.Of(kind)), c.take("")
+		return c.Convert(now, types.Of(kind)), c.checkArgs("")
 	}
 }
 
@@ -51,7 +51,8 @@ var timeFields = map[string]func(time.Time) int{
 
 func extract(name string) builder {
 	return func(c *call) (*Expr, error) {
-		field, signature := timeFields[name], "t"
+		field := timeFields[name]
+		signature := "t"
 		if field == nil {
 			return nil, fmt.Errorf("%s is no field of a time", name)
 		}
@@ -62,7 +63,8 @@ func extract(name string) builder {
 	}
 }
 
-// addMonths keeps the day, or takes the month's last if it has no such day.
+// addMonths moves a time by some months. It keeps the day of the month, or takes the last day if the new month
+// is too short.
 func addMonths(v value, months int64) value {
 	t := v.Time()
 	month := t.Month() + time.Month(max(-200_000, min(months, 200_000)))
@@ -71,7 +73,8 @@ func addMonths(v value, months int64) value {
 	return v
 }
 
-// shift moves a time by the other argument's count of a unit.
+// shift returns an expression that moves the time in the argument at index moment. The other argument says by
+// how many of the unit u.
 func shift(c *call, moment int, u unit) (*Expr, error) {
 	t := c.args[moment].Type
 	if !t.Kind.HasDate() && (t.Kind != types.Time || u.months != 0) {
@@ -96,7 +99,7 @@ func shift(c *call, moment int, u unit) (*Expr, error) {
 	}), nil
 }
 
-// shiftBy is a faster shift, for the form that a watermark has: every row pays for that.
+// shiftBy is a faster shift by a constant. Watermarks have this form, and are evaluated for every row.
 func shiftBy(timestamp *Expr, millis int64) *Expr {
 	return &Expr{Type: timestamp.Type, Eval: func(e *Env, row Row) value {
 		v := timestamp.Eval(e, row)
@@ -139,7 +142,7 @@ func timestampAdd(c *call) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.take("i."); err != nil {
+	if err := c.checkArgs("i."); err != nil {
 		return nil, err
 	}
 	if c.args[1].Type.Kind == types.Date && u.millis%types.DayMillis != 0 {
@@ -161,9 +164,11 @@ func timestampDiff(c *call) (*Expr, error) {
 		if u.months == 0 {
 			return e.check(t.Fit(number{Value: types.Integer((a[1].N - a[0].N) / u.millis)}))
 		}
-		from, to, sign := a[0], a[1], int64(1)
+		from, to := a[0], a[1]
+		sign := int64(1)
 		if from.N > to.N {
-			from, to, sign = to, from, -1
+			from, to = to, from
+			sign = -1
 		}
 		months := int64(12*(to.Time().Year()-from.Time().Year())) + int64(to.Time().Month()-from.Time().Month())
 		if addMonths(from, months).N > to.N {
@@ -173,7 +178,8 @@ func timestampDiff(c *call) (*Expr, error) {
 	}), nil
 }
 
-// roundTime is FLOOR or CEIL of a time TO a unit, as clocks in the session's zone show it. Weeks begin on Sunday.
+// roundTime builds FLOOR or CEIL of a time TO a unit, in the local time of the session's zone. Weeks begin on
+// Sunday.
 func roundTime(c *call, up bool) (*Expr, error) {
 	u, err := unitOf(c.Word)
 	if err != nil {
@@ -182,7 +188,8 @@ func roundTime(c *call, up bool) (*Expr, error) {
 	if len(c.args) != 1 || !c.args[0].Type.Kind.HasDate() && c.args[0].Type.Kind != types.Time {
 		return nil, errArguments
 	}
-	t, zone := c.args[0].Type, time.UTC
+	t := c.args[0].Type
+	zone := time.UTC
 	if t.Kind == types.TimestampLTZ {
 		zone = c.Zone
 	}
@@ -200,7 +207,7 @@ func roundTime(c *call, up bool) (*Expr, error) {
 			floor = types.Integer(addMonths(floor, u.months).N + u.millis)
 		}
 		if u.months == 0 && u.millis < types.DayMillis {
-			return e.check(types.CheckTime(types.Integer(floor.N - v.N + a[0].N))) // An hour that comes twice is two hours.
+			return e.check(types.CheckTime(types.Integer(floor.N - v.N + a[0].N))) // An hour that a change of offset repeats stays distinct from the first.
 		}
 		return e.check(types.CheckTime(types.FromZone(floor, zone)))
 	})
@@ -208,8 +215,8 @@ func roundTime(c *call, up bool) (*Expr, error) {
 	return x, nil
 }
 
-// WindowBound returns a bound of the tumbling window that a time is in: its start,
-// plus so many milliseconds. Windows follow the clocks of the session's zone.
+// WindowBound returns a bound of the tumbling window that contains moment: the window's start with plus
+// milliseconds added. Windows follow the local time of the session's zone.
 func (b *Binder) WindowBound(name string, moment *Expr, size, offset, plus int64) *Expr {
 	local := b.Convert(moment, types.Of(types.Timestamp))
 	x := strict(local.Type, []*Expr{local}, func(e *Env, a []value) value {

@@ -11,7 +11,7 @@ import (
 
 const defaultPattern = "yyyy-MM-dd HH:mm:ss"
 
-// layoutAt reads the pattern in an argument, if the call has so many.
+// layoutAt parses the pattern in the ith argument, or the default pattern if there is no such argument.
 func (c *call) layoutAt(i int) (layout, error) {
 	if i >= len(c.args) {
 		return parseLayout(defaultPattern)
@@ -49,7 +49,7 @@ func (c *call) zoneAt(i int) (*time.Location, error) {
 }
 
 func dateFormat(c *call) (*Expr, error) {
-	if err := c.take("ts"); err != nil {
+	if err := c.checkArgs("ts"); err != nil {
 		return nil, err
 	}
 	l, err := c.layoutAt(1)
@@ -57,7 +57,7 @@ func dateFormat(c *call) (*Expr, error) {
 }
 
 func fromUnixTime(c *call) (*Expr, error) {
-	if c.take(".?s") != nil || !c.args[0].Type.Kind.IsNumber() {
+	if c.checkArgs(".?s") != nil || !c.args[0].Type.Kind.IsNumber() {
 		return nil, errArguments
 	}
 	c.args[0] = c.Convert(c.args[0], bigint)
@@ -73,8 +73,8 @@ func fromUnixTime(c *call) (*Expr, error) {
 	return x, err
 }
 
-// reader returns how to read the first argument as a time, by the pattern in
-// the second if there is one. Text that does not fit gives NULL.
+// reader returns a function that reads the first argument as a time, by the pattern in the second if there is
+// one. Text that does not fit gives NULL.
 func (c *call) reader(to *types.Type, zone *time.Location) (func(e *Env, a []value) value, error) {
 	fromText := types.CastOf(types.Of(types.String), to, zone)
 	if len(c.args) == 1 {
@@ -100,7 +100,7 @@ func (c *call) reader(to *types.Type, zone *time.Location) (func(e *Env, a []val
 
 func toTime(kind types.Kind) builder {
 	return func(c *call) (*Expr, error) {
-		if c.take("s?s") != nil {
+		if c.checkArgs("s?s") != nil {
 			return nil, errArguments
 		}
 		read, err := c.reader(types.Of(kind), c.Zone)
@@ -112,7 +112,7 @@ func unixTimestamp(c *call) (*Expr, error) {
 	if len(c.args) == 0 {
 		return &Expr{Type: bigint, ReadsClock: true, Eval: func(e *Env, _ Row) value { return types.Integer(e.Now / 1000) }}, nil
 	}
-	if err := c.take("s?s"); err != nil {
+	if err := c.checkArgs("s?s"); err != nil {
 		return nil, err
 	}
 	read, err := c.reader(instant, c.Zone)
@@ -129,12 +129,13 @@ func toInstant(c *call) (_ *Expr, err error) {
 	if len(c.args) > 0 && c.args[0].Type.Kind.IsNumber() {
 		return fromEpoch(c)
 	}
-	if err := c.take("s?ss"); err != nil {
+	if err := c.checkArgs("s?ss"); err != nil {
 		return nil, err
 	}
 	zone := time.UTC
 	if len(c.args) == 3 {
-		if zone, err = c.zoneAt(2); err != nil {
+		zone, err = c.zoneAt(2)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -143,7 +144,7 @@ func toInstant(c *call) (_ *Expr, err error) {
 }
 
 func fromEpoch(c *call) (*Expr, error) {
-	if err := c.take(".?i"); err != nil {
+	if err := c.checkArgs(".?i"); err != nil {
 		return nil, err
 	}
 	precision := int64(3)
@@ -168,7 +169,7 @@ func fromEpoch(c *call) (*Expr, error) {
 }
 
 func convertZone(c *call) (*Expr, error) {
-	if err := c.take("tss"); err != nil {
+	if err := c.checkArgs("tss"); err != nil {
 		return nil, err
 	}
 	from, errFrom := c.zoneAt(1)

@@ -13,8 +13,8 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// A refusal is the gateway's account of a failure: a Java stack trace, in pieces.
-type refusal struct{ Errors []string }
+// A gatewayError is a failure as the gateway reports it: a Java stack trace, in pieces.
+type gatewayError struct{ Errors []string }
 
 var (
 	// thrown finds each exception of a trace. Its message ends at the first frame.
@@ -26,13 +26,14 @@ var (
 )
 
 // Error returns the root cause.
-func (r *refusal) Error() string {
+func (r *gatewayError) Error() string {
 	message := strings.Join(r.Errors, "\n")
 	if all := thrown.FindAllStringSubmatch(message, -1); all != nil {
 		root := all[len(all)-1]
 		pkg, class := root[1], root[2]
-		// The class says nothing about a fault in SQL, but may be all that explains one in a file or a network.
-		if message = root[3]; message == "" || !aboutSQL.MatchString(pkg) {
+		// The exception's class adds nothing to an error in SQL, but may be all that explains one in a file or a network.
+		message = root[3]
+		if message == "" || !aboutSQL.MatchString(pkg) {
 			message = strings.TrimSuffix(class+": "+message, ": ")
 		}
 	}
@@ -40,7 +41,7 @@ func (r *refusal) Error() string {
 	return message
 }
 
-// describe also stands for an answer that came, but not from a gateway.
+// describe returns the text of err. A nil err means that a server answered, but not as a gateway does.
 func describe(err error) string {
 	if err == nil {
 		return "the answer names no session"
@@ -50,12 +51,13 @@ func describe(err error) string {
 
 // explain returns the line of the script that err is about, and its cause.
 func explain(err error, s syntax.Piece) (line int, cause string) {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*gatewayError](err)
 	if !ok {
 		return s.Pos.Line, err.Error()
 	}
 	trace := strings.Join(r.Errors, "\n")
-	line, cause = s.Pos.Line, position.ReplaceAllString(r.Error(), "")
+	line = s.Pos.Line
+	cause = position.ReplaceAllString(r.Error(), "")
 	if m := position.FindStringSubmatch(trace); m != nil {
 		if n, err := strconv.Atoi(m[1]); err == nil && n > 0 && n-1 <= strings.Count(s.Text, "\n") {
 			line += n - 1
@@ -81,7 +83,7 @@ var (
 	}
 )
 
-// secrets are what must not be shown, longest first.
+// secrets lists the texts that must not be shown, longest first.
 type secrets []string
 
 func findSecrets(gateway *url.URL, script string) (s secrets) {
@@ -108,7 +110,7 @@ func (s secrets) replacer() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// from returns message on one line, without the secrets.
-func (s secrets) from(message string) string {
+// redact returns message on one line, with the secrets masked.
+func (s secrets) redact(message string) string {
 	return strings.Join(strings.Fields(s.replacer().Replace(message)), " ")
 }

@@ -35,14 +35,14 @@ func (g *Gateway) Run(ctx context.Context, script syntax.Script, out io.Writer, 
 	}
 	var opened struct{ SessionHandle string }
 	if err := g.call(ctx, http.MethodPost, "/v2/sessions", map[string]string{"sessionName": "nodup"}, &opened); err != nil || opened.SessionHandle == "" {
-		return fmt.Errorf("no Flink SQL Gateway answers at %s: %s; its port is usually 8083, and is not the web interface's", g, hidden.from(describe(err)))
+		return fmt.Errorf("no Flink SQL Gateway answers at %s: %s; its port is usually 8083, and is not the web interface's", g, hidden.redact(describe(err)))
 	}
 	s := session{g, "/v2/sessions/" + url.PathEscape(opened.SessionHandle), bufio.NewWriter(out)}
 	stop := s.keepAlive(ctx)
 	defer func() {
 		stop()
 		if err := s.close(ctx); err != nil {
-			log.Warn("the session stays open, with any query in it, until the gateway finds it idle: " + hidden.from(describe(err)))
+			log.Warn("the session stays open, with any query in it, until the gateway finds it idle: " + hidden.redact(describe(err)))
 		}
 	}()
 
@@ -55,7 +55,7 @@ func (g *Gateway) Run(ctx context.Context, script syntax.Script, out io.Writer, 
 			return fmt.Errorf("%s:%d: interrupted (%w); if the statement had started a job, that goes on: see SHOW JOBS", script.Name, statement.Pos.Line, ctx.Err())
 		case err != nil:
 			line, cause := explain(err, statement)
-			return fmt.Errorf("%s:%d: %s", script.Name, line, hidden.from(cause))
+			return fmt.Errorf("%s:%d: %s", script.Name, line, hidden.redact(cause))
 		case last.submitted():
 			log.Info(fmt.Sprintf("%s:%d: submitted as job %s", script.Name, statement.Pos.Line, last.JobID))
 		}
@@ -78,7 +78,10 @@ func (s session) keepAlive(ctx context.Context) (stop func()) {
 			_ = s.call(ctx, http.MethodPost, s.path+"/heartbeat", struct{}{}, new(struct{})) // The next fetch reports a lost session.
 		}
 	})
-	return func() { cancel(); wg.Wait() }
+	return func() {
+		cancel()
+		wg.Wait()
+	}
 }
 
 // close cancels the session's queries, and leaves its INSERT jobs running.
@@ -102,7 +105,7 @@ func (s session) execute(ctx context.Context, text string) (last page, err error
 		}
 		last = p
 		if p.ResultType == "EOS" && p.submitted() {
-			_, _ = fmt.Fprintf(s.out, "{\"job\":%q}\n", p.JobID) // Flush reports it.
+			_, _ = fmt.Fprintf(s.out, "{\"job\":%q}\n", p.JobID) // Flush reports any error.
 		}
 		if err := errors.Join(p.print(s.out), s.out.Flush()); err != nil || p.ResultType == "EOS" {
 			return last, err

@@ -44,7 +44,8 @@ func (g *Gateway) String() string {
 	return g.url.Scheme + "://" + g.url.Host + strings.TrimRight(g.url.EscapedPath(), "/")
 }
 
-// call never retries, as a statement that is sent twice starts two jobs.
+// call sends one request, and decodes the response into answer. It never retries, since a statement that is sent
+// twice starts two jobs.
 func (g *Gateway) call(ctx context.Context, method, path string, question, answer any) error {
 	if !strings.HasPrefix(path, "/") {
 		return errors.New("the gateway ended a result without saying that it was complete")
@@ -72,7 +73,7 @@ func (g *Gateway) call(ctx context.Context, method, path string, question, answe
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes))
 	decoder.UseNumber()
 	if response.StatusCode != http.StatusOK {
-		if r := new(refusal); decoder.Decode(r) == nil && len(r.Errors) > 0 {
+		if r := new(gatewayError); decoder.Decode(r) == nil && len(r.Errors) > 0 {
 			return r
 		}
 		return fmt.Errorf("the answer was %s", response.Status)

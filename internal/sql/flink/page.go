@@ -79,7 +79,8 @@ func appendObject(text []byte, members int, member func(i int) (name string, t *
 	return append(text, '}')
 }
 
-// appendValue spells a value as nodup does. The gateway writes the decimal 100.00 as 1E+2, and a T in timestamps.
+// appendValue writes a value as nodup's own engine would. The gateway differs: it writes the decimal 100.00 as
+// 1E+2, and puts a T in timestamps.
 func appendValue(text []byte, t *dataType, value any) []byte {
 	if t == nil {
 		t = new(dataType)

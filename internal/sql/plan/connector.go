@@ -25,12 +25,14 @@ const (
 	Result      Connector = ""
 )
 
-// endpoint checks a table for one use. Each column's At is its place in the table, and there is no Metadata yet.
+// endpoint checks a table's options for one read or write. In the result, each column's At is its position in
+// the table, and there is no Metadata yet.
 func (p *planner) endpoint(t *table, use *syntax.TableName, writing bool) (Endpoint, error) {
 	o := &options{planner: p, table: t, given: map[string]syntax.Option{}, asked: map[string]bool{}}
 	e := Endpoint{Table: t.name, Pos: use.Path.Pos, Options: map[string]string{}}
 	for _, option := range slices.Concat(t.options, use.Options) {
-		o.given[string(option.Key)], e.Options[string(option.Key)] = option, string(option.Value)
+		o.given[string(option.Key)] = option
+		e.Options[string(option.Key)] = string(option.Value)
 	}
 	for _, name := range t.primaryKey {
 		e.PrimaryKey = append(e.PrimaryKey, name.String())
@@ -43,7 +45,8 @@ func (p *planner) endpoint(t *table, use *syntax.TableName, writing bool) (Endpo
 	if t.partitions != nil {
 		return e, syntax.Unsupported(t.partitions[0].Pos, "PARTITIONED BY")
 	}
-	switch e.Connector = Connector(o.require("connector")); e.Connector {
+	e.Connector = Connector(o.require("connector"))
+	switch e.Connector {
 	case Filesystem:
 		o.filesystem(&e)
 	case Kafka, UpsertKafka:
@@ -137,20 +140,21 @@ func (o *options) kafka(e *Endpoint, writing bool) {
 	e.Value.Format = o.format(formatKey)
 	o.kafkaKey(e)
 	if e.Connector == Kafka {
-		mode := o.kafkaPlace(e, "scan.startup.", "group-offsets", "earliest-offset")
+		mode := o.kafkaScanMode(e, "scan.startup.", "group-offsets", "earliest-offset")
 		if !writing && mode == "group-offsets" && o.text("properties.group.id", "") == "" {
 			o.fail("scan.startup.mode", "give 'properties.group.id', or a 'scan.startup.mode' such as earliest-offset")
 		}
 		o.choice("sink.partitioner", "default", "fixed", "round-robin")
 	}
-	o.kafkaPlace(e, "scan.bounded.", "unbounded", "group-offsets")
+	o.kafkaScanMode(e, "scan.bounded.", "unbounded", "group-offsets")
 	o.choice("sink.delivery-guarantee", "at-least-once", "exactly-once", "none")
 	o.ignore("sink.delivery-guarantee", "sink.semantic", "sink.transactional-id-prefix", "sink.transaction-naming-strategy",
 		"sink.buffer-flush.", "scan.topic-partition-discovery.interval")
 }
 
-// kafkaPlace checks where reading starts or ends, and leaves the mode in the options even if it is the default.
-func (o *options) kafkaPlace(e *Endpoint, prefix string, modes ...string) (mode string) {
+// kafkaScanMode checks the options that say where reading starts or ends. It stores the mode in e.Options, even
+// if it is the default.
+func (o *options) kafkaScanMode(e *Endpoint, prefix string, modes ...string) (mode string) {
 	mode = o.choice(prefix+"mode", append(modes, "latest-offset", "timestamp", "specific-offsets")...)
 	e.Options[prefix+"mode"] = mode
 	if _, err := strconv.ParseInt(o.text(prefix+"timestamp-millis", ""), 10, 64); err != nil && mode == "timestamp" {
@@ -163,7 +167,8 @@ func (o *options) kafkaPlace(e *Endpoint, prefix string, modes ...string) (mode 
 }
 
 func (o *options) kafkaKey(e *Endpoint) {
-	names, prefix := e.PrimaryKey, o.text("key.fields-prefix", "")
+	names := e.PrimaryKey
+	prefix := o.text("key.fields-prefix", "")
 	_, keyed := o.get("key.format")
 	switch changes := e.Value.Name == codec.Debezium; {
 	case e.Connector == UpsertKafka && (names == nil || changes):

@@ -8,8 +8,9 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// number plans a ROW_NUMBER as the deduplication that a later filter must make of it.
-func (s *selection) number() error {
+// rowNumber plans a ROW_NUMBER as a deduplication. A later filter must limit the rank to 1, or the query is
+// refused.
+func (s *selection) rowNumber() error {
 	calls := s.collect(func(n *syntax.Node) bool { return n.Over != nil && n.Text == "ROW_NUMBER" })
 	if len(calls) == 0 {
 		if s.qualify != nil && s.collect(func(n *syntax.Node) bool { return n.Over != nil }) == nil {
@@ -17,7 +18,7 @@ func (s *selection) number() error {
 		}
 		return nil
 	}
-	if err := s.r.settled(); err != nil {
+	if err := s.r.checkRankLimited(); err != nil {
 		return err
 	}
 	var d *Dedup
@@ -68,12 +69,13 @@ func (s *selection) over(call *syntax.Node) (d *Dedup, err error) {
 	return d, err
 }
 
-// deduplicate picks the rule, given the keys and the order.
+// deduplicate picks d's rule from its keys and its order, and ends the open stage with it.
 func (r *relation) deduplicate(d *Dedup) {
 	byEventTime := len(d.Order) == 1 && d.Order[0].Value.Role == expr.EventTime
 	// Processing time is the order of arrival, which leaves no ties for what follows it.
 	if i := slices.IndexFunc(d.Order, func(k SortKey) bool { return k.Value.Role == expr.ProcessingTime }); i >= 0 {
-		d.Order, d.LaterWins = d.Order[:i], d.Order[i].Descending
+		d.LaterWins = d.Order[i].Descending
+		d.Order = d.Order[:i]
 	}
 	if byEventTime && !r.updating {
 		d.LaterWins = d.Order[0].Descending
@@ -86,7 +88,8 @@ func (r *relation) deduplicate(d *Dedup) {
 		d.Due = due
 		d.Windowed = true
 	case byEventTime && !d.LaterWins:
-		d.Rule, d.Due = Held, d.Order[0].Value
+		d.Rule = Held
+		d.Due = d.Order[0].Value
 	case len(d.Order) > 0 || d.LaterWins:
 		d.Rule = Best
 	}
@@ -97,7 +100,8 @@ func (r *relation) deduplicate(d *Dedup) {
 	r.key = d.Keys
 }
 
-// limitRank reports whether a condition is one of the spellings of rn = 1.
+// limitRank reports whether a condition is one of the spellings of rn = 1. If so, it records that the rank is
+// now limited.
 func (s *selection) limitRank(n *syntax.Node, scope expr.Scope) (bool, error) {
 	if s.r.rank == nil || n.Kind != syntax.Call {
 		return false, nil
@@ -115,9 +119,12 @@ func (s *selection) limitRank(n *syntax.Node, scope expr.Scope) (bool, error) {
 		}
 		if v, ok := x.Constant(); ok && x.Type.Kind.IsExact() {
 			tries = append(tries, x.Type.Number(v).Round(0, types.Floor).N)
-		} else if ranks = append(ranks, x.Inputs...); x.Role != expr.Rank {
+			continue
+		}
+		if x.Role != expr.Rank {
 			return false, nil
 		}
+		ranks = append(ranks, x.Inputs...)
 	}
 	if len(ranks) != 1 {
 		return false, nil

@@ -10,11 +10,10 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// Identity says what the keys and values in the query's state mean. States
-// remember it, so it changes only with the stored layout or the meaning. What
-// follows the last step with state is not part of it, but for the name of the table
-// that is written: an INSERT that is added to a script must not take over the
-// state of another, and so miss the rows that that one has read.
+// Identity describes what the keys and values in the query's state mean. It is stored with the state, so it must
+// change only when the stored layout or its meaning does. It leaves out the steps after the last operator with
+// state. It does include the name of the table that is written, because an INSERT that is added to a script must
+// not take over the state of another, and so miss the rows which that one has read.
 func (q *Query) Identity() string {
 	var parts []string
 	for _, s := range q.Stages[:len(q.Stages)-1] {
@@ -80,7 +79,7 @@ func (s *Stage) describe(list func([]*expr.Expr) string) string {
 	return text + fmt.Sprintf(", and storing (%s)", list(d.Kept))
 }
 
-// maxNamed bounds the work of explaining a very wide query.
+// maxNamed is how many computed columns Explain refers to by name. It bounds the work for a very wide query.
 const maxNamed = 100
 
 // Explain describes the plan to its author, a step on each line.
@@ -93,7 +92,7 @@ func (q *Query) Explain() string {
 	}
 	lines := []string{fmt.Sprintf("read (%s) from %s: %s, %s", strings.Join(read, ", "), q.Source.Table, q.Source.Connector, q.Source.Value.Name)}
 	var computed []Step
-	// named spells what earlier lines have computed by its name.
+	// named returns the text of expressions, with each value that an earlier line computed replaced by its name.
 	named := func(list []*expr.Expr) string {
 		text := expr.Texts(list)
 		for _, step := range slices.Backward(computed) {

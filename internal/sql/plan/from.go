@@ -10,23 +10,23 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// withs are the queries that WITH has named.
-type withs map[string]*relation
+// withQueries holds the queries that WITH has named.
+type withQueries map[string]*relation
 
 const (
 	maxQueryDepth = 200
-	// queryWork is about as many operations as cost the same to plan.
+	// queryWork is the cost of planning one query, measured in operations of an expression.
 	queryWork = 100
 )
 
-func (p *planner) query(q *syntax.Query, with withs) (*relation, error) {
+func (p *planner) query(q *syntax.Query, with withQueries) (*relation, error) {
 	if q.With != nil {
 		outer := with
-		with = withs{}
+		with = withQueries{}
 		maps.Copy(with, outer)
 	}
 	for _, w := range q.With {
-		r, err := p.named(w.Query, w.Columns, with)
+		r, err := p.renamedQuery(w.Query, w.Columns, with)
 		if err != nil {
 			return nil, err
 		}
@@ -43,8 +43,8 @@ func (p *planner) query(q *syntax.Query, with withs) (*relation, error) {
 	return p.selection(q.Select, with)
 }
 
-// named is a query whose columns may be given other names.
-func (p *planner) named(q *syntax.Query, names []syntax.Name, with withs) (*relation, error) {
+// renamedQuery plans a query, and gives its columns the names that are listed, if any.
+func (p *planner) renamedQuery(q *syntax.Query, names []syntax.Name, with withQueries) (*relation, error) {
 	r, err := p.query(q, with)
 	if err != nil {
 		return nil, err
@@ -65,8 +65,8 @@ func (r *relation) rename(names []syntax.Name) error {
 	return nil
 }
 
-// from also returns the name by which the query knows its input.
-func (p *planner) from(f *syntax.From, with withs) (r *relation, name string, err error) {
+// from plans a FROM clause. It also returns the name by which the query refers to that input.
+func (p *planner) from(f *syntax.From, with withQueries) (r *relation, name string, err error) {
 	switch {
 	case f.Query != nil:
 		r, err = p.query(f.Query, with)
@@ -85,7 +85,7 @@ func (p *planner) from(f *syntax.From, with withs) (r *relation, name string, er
 	return r, name, cmp.Or(r.rename(f.Columns), p.Spend(f.Pos, queryWork+len(r.slots)+len(r.stages)))
 }
 
-func (p *planner) read(use *syntax.TableName, with withs) (*relation, error) {
+func (p *planner) read(use *syntax.TableName, with withQueries) (*relation, error) {
 	name := nameOf(use.Path)
 	switch {
 	case with[name] == nil && p.tables[name] != nil:
@@ -97,12 +97,12 @@ func (p *planner) read(use *syntax.TableName, with withs) (*relation, error) {
 	case with[name] != nil:
 		return with[name].fork(), nil
 	}
-	return p.named(p.views[name].Query, p.views[name].Columns, nil)
+	return p.renamedQuery(p.views[name].Query, p.views[name].Columns, nil)
 }
 
 var tumbleParameters = []syntax.Word{"DATA", "TIMECOL", "SIZE", "OFFSET"}
 
-func (p *planner) tumble(w *syntax.Window, with withs) (r *relation, err error) {
+func (p *planner) tumble(w *syntax.Window, with withQueries) (r *relation, err error) {
 	if w.Name != "TUMBLE" {
 		return nil, syntax.Unsupported(w.Pos, string(w.Name)+": its only window or table function is TUMBLE")
 	}
@@ -163,7 +163,7 @@ func (p *planner) addWindow(r *relation, name syntax.Name, size, offset int64) e
 	} else if moment.Role != expr.EventTime {
 		return syntax.Errorf(name.Pos, "%s is not event time; give its table a WATERMARK FOR it", name)
 	}
-	r.recast(expr.WindowStart, expr.WindowEnd)
+	r.clearRoles(expr.WindowStart, expr.WindowEnd)
 	for _, bound := range []struct {
 		name string
 		role expr.Role

@@ -12,14 +12,14 @@ import (
 // group plans GROUP BY. After it, only its keys and aggregates are in scope.
 func (s *selection) group() error {
 	if s.r.rank == nil {
-		s.r.recast(expr.Rank) // WHERE may just have settled it.
+		s.r.clearRoles(expr.Rank) // WHERE may just have limited the rank to 1.
 		s.scope = s.planner.scope(slices.Clone(s.r.columns), s.table)
 	}
 	nodes := s.collect(expr.IsAggregate)
 	if s.GroupBy == nil && nodes == nil && s.having == nil {
 		return nil
 	}
-	if err := s.r.settled(); err != nil {
+	if err := s.r.checkRankLimited(); err != nil {
 		return err
 	}
 	keys, err := s.bindAll(s.GroupBy)
@@ -35,8 +35,9 @@ func (s *selection) group() error {
 		}
 		i := slices.IndexFunc(calls, func(o Call) bool { return o.Result.Text == c.Result.Text && o.Value.Same(c.Value) })
 		if i < 0 {
-			c.Result = s.r.allot(c.Result)
-			i, calls = len(calls), append(calls, c)
+			c.Result = s.r.newSlot(c.Result)
+			i = len(calls)
+			calls = append(calls, c)
 		}
 		results[n] = calls[i].Result
 		if len(calls) > types.MaxColumns {
@@ -68,7 +69,8 @@ func (s *selection) grouped(rows expr.Scope, keys, values []*expr.Expr, results 
 	}
 }
 
-// group returns references to the keys' values. Rows that only come, and have no aggregates, are merely deduplicated.
+// group adds a GROUP BY, and returns references to the keys' values. If the input
+// only inserts and there are no aggregates, a deduplication does the job.
 func (r *relation) group(keys []*expr.Expr, calls []Call) (values []*expr.Expr) {
 	if calls == nil && !r.updating {
 		for _, key := range keys {
@@ -79,18 +81,23 @@ func (r *relation) group(keys []*expr.Expr, calls []Call) (values []*expr.Expr) 
 	}
 	a := &Aggregate{Keys: keys, Calls: calls, Due: r.window(keys)}
 	for _, key := range keys {
-		values = append(values, r.allot(key))
+		values = append(values, r.newSlot(key))
 		a.KeySlots = append(a.KeySlots, len(r.slots)-1)
 	}
 	r.end(Stage{Aggregate: a})
-	r.updating, r.corrects, r.keyed, r.key, r.due = true, a.Due != nil && !r.updating, true, values, nil
+	r.corrects = a.Due != nil && !r.updating
+	r.updating = true
+	r.keyed = true
+	r.key = values
+	r.due = nil
 	return values
 }
 
-// aggregate returns a call whose Result has no slot yet.
+// aggregate binds a call of an aggregate function. The Result that it returns has no slot yet.
 func (s *selection) aggregate(n *syntax.Node) (c Call, err error) {
 	c = Call{Function: n.Text, Distinct: n.Distinct && n.Text != "MIN" && n.Text != "MAX"}
-	if c.Value, err = s.aggregated(n); err != nil {
+	c.Value, err = s.aggregateArgument(n)
+	if err != nil {
 		return c, err
 	}
 	t := c.Value.Type
@@ -120,8 +127,9 @@ func (s *selection) aggregate(n *syntax.Node) (c Call, err error) {
 	return c, nil
 }
 
-// aggregated is what an aggregate takes from a row, which is NULL if the row is to be left out.
-func (s *selection) aggregated(n *syntax.Node) (*expr.Expr, error) {
+// aggregateArgument returns the value that an aggregate takes from a row. That is NULL if the row is to be left
+// out.
+func (s *selection) aggregateArgument(n *syntax.Node) (*expr.Expr, error) {
 	call := func(name string, args ...*syntax.Node) *syntax.Node {
 		return &syntax.Node{Pos: n.Pos, Text: name, Args: args}
 	}

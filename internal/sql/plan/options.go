@@ -11,13 +11,14 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// options are a table's, as they are being checked. Any that nothing asks for is unknown.
+// options checks the options of a table. It records each key that the planner asks for, and finish reports any
+// other as unknown.
 type options struct {
 	*planner
 	table *table
 	given map[string]syntax.Option
 	asked map[string]bool
-	err   error // the first
+	err   error // err is the first error.
 }
 
 func (o *options) fail(key, format string, args ...any) {
@@ -52,7 +53,7 @@ func (o *options) require(key string) string {
 	return value
 }
 
-// choice returns the first of the choices if the option is not given.
+// choice returns an option's value, which must be one of the choices. The first choice is the default.
 func (o *options) choice(key string, choices ...string) string {
 	value := o.text(key, choices[0])
 	i := slices.IndexFunc(choices, func(c string) bool { return strings.EqualFold(c, value) })
@@ -64,17 +65,19 @@ func (o *options) choice(key string, choices ...string) string {
 
 func (o *options) flag(key string) bool { return o.choice(key, "false", "true") == "true" }
 
-// matching asks for the options that patterns name. One that ends in a dot is a prefix.
+// matching returns the given keys that match any of the patterns, and marks them as known. A pattern that ends
+// in a dot is a prefix.
 func (o *options) matching(patterns ...string) (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(o.given)) {
 		if slices.ContainsFunc(patterns, func(p string) bool { return p == key || strings.HasSuffix(p, ".") && strings.HasPrefix(key, p) }) {
-			keys, o.asked[key] = append(keys, key), true
+			keys = append(keys, key)
+			o.asked[key] = true
 		}
 	}
 	return keys
 }
 
-// ignore takes options that only tune Flink.
+// ignore accepts options that only tune Flink, and notes that they have no effect.
 func (o *options) ignore(patterns ...string) {
 	for _, key := range o.matching(patterns...) {
 		o.note("the option %q of %s has no effect in nodup", key, o.table.name)
@@ -103,12 +106,13 @@ func (o *options) format(key string) codec.Format {
 	switch f.Name {
 	case codec.JSON:
 		o.jsonOptions(&f, prefix)
-		if f.NeedFields = o.flag(prefix + "fail-on-missing-field"); f.NeedFields && f.IgnoreErrors {
+		f.NeedFields = o.flag(prefix + "fail-on-missing-field")
+		if f.NeedFields && f.IgnoreErrors {
 			o.fail(prefix+"fail-on-missing-field", "fail-on-missing-field and ignore-parse-errors cannot both be true")
 		}
 	case codec.Debezium:
 		o.jsonOptions(&f, prefix)
-		o.flag(prefix + "schema-include") // Each change shows whether it has one.
+		o.flag(prefix + "schema-include") // Each change shows whether it has a schema.
 	case codec.CSV:
 		o.csvOptions(&f, prefix)
 	case codec.Raw:
@@ -123,18 +127,20 @@ func (o *options) jsonOptions(f *codec.Format, prefix string) {
 	f.IgnoreErrors = o.flag(prefix + "ignore-parse-errors")
 	f.OmitNulls = o.flag(prefix + "encode.ignore-null-fields")
 	f.ISO = o.choice(prefix+"timestamp-format.standard", "SQL", "ISO-8601") != "SQL"
-	o.flag(prefix + "encode.decimal-as-plain-number") // They always are.
+	o.flag(prefix + "encode.decimal-as-plain-number") // Decimals are always written as plain numbers.
 	o.choice(prefix+"map-null-key.mode", "FAIL")
 	o.ignore(prefix+"decode.json-parser.enabled", prefix+"map-null-key.literal")
 }
 
 func (o *options) csvOptions(f *codec.Format, prefix string) {
-	f.IgnoreErrors, f.Comments = o.flag(prefix+"ignore-parse-errors"), o.flag(prefix+"allow-comments")
+	f.IgnoreErrors = o.flag(prefix + "ignore-parse-errors")
+	f.Comments = o.flag(prefix + "allow-comments")
 	f.Unquoted = o.flag(prefix + "disable-quote-character")
 	if null, ok := o.get(prefix + "null-literal"); ok {
 		f.Null = &null
 	}
-	if f.Separator = o.text(prefix+"array-element-delimiter", ";"); f.Separator == "" {
+	f.Separator = o.text(prefix+"array-element-delimiter", ";")
+	if f.Separator == "" {
 		o.fail(prefix+"array-element-delimiter", "the array-element-delimiter is empty")
 	}
 	delimiter := o.text(prefix+"field-delimiter", ",")

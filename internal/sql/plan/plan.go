@@ -21,7 +21,8 @@ type Query struct {
 	Explained bool
 
 	Source Source
-	// Stages are in order. All but the last end in a step with state, and the last ends in the sink.
+	// Stages are in the order in which rows pass through them. The last ends in the sink, and each of the others in
+	// an operator with state.
 	Stages []Stage
 	Sink   Sink
 	// Slots has a reference to each slot of the row that is in use.
@@ -30,25 +31,27 @@ type Query struct {
 	// TTL is how long deduplication remembers a key. Zero means for ever.
 	TTL  time.Duration
 	Zone *time.Location
-	// MaxValueBytes is for whoever runs the query to set. It is the limit of [expr.Env].
+	// MaxValueBytes is the size limit that [expr.Env] enforces. The planner leaves it for whoever runs the query to
+	// set.
 	MaxValueBytes int
 }
 
-// A Stage is steps without state, and what they feed: a Dedup, an Aggregate or, if both are nil, the sink.
+// A Stage is a list of steps without state, and the operator that they feed: a Dedup, an Aggregate or, if both
+// are nil, the sink.
 type Stage struct {
 	Steps     []Step
 	Dedup     *Dedup
 	Aggregate *Aggregate
-	// Updating says that rows may be taken back, as well as added.
+	// Updating says that the stage's input may retract rows, as well as add them.
 	Updating bool
 }
 
-// A Step needs no state.
+// A Step evaluates one expression on a row, and needs no state.
 type Step struct {
 	Kind  StepKind
 	Value *expr.Expr
 	Slot  int
-	// Name is that of the column in Slot.
+	// Name is the name of the column in Slot.
 	Name string
 }
 
@@ -59,9 +62,9 @@ type StepKind uint8
 const (
 	// Compute puts the value in the slot.
 	Compute StepKind = iota
-	// Filter passes a row only if it is true.
+	// Filter passes a row only if the value is true.
 	Filter
-	// Watermark has event time reach it. The slot is the row's own time, which must not be NULL.
+	// Watermark advances event time to the value. The slot holds the row's own time, which must not be NULL.
 	Watermark
 )
 
@@ -99,14 +102,15 @@ const (
 	Upserted
 )
 
-// A SortKey is a member of an order.
+// A SortKey is one expression of an ORDER BY.
 type SortKey struct {
 	Value *expr.Expr
-	// NullsHigh is for NULLS LAST ascending, and NULLS FIRST descending.
+	// NullsHigh says that NULL counts as the highest value: NULLS LAST when ascending, or NULLS FIRST when
+	// descending.
 	Descending, NullsHigh bool
 }
 
-// An Aggregate has a row for each group.
+// An Aggregate is a GROUP BY. It produces one row for each group.
 type Aggregate struct {
 	Keys []*expr.Expr
 	// KeySlots are where the keys' values go.
@@ -149,7 +153,7 @@ type Encoding struct {
 	Columns []codec.Column
 }
 
-// Metadata is a column that is about a record, rather than in it.
+// Metadata is a column whose value describes a record, such as its offset, instead of being read from it.
 type Metadata struct {
 	Key  string
 	Slot int
@@ -168,7 +172,7 @@ type Sink struct {
 	Mode Mode
 }
 
-// A Mode is what a sink can be told.
+// A Mode says which kinds of change a sink accepts.
 type Mode uint8
 
 // The modes.
@@ -181,7 +185,7 @@ const (
 	Changelog
 )
 
-// reads returns what the end of the stage evaluates for each row.
+// reads returns the expressions that the stage's Dedup or Aggregate evaluates for each row.
 func (s *Stage) reads() (reads []*expr.Expr) {
 	if d := s.Dedup; d != nil {
 		reads = slices.Concat(d.Keys, d.Kept, []*expr.Expr{d.Due})

@@ -8,10 +8,10 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// needs are the slots that some later step reads.
-type needs []bool
+// neededSlots says for each slot whether some later step reads it.
+type neededSlots []bool
 
-func (n needs) add(list ...*expr.Expr) {
+func (n neededSlots) add(list ...*expr.Expr) {
 	for _, x := range list {
 		for _, slot := range x.Inputs {
 			n[slot] = true
@@ -19,13 +19,14 @@ func (n needs) add(list ...*expr.Expr) {
 	}
 }
 
-// complete works back from the sink, so that nothing is decoded, computed or stored that the result does not need.
+// complete fills in the query from its relation. It works back from the sink, so that nothing is decoded,
+// computed or stored that the result does not need.
 func (q *Query) complete(r *relation) error {
 	q.Source = r.source
 	q.Stages = r.stages
 	q.Slots = r.slots
 	q.Stages[len(q.Stages)-1].Updating = r.updating
-	need := make(needs, len(q.Slots))
+	need := make(neededSlots, len(q.Slots))
 	for _, c := range slices.Concat(q.Sink.Value.Columns, q.Sink.Key.Columns) {
 		need[c.At] = true
 	}
@@ -37,7 +38,7 @@ func (q *Query) complete(r *relation) error {
 		s.keep(need, r.slots)
 		need.add(s.reads()...)
 		s.Steps = postpone(prune(s.Steps, need), len(q.Slots))
-		// An upsert is taken back by its key, and any other row by its values.
+		// An upsert is retracted by its key, and any other row by its values.
 		if s.Updating && s.ReadsClock() && i < len(q.Stages)-1 && (s.Dedup == nil || s.Dedup.Rule != Upserted) {
 			return syntax.Unsupported(q.Pos, "the present time in updating rows that are then deduplicated or grouped: such a row could not be found again to take it back")
 		}
@@ -54,8 +55,9 @@ func (q *Query) complete(r *relation) error {
 	return nil
 }
 
-// keep has the stage's state hold what is needed after it. Other queries may share the step, so it changes a copy.
-func (s *Stage) keep(need needs, slots []*expr.Expr) {
+// keep makes the stage's state hold the slots that are needed after it. Other queries may share the Dedup or
+// Aggregate, so it changes a copy.
+func (s *Stage) keep(need neededSlots, slots []*expr.Expr) {
 	if s.Dedup != nil {
 		d := *s.Dedup
 		for slot, needed := range need {
@@ -73,7 +75,8 @@ func (s *Stage) keep(need needs, slots []*expr.Expr) {
 	}
 }
 
-func prune(steps []Step, need needs) (kept []Step) {
+// prune removes the steps that compute a value which is not needed, and updates need for the steps before these.
+func prune(steps []Step, need neededSlots) (kept []Step) {
 	for _, s := range slices.Backward(steps) {
 		if s.Kind == Compute && !need[s.Slot] {
 			continue
@@ -88,7 +91,8 @@ func prune(steps []Step, need needs) (kept []Step) {
 	return kept
 }
 
-// postpone computes each value only after the filters that do without it. It then cannot fail for a row that they remove.
+// postpone moves each computation after the filters that do not read its value, so that it cannot fail for a row
+// which they remove.
 func postpone(steps []Step, width int) (ordered []Step) {
 	waiting := make([]*Step, width)
 	var compute func(slots ...int)

@@ -7,15 +7,18 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// A relation is a query so far: how its rows are made, and what is known of them.
+// A relation is the part of a query that has been planned so far: how its rows are made, and what is known of
+// them.
 type relation struct {
-	source  Source
-	stages  []Stage      // The last is open.
-	slots   []*expr.Expr // a reference to each
+	source Source
+	// The last of the stages is open, which means that steps are still added to it.
+	stages []Stage
+	// slots has a reference to each slot of the row.
+	slots   []*expr.Expr
 	columns []column
 
 	updating bool
-	// corrects says that the only updates are those of windows, by late rows.
+	// corrects says that the only updates are corrections of a window's result by late rows.
 	corrects bool
 	// keyed says that no two rows have the same key.
 	keyed bool
@@ -33,9 +36,11 @@ type column struct {
 	value *expr.Expr
 }
 
-// fork returns a copy that can grow apart.
+// fork returns a copy that can be extended without affecting r.
 func (r relation) fork() *relation {
-	r.stages, r.slots, r.columns = slices.Clone(r.stages), slices.Clip(r.slots), slices.Clone(r.columns)
+	r.stages = slices.Clone(r.stages)
+	r.slots = slices.Clip(r.slots)
+	r.columns = slices.Clone(r.columns)
 	open := &r.stages[len(r.stages)-1]
 	open.Steps = slices.Clip(open.Steps)
 	return &r
@@ -55,8 +60,8 @@ func (r *relation) end(s Stage) {
 	r.stages = append(r.stages, Stage{})
 }
 
-// allot returns a reference to a new slot, for a value like x.
-func (r *relation) allot(x *expr.Expr) *expr.Expr {
+// newSlot returns a reference to a new slot, for a value with x's type and text.
+func (r *relation) newSlot(x *expr.Expr) *expr.Expr {
 	r.slots = append(r.slots, expr.Column(len(r.slots), x.Type, x.Text, expr.Plain))
 	return r.slots[len(r.slots)-1]
 }
@@ -67,13 +72,13 @@ func (r *relation) compute(x *expr.Expr, name string) *expr.Expr {
 	if x.IsColumn() || x.Role == expr.ProcessingTime {
 		return x
 	}
-	slot := r.allot(x)
+	slot := r.newSlot(x)
 	r.add(Step{Kind: Compute, Value: x, Slot: slot.Inputs[0], Name: name})
 	return slot
 }
 
-// recast makes plain the columns that have any of some roles.
-func (r *relation) recast(roles ...expr.Role) {
+// clearRoles gives the role Plain to each column that has one of these roles.
+func (r *relation) clearRoles(roles ...expr.Role) {
 	for i, c := range r.columns {
 		if slices.Contains(roles, c.value.Role) {
 			r.columns[i].value = c.value.As(expr.Plain)
@@ -81,15 +86,16 @@ func (r *relation) recast(roles ...expr.Role) {
 	}
 }
 
-// settled refuses a ROW_NUMBER that is not a deduplication.
-func (r *relation) settled() error {
+// checkRankLimited refuses a ROW_NUMBER that no filter has limited to 1, and that is therefore not a
+// deduplication.
+func (r *relation) checkRankLimited() error {
 	if r.rank != nil {
 		return syntax.Unsupported(*r.rank, "ROW_NUMBER() as an OVER aggregate or a Top-N; keep one row of each key, with a filter such as WHERE rn = 1")
 	}
 	return nil
 }
 
-// window returns when the groups of these keys close, if they are windows.
+// window returns the time at which the groups of these keys close, or nil if they are not windows.
 func (r *relation) window(keys []*expr.Expr) *expr.Expr {
 	has := func(role expr.Role) bool {
 		return slices.ContainsFunc(keys, func(x *expr.Expr) bool { return x.Role == role })
@@ -111,7 +117,7 @@ func findColumn(columns []column, at syntax.Pos, name string) (int, error) {
 	return -1, syntax.Errorf(at, "there is no column %s%s", syntax.Quote(name), suggest(syntax.Quote(name), known))
 }
 
-// scope finds columns, with or without their table's name.
+// scope returns a scope that finds these columns, with or without their table's name.
 func (p *planner) scope(columns []column, table string) expr.Scope {
 	return func(n *syntax.Node) (*expr.Expr, error) {
 		qualified := n.Kind == syntax.Member && n.Args[0].Kind == syntax.Ident && n.Args[0].Text == table

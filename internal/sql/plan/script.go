@@ -12,7 +12,7 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// A Script is ready to run.
+// A Script is a script whose queries have been planned and are ready to run.
 type Script struct {
 	syntax.Script
 	Queries []*Query
@@ -31,7 +31,7 @@ type planner struct {
 	depth   int
 }
 
-// Compile returns the first fault in the script, as a [*syntax.Error], or all its queries.
+// Compile plans all the queries of a script. It returns the script's first error as a [*syntax.Error].
 func Compile(text syntax.Script) (*Script, error) {
 	statements, err := text.Parse()
 	if err != nil {
@@ -67,7 +67,7 @@ func (p *planner) statement(s *syntax.Statement) error {
 	case s.Reset != nil:
 		for key, value := range defaults {
 			if s.Reset.Key == "" || string(s.Reset.Key) == key {
-				_ = p.set(key, value) // It is a default.
+				_ = p.set(key, value) // A default is always valid.
 			}
 		}
 	case s.Use != nil:
@@ -95,7 +95,8 @@ func nameOf(path syntax.Path) string {
 
 func (p *planner) exists(name string) bool { return p.tables[name] != nil || p.views[name] != nil }
 
-// isNew returns false for a name that is taken, with an error unless the script allows for that.
+// isNew reports whether a name is free. A name that is taken is an error, unless the statement says IF NOT
+// EXISTS.
 func (p *planner) isNew(path syntax.Path, ifNotExists bool) (bool, error) {
 	taken := p.exists(nameOf(path))
 	if taken && !ifNotExists {
@@ -104,12 +105,13 @@ func (p *planner) isNew(path syntax.Path, ifNotExists bool) (bool, error) {
 	return !taken, nil
 }
 
-// createView only checks the query. It is planned at each use, under the settings of that time.
+// createView checks a view's query and records it. The query is planned at each use, under the settings of that
+// time.
 func (p *planner) createView(v *syntax.CreateView) error {
 	if isNew, err := p.isNew(v.Path, v.IfNotExists); !isNew {
 		return err
 	}
-	_, err := p.named(v.Query, v.Columns, nil)
+	_, err := p.renamedQuery(v.Query, v.Columns, nil)
 	p.views[nameOf(v.Path)] = v
 	return err
 }
@@ -128,14 +130,15 @@ const (
 
 var defaults = map[string]string{ttlKey: "0", zoneKey: "UTC", repeatsKey: "false"}
 
-// onlyValues are settings that would change results in a way that nodup does not offer.
-var onlyValues = map[string]string{
+// fixedSettings has the only value that nodup supports for each of these settings. Any other would change
+// results.
+var fixedSettings = map[string]string{
 	"execution.runtime-mode": "streaming", "table.sql-dialect": "default", "table.exec.sink.not-null-enforcer": "error",
 	"table.exec.sink.type-length-enforcer": "ignore", "table.exec.legacy-cast-behaviour": "disabled",
 }
 
 func (p *planner) set(key, value string) (err error) {
-	switch only, fixed := onlyValues[key]; {
+	switch only, fixed := fixedSettings[key]; {
 	case key == ttlKey:
 		p.ttl, err = parseDuration(value)
 	case key == zoneKey:
@@ -151,7 +154,8 @@ func (p *planner) set(key, value string) (err error) {
 }
 
 func parseBool(text string) (bool, error) {
-	if text = strings.ToLower(text); text != "true" && text != "false" {
+	text = strings.ToLower(text)
+	if text != "true" && text != "false" {
 		return false, fmt.Errorf("want true or false, not %.40q", text)
 	}
 	return text == "true", nil
@@ -168,7 +172,7 @@ var (
 	}
 )
 
-// parseDuration reads Flink's, in which a bare number is milliseconds.
+// parseDuration reads a duration in Flink's notation, in which a bare number is milliseconds.
 func parseDuration(text string) (time.Duration, error) {
 	const longest = 200 * 365 * 24 * time.Hour
 	m := durationText.FindStringSubmatch(strings.ToLower(text))

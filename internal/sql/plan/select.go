@@ -27,14 +27,15 @@ type item struct {
 	node *syntax.Node
 }
 
-func (p *planner) selection(parsed *syntax.Select, with withs) (_ *relation, err error) {
+func (p *planner) selection(parsed *syntax.Select, with withQueries) (_ *relation, err error) {
 	s := &selection{planner: p, Select: parsed, having: parsed.Having.Tree(), qualify: parsed.Qualify.Tree()}
 	if len(s.From) == 0 {
 		return nil, syntax.Unsupported(s.Pos, "SELECT without FROM")
 	} else if len(s.From) > 1 {
 		return nil, syntax.Unsupported(s.From[1].Pos, "joins")
 	}
-	if s.r, s.table, err = p.from(s.From[0], with); err != nil {
+	s.r, s.table, err = p.from(s.From[0], with)
+	if err != nil {
 		return nil, err
 	}
 	s.scope = p.scope(slices.Clone(s.r.columns), s.table)
@@ -43,7 +44,7 @@ func (p *planner) selection(parsed *syntax.Select, with withs) (_ *relation, err
 		func() error { return s.filter(s.Where.Tree(), s.scope) },
 		s.group,
 		func() error { return s.filter(s.having, s.scope) },
-		s.number,
+		s.rowNumber,
 		s.project,
 		s.distinct,
 	} {
@@ -54,7 +55,7 @@ func (p *planner) selection(parsed *syntax.Select, with withs) (_ *relation, err
 	return s.r, nil
 }
 
-// listItems spells out the stars, and names each column as Flink does.
+// listItems expands each star to its columns, and names each column as Flink does.
 func (s *selection) listItems() error {
 	taken := map[string]int{}
 	add := func(name string, n *syntax.Node) {
@@ -63,7 +64,8 @@ func (s *selection) listItems() error {
 			unique = name + strconv.Itoa(taken[name]-1)
 			taken[name]++
 		}
-		taken[unique], s.items = 1, append(s.items, item{unique, n})
+		taken[unique] = 1
+		s.items = append(s.items, item{unique, n})
 	}
 	for _, it := range s.Items {
 		switch n := it.Value.Tree(); {
@@ -132,7 +134,7 @@ func (s *selection) bindAll(list []*syntax.Expr) (bound []*expr.Expr, err error)
 	return bound, nil
 }
 
-// filter gives each part of an AND a step, so that one can guard the next.
+// filter adds the steps for a condition. Each part of an AND gets its own step, so that one can guard the next.
 func (s *selection) filter(n *syntax.Node, scope expr.Scope) error {
 	if n == nil {
 		return nil
@@ -175,7 +177,7 @@ func (s *selection) project() error {
 		return x, err
 	})
 	if s.r.rank == nil {
-		s.r.recast(expr.Rank)
+		s.r.clearRoles(expr.Rank)
 	}
 	return err
 }
@@ -184,7 +186,7 @@ func (s *selection) distinct() error {
 	if !s.Distinct {
 		return nil
 	}
-	if err := s.r.settled(); err != nil {
+	if err := s.r.checkRankLimited(); err != nil {
 		return err
 	}
 	keys := make([]*expr.Expr, len(s.r.columns))

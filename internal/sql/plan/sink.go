@@ -14,7 +14,7 @@ func (p *planner) job(j *syntax.Job, explained bool) error {
 	if err != nil {
 		return err
 	}
-	if err := r.settled(); err != nil {
+	if err := r.checkRankLimited(); err != nil {
 		return err
 	}
 	q := &Query{Pos: j.Pos, Explained: explained, TTL: p.ttl, Zone: p.Zone}
@@ -44,7 +44,8 @@ func (p *planner) insert(r *relation, j *syntax.Job) (s Sink, err error) {
 	} else if t == nil {
 		return s, p.noTable(j.Into.Path)
 	}
-	if s.Endpoint, err = p.endpoint(t, j.Into, true); err != nil {
+	s.Endpoint, err = p.endpoint(t, j.Into, true)
+	if err != nil {
 		return s, err
 	}
 	values, err := p.assign(r, t, j)
@@ -92,8 +93,8 @@ func (r *relation) whyUpdating() string {
 	return "its input, which is a stream of changes"
 }
 
-// keyBy readies changes for a table with a primary key. If several rows may
-// share that key, the table must have the latest of those that remain.
+// keyBy prepares updating rows for a table with a primary key. If several rows may share that key, it adds a
+// deduplication, so that the table has the latest of those that remain.
 func (r *relation) keyBy(columns []codec.Column) {
 	keys := make([]*expr.Expr, len(columns))
 	for i, c := range columns {
@@ -106,7 +107,7 @@ func (r *relation) keyBy(columns []codec.Column) {
 
 // assign returns a reference to the value of each of the table's columns that is written.
 func (p *planner) assign(r *relation, t *table, j *syntax.Job) ([]*expr.Expr, error) {
-	written := func(d declared) bool { return d.Computed == nil && !d.Virtual }
+	written := func(d declaredColumn) bool { return d.Computed == nil && !d.Virtual }
 	names := j.Columns
 	for _, d := range t.columns {
 		if j.Columns == nil && written(d) {
@@ -118,11 +119,13 @@ func (p *planner) assign(r *relation, t *table, j *syntax.Job) ([]*expr.Expr, er
 	}
 	values := make([]*expr.Expr, len(t.columns))
 	for n, name := range names {
-		i, from := t.find(name.String()), r.columns[n]
+		i := t.find(name.String())
+		from := r.columns[n]
 		if i < 0 || !written(t.columns[i]) || values[i] != nil {
 			return nil, syntax.Errorf(name.Pos, "%s is not a column to write, or is named twice%s", name, suggest(name.String(), t.names()))
 		}
-		x, to := from.value.As(expr.Plain), t.columns[i].kind
+		x := from.value.As(expr.Plain)
+		to := t.columns[i].kind
 		if !assignable(x.Type, to) {
 			return nil, syntax.Errorf(name.Pos, "column %d of the query, %s, is %.200s, and %s.%s is %.200s; columns go by their order, so reorder them or CAST",
 				n+1, from.name, x.Type, t.name, name, to)
@@ -144,7 +147,8 @@ func (p *planner) assign(r *relation, t *table, j *syntax.Job) ([]*expr.Expr, er
 	return values, nil
 }
 
-// assignable allows what loses at most the last digits, or else stops the run.
+// assignable reports whether a value may be written to a column without a CAST. It allows conversions that lose
+// at most the last digits, or that stop the run if the value does not fit.
 func assignable(from, to *types.Type) bool {
 	common := types.Common(from, to)
 	if common == nil || common.Kind != to.Kind && (!from.Kind.IsInteger() || !to.Kind.IsInteger()) && (!from.Kind.IsTimestamp() || !to.Kind.IsTimestamp()) &&

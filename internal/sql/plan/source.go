@@ -12,21 +12,23 @@ import (
 )
 
 var (
-	text, instant = types.Of(types.String), types.Of(types.TimestampLTZ)
+	text    = types.Of(types.String)
+	instant = types.Of(types.TimestampLTZ)
 
 	fileMetadata  = map[string]*types.Type{"file.path": text, "file.name": text}
 	kafkaMetadata = map[string]*types.Type{
 		"topic": text, "partition": types.Of(types.Int), "offset": types.Of(types.BigInt), "timestamp": instant,
 		"headers": types.Holding(types.Map, text, types.Of(types.Bytes)),
 	}
-	// changeMetadata is by the path to it in a Debezium change.
+	// changeMetadata maps each metadata key to the path of its value in a Debezium change.
 	changeMetadata = map[string][]string{
 		"ingestion-timestamp": {"ts_ms"}, "source.timestamp": {"source", "ts_ms"},
 		"source.database": {"source", "db"}, "source.schema": {"source", "schema"}, "source.table": {"source", "table"},
 	}
 )
 
-// scan reads a table. A column that is not computed has the slot of its place in the table.
+// scan returns the relation that reads a table. A column that is not computed gets the slot whose number is its
+// position in the table.
 func (p *planner) scan(t *table, use *syntax.TableName) (*relation, error) {
 	e, err := p.endpoint(t, use, false)
 	if err != nil {
@@ -34,7 +36,8 @@ func (p *planner) scan(t *table, use *syntax.TableName) (*relation, error) {
 	}
 	changes := e.Value.Name == codec.Debezium
 	r := &relation{source: Source{e, e.Connector == UpsertKafka || changes && p.repeats && e.PrimaryKey != nil}, stages: []Stage{{}}}
-	r.updating, r.slots = changes || r.source.Upserts, make([]*expr.Expr, len(t.columns))
+	r.updating = changes || r.source.Upserts
+	r.slots = make([]*expr.Expr, len(t.columns))
 	if changes && p.repeats && e.PrimaryKey == nil {
 		return nil, syntax.Errorf(e.Pos, "%s needs a PRIMARY KEY, since %s is set", t.name, repeatsKey)
 	}
@@ -66,7 +69,7 @@ func (p *planner) scan(t *table, use *syntax.TableName) (*relation, error) {
 	return r, nil
 }
 
-func (p *planner) addStored(r *relation, slot int, d declared) error {
+func (p *planner) addStored(r *relation, slot int, d declaredColumn) error {
 	name := d.Name.String()
 	r.slots[slot] = expr.Column(slot, d.kind, syntax.Quote(name), expr.Plain)
 	value := r.slots[slot]
@@ -76,7 +79,8 @@ func (p *planner) addStored(r *relation, slot int, d declared) error {
 			return err
 		}
 		r.slots[slot] = expr.Column(slot, native, "METADATA '"+d.metadataKey()+"'", expr.Plain)
-		if value = p.Convert(r.slots[slot], d.kind); value == nil {
+		value = p.Convert(r.slots[slot], d.kind)
+		if value == nil {
 			return syntax.Errorf(d.Type.Pos, "this metadata is %s, which cannot be cast to %s", native, d.kind)
 		}
 	}
@@ -84,11 +88,14 @@ func (p *planner) addStored(r *relation, slot int, d declared) error {
 	return nil
 }
 
-// addMetadata returns the type in which the source gives it.
-func (s *Source) addMetadata(slot int, d declared) (*types.Type, error) {
-	key, own, prefix := d.metadataKey(), kafkaMetadata, "value."
+// addMetadata adds a metadata column to the source. It returns the type in which the source provides the value.
+func (s *Source) addMetadata(slot int, d declaredColumn) (*types.Type, error) {
+	key := d.metadataKey()
+	own := kafkaMetadata
+	prefix := "value."
 	if s.Connector == Filesystem {
-		own, prefix = fileMetadata, ""
+		own = fileMetadata
+		prefix = ""
 	}
 	if own[key] != nil {
 		s.Metadata = append(s.Metadata, Metadata{key, slot})
@@ -112,7 +119,7 @@ func (s *Source) addMetadata(slot int, d declared) (*types.Type, error) {
 	return nil, syntax.Errorf(d.Name.Pos, "%s has no metadata %q%s", s.Connector, key, suggest(key, known))
 }
 
-// addComputed also puts all columns in the table's order.
+// addComputed adds the table's computed columns to r, and puts all columns in the table's order.
 func (p *planner) addComputed(r *relation, t *table) error {
 	stored := r.columns
 	scope := p.scope(stored, "")

@@ -16,7 +16,7 @@ func (q *Query) UsesKafka() bool { return q.Source.IsTopic() || q.Sink.IsTopic()
 // IsBounded reports whether a topic is read only up to some place.
 func (s *Source) IsBounded() bool { return s.Options["scan.bounded.mode"] != "unbounded" }
 
-// Unsplittable says why workers cannot share the query, or nothing if they can.
+// Unsplittable returns the reason why workers cannot share the query, or the empty string if they can.
 func (q *Query) Unsplittable() (why string) {
 	first := &q.Stages[0]
 	switch {
@@ -55,7 +55,8 @@ func (e *Endpoint) optionsFrom(prefixes ...string) map[string]string {
 	return options
 }
 
-// ExplainWorkers is a line that says whether a query on Kafka can be split. It is empty for any other.
+// ExplainWorkers returns a line that says whether a query on Kafka can be split. For any other query it returns
+// the empty string.
 func (q *Query) ExplainWorkers() string {
 	switch why := q.Unsplittable(); {
 	case !q.UsesKafka():
@@ -66,8 +67,8 @@ func (q *Query) ExplainWorkers() string {
 	return "this query can be split across workers: run the same script on each\n"
 }
 
-// Fingerprint is the same for queries that make the same rows of the same part of a
-// source, whatever their TTL. It names groups, so it must never change, and it holds no secret.
+// Fingerprint returns a text that is equal for queries which produce the same rows from the same part of a
+// source, whatever their TTL. Groups are named after it, so it must never change, and it holds no secret.
 func (q *Query) Fingerprint() string {
 	var text strings.Builder
 	for _, s := range q.Stages {

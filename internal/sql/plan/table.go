@@ -11,32 +11,32 @@ import (
 	"example.com/nodup/internal/sql/types"
 )
 
-// A table is as CREATE TABLE left it. As in Flink, its options are checked only when it is used.
+// A table holds what CREATE TABLE declared. As in Flink, its options are checked only when it is used.
 type table struct {
 	name       string
 	pos        syntax.Pos
-	columns    []declared
+	columns    []declaredColumn
 	watermark  *syntax.Watermark
 	primaryKey []syntax.Name
 	partitions []syntax.Name
 	options    []syntax.Option // Of two with one key, the later counts.
 }
 
-// A declared column has a type unless it is computed.
-type declared struct {
+// A declaredColumn is a column of a table. Its kind is nil if the column is computed.
+type declaredColumn struct {
 	*syntax.Column
 	kind *types.Type
 }
 
-func (d declared) isPhysical() bool { return d.Computed == nil && !d.Metadata }
+func (d declaredColumn) isPhysical() bool { return d.Computed == nil && !d.Metadata }
 
-func (d declared) metadataKey() string { return string(cmp.Or(d.From, d.Name.Text)) }
+func (d declaredColumn) metadataKey() string { return string(cmp.Or(d.From, d.Name.Text)) }
 
 func (t *table) find(name string) int {
-	return slices.IndexFunc(t.columns, func(d declared) bool { return d.Name.String() == name })
+	return slices.IndexFunc(t.columns, func(d declaredColumn) bool { return d.Name.String() == name })
 }
 
-func (t *table) notNull(d declared) bool {
+func (t *table) notNull(d declaredColumn) bool {
 	return d.Type.NotNull || slices.ContainsFunc(t.primaryKey, func(n syntax.Name) bool { return n.Text == d.Name.Text })
 }
 
@@ -67,7 +67,7 @@ func (p *planner) createTable(c *syntax.CreateTable) error {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(t.columns, declared.isPhysical) {
+	if !slices.ContainsFunc(t.columns, declaredColumn.isPhysical) {
 		return syntax.Errorf(t.pos, "%s needs a column that is neither computed nor metadata", t.name)
 	}
 	for _, name := range t.primaryKey {
@@ -92,7 +92,7 @@ func (t *table) add(e syntax.Element) (err error) {
 	case len(t.columns) == types.MaxColumns:
 		return syntax.Errorf(c.Name.Pos, "a table may have at most %d columns", types.MaxColumns)
 	default:
-		d := declared{Column: c}
+		d := declaredColumn{Column: c}
 		if c.Type != nil {
 			d.kind, err = types.Declared(c.Type)
 		}
@@ -108,7 +108,7 @@ func (t *table) add(e syntax.Element) (err error) {
 	return err
 }
 
-// inherit copies what LIKE asks for.
+// inherit copies to t the parts of another table that the LIKE clause asks for.
 func (p *planner) inherit(t *table, c *syntax.CreateTable) error {
 	from := p.tables[nameOf(c.Like.Path)]
 	if from == nil {
@@ -149,7 +149,7 @@ func (p *planner) noTable(path syntax.Path) error {
 	return syntax.Errorf(path.Pos, "there is no table %s%s", nameOf(path), suggest(nameOf(path), known))
 }
 
-// suggest ends the message about an unknown name.
+// suggest returns a hint to append to the message about an unknown name.
 func suggest(name string, known []string) string {
 	for _, other := range known {
 		if strings.EqualFold(name, other) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A page is a node of a tree. No bytes at all are an empty leaf.
+// A page is a node of a tree. A page of length zero is an empty leaf.
 //
 //	page:   leaf or inner | n | n times u32: where an entry ends, counted from the first | entry...
 //	entry:  uvarint len(key) | key | value
@@ -46,14 +46,15 @@ func (p page) entry(i int) (key, value []byte) {
 	return entry[n : n+int(size)], entry[n+int(size):]
 }
 
-// search returns the first entry not below key, and 1 if that is key's own.
+// search returns the index of the first entry that is not below key. found is 1 if that entry has exactly this
+// key, and otherwise 0.
 func (p page) search(key []byte) (i, found int) { return p.searchFrom(0, key) }
 
 func (p page) searchFrom(low int, key []byte) (i, found int) {
 	for high, tries := p.len(), 0; low < high; tries++ {
 		middle := (low + high) / 2
 		if tries < 2 {
-			middle = [...]int{high - 1, low}[tries] // Timers come at one end and go at the other.
+			middle = [...]int{high - 1, low}[tries] // Try both ends first: timers are added at one and removed at the other.
 		}
 		switch other, _ := p.entry(middle); bytes.Compare(other, key) {
 		case 0:
@@ -67,18 +68,20 @@ func (p page) searchFrom(low int, key []byte) (i, found int) {
 	return low, 0
 }
 
-// route returns the child in which key belongs.
+// route returns the index of the child in which key belongs.
 func (p page) route(key []byte) int {
 	i, found := p.searchFrom(1, key)
 	return i - 1 + found
 }
 
-// splice replaces n entries with one, or with none if it is empty.
+// splice replaces n entries, from index at, with entry. If entry is empty, it only removes them.
 func (p page) splice(at, n int, entry []byte) page {
 	if len(p) == 0 {
 		p = append(p, leaf, 0)
 	}
-	added, body, from, to := min(len(entry), 1), 2+4*p.len(), p.start(at), p.start(at+n)
+	added := min(len(entry), 1)
+	body := 2 + 4*p.len()
+	from, to := p.start(at), p.start(at+n)
 	p = slices.Replace(p, body+from, body+to, entry...)
 	var end [4]byte
 	binary.LittleEndian.PutUint32(end[:], uint32(to))

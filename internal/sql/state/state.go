@@ -14,8 +14,8 @@ import (
 	"example.com/nodup/exact"
 )
 
-// A State is for one goroutine at a time. After a fault it finds nothing and
-// writes nothing: check Err before acting on what it said.
+// A State caches reads and writes in front of the store. It is for one goroutine at a time. After an error it
+// reads nothing from the store and writes nothing to it, so check Err before acting on its answers.
 type State struct {
 	// Journal, if set, is shown every write that reaches the store. Giving those
 	// to [State.Apply], in order, rebuilds the state. It must copy what it keeps.
@@ -25,12 +25,17 @@ type State struct {
 	now   int64
 	err   error
 
-	index []uint64 // open addressing, at most half full: a hash's high half, and a cell's number from 1
-	cells []*cell  // Those past used are kept for their memory.
-	last  *cell    // the one that was asked for last
+	// index is a hash table with open addressing, and is at most half full. A slot holds the high half of a key's
+	// hash, and the number of its cell, counted from 1.
+	index []uint64
+	// The first used cells are in use. The rest are kept so that their memory can be reused.
+	cells []*cell
+	// last is the cell that was asked for last.
+	last  *cell
 	used  int
 	bytes int
-	pages [][]byte // memory for pages, which would otherwise be garbage at every Flush
+	// pages holds spare memory for pages, which would otherwise become garbage at every Flush.
+	pages [][]byte
 
 	events  []nodup.Event
 	waiting []*cell // one for each event
@@ -45,12 +50,14 @@ type Write struct {
 	Stamp      int64
 }
 
+// A cell caches one key's value until the next Flush.
 type cell struct {
 	Write
 	dirty bool
 	// unread says that Load has left the value in the store, for want of room.
 	unread bool
-	child  *cell // of a page: the one that was visited last
+	// child is, for a page of a tree, the child page that was visited last.
+	child *cell
 }
 
 // Keys that begin with these bytes are this package's own. Its users begin theirs with FirstTag or above.
@@ -62,7 +69,7 @@ const (
 
 func isPage(key []byte) bool { return len(key) > 0 && key[0] == pageTag }
 
-// New returns the state in a store, whose horizon is that of the keys that expire.
+// New returns the state that a store holds. The store's horizon is the TTL of the keys that expire.
 func New(store *exact.Store) *State { return &State{store: store, index: make([]uint64, 16<<10)} }
 
 // Err returns the first fault.
@@ -73,7 +80,7 @@ func (s *State) Advance(caughtUp, now time.Time) {
 	s.now = max(s.store.Advance(caughtUp), now.UnixMilli())
 }
 
-// cell returns a key's cell, which is empty if it is fresh.
+// cell returns a key's cell. If the key had none, it returns a new, empty one and reports that it is fresh.
 func (s *State) cell(key []byte) (c *cell, fresh bool) {
 	if s.last != nil && string(s.last.Key) == string(key) {
 		return s.last, false
@@ -81,13 +88,15 @@ func (s *State) cell(key []byte) (c *cell, fresh bool) {
 	if 2*s.used >= len(s.index) {
 		s.growIndex()
 	}
-	hash, mask := xxh3.Hash(key)>>32, uint64(len(s.index)-1)
+	hash := xxh3.Hash(key) >> 32
+	mask := uint64(len(s.index) - 1)
 	i := hash & mask
 	for ; s.index[i] != 0; i = (i + 1) & mask {
 		if s.index[i]>>32 != hash {
 			continue
 		}
-		if s.last = s.cells[uint32(s.index[i])-1]; string(s.last.Key) == string(key) {
+		s.last = s.cells[uint32(s.index[i])-1]
+		if string(s.last.Key) == string(key) {
 			return s.last, false
 		}
 	}
@@ -95,16 +104,20 @@ func (s *State) cell(key []byte) (c *cell, fresh bool) {
 		s.cells = append(s.cells, new(cell))
 	}
 	c = s.cells[s.used]
-	s.last = s.cells[s.used]
+	s.last = c
 	s.index[i] = hash<<32 | uint64(s.used+1)
 	if n := len(s.pages); n > 0 && isPage(key) {
 		c.Value = s.pages[n-1]
 		s.pages = s.pages[:n-1]
 	}
-	c.Key, c.Value, c.Stamp, c.dirty, c.child = append(c.Key[:0], key...), c.Value[:0], exact.Deleted, false, nil
+	c.Key = append(c.Key[:0], key...)
+	c.Value = c.Value[:0]
+	c.Stamp = exact.Deleted
+	c.dirty = false
+	c.child = nil
 	c.unread = false
-	s.used = s.used + 1
-	s.bytes = s.bytes + len(key)
+	s.used++
+	s.bytes += len(key)
 	return c, true
 }
 
@@ -141,7 +154,7 @@ func (s *State) update(u exact.Updater) {
 // Large values that would take it past its size are left for Get.
 func (s *State) Load(n int, key func(i int) []byte) {
 	if s.used+n > maxCells {
-		_ = s.Flush() // The state keeps its fault.
+		_ = s.Flush() // The state keeps the error for Err.
 	}
 	for i := range n {
 		if k := key(i); k != nil {
@@ -173,7 +186,9 @@ func (s *State) read(key []byte) *cell {
 		e, found, err := s.store.Get(key)
 		s.err = err
 		if found {
-			c.Value, c.Stamp, s.bytes = append(c.Value, e.Value...), e.Stamp, s.bytes+len(e.Value)
+			c.Value = append(c.Value, e.Value...)
+			c.Stamp = e.Stamp
+			s.bytes += len(e.Value)
 		}
 	}
 	return c
@@ -199,10 +214,11 @@ func (s *State) write(key []byte, stamp int64, parts ...[]byte) *cell {
 	return c
 }
 
-// Keep sets a key's value for good, to the parts joined. None may be from the old value.
+// Keep sets a key's value to the concatenated parts, and the key never expires. No part may share memory with
+// the old value.
 func (s *State) Keep(key []byte, parts ...[]byte) { s.write(key, exact.Forever, parts...) }
 
-// Remember is like Keep, until the store's TTL has passed.
+// Remember is like Keep, but the key expires once the store's TTL has passed.
 func (s *State) Remember(key []byte, parts ...[]byte) { s.write(key, s.now, parts...) }
 
 // Delete forgets a key.
@@ -211,8 +227,8 @@ func (s *State) Delete(key []byte) { s.write(key, exact.Deleted) }
 // Apply repeats a write from a journal.
 func (s *State) Apply(w Write) { s.write(w.Key, w.Stamp, w.Value) }
 
-// Claim remembers n keys, of which some may be nil, and sets first[i] for each
-// that is new. It goes straight to the store, so these keys are for Claim alone.
+// Claim remembers key(i) for each index of first, and sets first[i] to whether that key is new. It skips nil
+// keys. It bypasses the cache, so no other method may be used on these keys.
 func (s *State) Claim(first []bool, key func(i int) []byte) {
 	places := s.places[:0]
 	for i := range first {
@@ -223,7 +239,9 @@ func (s *State) Claim(first []bool, key func(i int) []byte) {
 	}
 	s.places = places
 	s.update(func(i int, e *exact.Entry, found bool) bool {
-		first[places[i]], e.Stamp, e.Time = !found, s.now, s.now
+		first[places[i]] = !found
+		e.Stamp = s.now
+		e.Time = s.now
 		return !found
 	})
 	for i := 0; s.Journal != nil && i < len(places); i++ {
@@ -233,7 +251,7 @@ func (s *State) Claim(first []bool, key func(i int) []byte) {
 	}
 }
 
-// Next returns a number higher than any before.
+// Next returns a number that is higher than any it has returned before.
 func (s *State) Next() int64 {
 	s.key = append(s.key[:0], sequenceTag)
 	c := s.read(s.key)
@@ -249,7 +267,7 @@ func (s *State) Next() int64 {
 
 const (
 	maxCells, maxBytes = 16 << 10, 4 << 20
-	// spareBytes is the most that an idle cell holds on to, unless it is among the first few.
+	// spareBytes is the most memory that an unused cell keeps, unless it is among the first spareCells.
 	spareBytes, spareCells = 256, 256
 	sparePages             = maxBytes / (2 * pageBytes)
 )
@@ -270,7 +288,9 @@ func (s *State) Flush() error {
 	written := s.waiting
 	s.update(func(i int, e *exact.Entry, found bool) bool {
 		c := written[i]
-		e.Stamp, e.Time, e.Value = c.Stamp, c.Stamp, c.Value // An entry is smallest if its time is its stamp.
+		e.Stamp = c.Stamp
+		e.Time = c.Stamp // An entry is smallest if its time equals its stamp.
+		e.Value = c.Value
 		return found || c.Stamp != exact.Deleted
 	})
 	for i, c := range s.cells[:s.used] {

@@ -10,9 +10,9 @@ import (
 	"example.com/nodup/exact"
 )
 
-// A Tree is an ordered map in the state, which never expires: a B+tree whose
-// root is the value of one key. A small one is that value alone, and an empty
-// one is nothing. Pages are split when they fill, and removed when they empty.
+// A Tree is an ordered map in the state, which never expires. It is a B+tree whose root page is the value of one
+// key. A small tree is that value alone, and an empty tree stores nothing. Pages are split when they fill, and
+// removed when they empty.
 //
 // What its methods return is valid until the tree changes or the state is flushed.
 type Tree struct {
@@ -20,12 +20,13 @@ type Tree struct {
 	root  []byte
 }
 
-// Tree returns the ordered map at a key, which it borrows.
+// Tree returns the ordered map that is stored at key. The tree refers to key without copying it.
 func (s *State) Tree(key []byte) Tree { return Tree{s, key} }
 
 func (t Tree) child(parent *cell, i int) *cell {
 	_, id := page(parent.Value).entry(i)
-	s, c := t.state, parent.child
+	s := t.state
+	c := parent.child
 	if c == nil || string(c.Key[1:]) != string(id) {
 		s.key = append(append(s.key[:0], pageTag), id...)
 		c = s.read(s.key)
@@ -37,7 +38,7 @@ func (t Tree) child(parent *cell, i int) *cell {
 	return c
 }
 
-// Seek returns the first entry whose key is from or later. Its key is nil if there is none.
+// Seek returns the first entry whose key is not below from. It returns a nil key if there is no such entry.
 func (t Tree) Seek(from []byte) (key, value []byte) { return t.seek(t.state.read(t.root), from) }
 
 func (t Tree) seek(c *cell, from []byte) (key, value []byte) {
@@ -62,7 +63,8 @@ func (t Tree) Get(key []byte) []byte {
 	return nil
 }
 
-// Set gives a key, which must not be empty, the parts joined as its value. None may be from the tree.
+// Set sets a key's value to the concatenated parts. The key must not be empty, and no part may share memory with
+// the tree.
 func (t Tree) Set(key []byte, parts ...[]byte) {
 	root := t.state.read(t.root)
 	if bound, id := t.set(root, true, key, parts); id != nil {
@@ -73,7 +75,8 @@ func (t Tree) Set(key []byte, parts ...[]byte) {
 	}
 }
 
-// set returns the page that was split off to c's right, if any, and the lowest key that belongs there.
+// set stores an entry under the page c. If c had to be split, it returns the lowest key and the id of the new
+// page to its right.
 func (t Tree) set(c *cell, rightmost bool, key []byte, parts [][]byte) (bound, id []byte) {
 	p := page(c.Value)
 	if p.isLeaf() {
@@ -83,12 +86,14 @@ func (t Tree) set(c *cell, rightmost bool, key []byte, parts [][]byte) (bound, i
 	} else {
 		i := p.route(key)
 		rightmost = rightmost && i == p.len()-1
-		if bound, id = t.set(t.child(c, i), rightmost, key, parts); id == nil {
+		bound, id = t.set(t.child(c, i), rightmost, key, parts)
+		if id == nil {
 			return nil, nil
 		}
 		t.splice(c, i+1, 0, bound, id)
 	}
-	if p = c.Value; !p.overfull() {
+	p = c.Value
+	if !p.overfull() {
 		return nil, nil
 	}
 	stay := p.len() / 2
@@ -130,7 +135,7 @@ func (t Tree) splice(c *cell, at, n int, key []byte, parts ...[]byte) {
 	s.bytes += len(c.Value)
 }
 
-// Delete reports whether the key was there.
+// Delete removes a key, and reports whether it was there.
 func (t Tree) Delete(key []byte) bool {
 	return t.remove(key, func(leaf page) (at, n int) { return leaf.search(key) }) > 0
 }
@@ -139,7 +144,8 @@ func (t Tree) Delete(key []byte) bool {
 // copied to room a page at a time, so the loop may flush the state. If it ends early, the rest of that page is lost.
 func (t Tree) Drain(limit []byte, room *[]byte) iter.Seq2[[]byte, []byte] {
 	choose := func(leaf page) (at, n int) {
-		if n, _ = leaf.search(limit); n > 0 {
+		n, _ = leaf.search(limit)
+		if n > 0 {
 			*room = append((*room)[:0], leaf...)
 		}
 		return 0, n
@@ -157,7 +163,8 @@ func (t Tree) Drain(limit []byte, room *[]byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// remove takes the entries that are chosen from the leaf where key belongs, and counts them.
+// remove finds the leaf where key belongs, and removes the entries that choose picks from it. It returns their
+// number.
 func (t Tree) remove(key []byte, choose func(leaf page) (at, n int)) int {
 	root := t.state.read(t.root)
 	n := t.removeUnder(root, key, choose)

@@ -24,7 +24,7 @@ func Errorf(at Pos, format string, args ...any) error {
 	return &Error{Pos: at, Message: fmt.Sprintf(format, args...)}
 }
 
-// Locate has an [*Error] show its line of the script. It returns err.
+// Locate attaches the script to an [*Error], so that its message shows the line. It returns err.
 func (s Script) Locate(err error) error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		e.script = s
@@ -58,11 +58,12 @@ func printable(text string) string {
 	}, text)
 }
 
-// secrets finds the values of options that may hold one, even where a quote or the = is missing, or a quote inside is not doubled.
+// secrets finds the values of options that may hold a secret, even where a quote or the = is missing, or a quote
+// inside is not doubled.
 var secrets = regexp.MustCompile(`(?i)(?:password|secret|token|jaas\.config|user-info|\.key'|\burl)[\w.-]*['"]?\s*` +
 	`(?:=\s*([^\s'"]+)|=?\s*['"]((?:[^']|'[^\s,);])*))`)
 
-// mask keeps the length of text, and its lines.
+// mask replaces the secrets in text with asterisks. It keeps the text's length and its line breaks.
 func mask(text string) string {
 	masked := []byte(text)
 	for _, m := range secrets.FindAllStringSubmatchIndex(text, -1) {
@@ -80,7 +81,7 @@ func Unsupported(at Pos, what string) error {
 	return Errorf(at, "nodup does not support %s", what)
 }
 
-// unsupported names what the grammar stops at, by the words that begin it.
+// unsupported lists features that the grammar lacks, each with the phrases by which it begins.
 var unsupported = []struct{ what, phrases string }{
 	{"joins", "JOIN|INNER|CROSS|NATURAL|FULL|LEFT JOIN|LEFT OUTER|RIGHT JOIN|RIGHT OUTER|LATERAL|FOR SYSTEM_TIME"},
 	{"UNION", "UNION"},
@@ -112,7 +113,8 @@ var unsupported = []struct{ what, phrases string }{
 // expectation finds a keyword or sign at the start of what the parser wanted.
 var expectation = regexp.MustCompile(`\(expected "([^"]+)"[^|]*\)$`)
 
-// explain is given the script with its secrets masked.
+// explain turns the parser's error into one for the script's author. masked is the script with its secrets
+// masked.
 func (t tokens) explain(fault participle.Error, masked string) error {
 	i := slices.IndexFunc(t[:len(t)-1], func(token lexer.Token) bool { return token.Pos.Offset >= fault.Position().Offset })
 	wanted := ""
@@ -142,7 +144,8 @@ func (t tokens) explain(fault participle.Error, masked string) error {
 	case t[i].Type == stringType:
 		found = "string" // It may be a password.
 	case !strings.HasPrefix(masked[at.Offset:], found):
-		found, wanted = "text", "; put the value in 'single quotes', and double any that it holds"
+		found = "text"
+		wanted = "; put the value in 'single quotes', and double any that it holds"
 	case t[i].Type == keywordType && wanted == "" && !t.has(i-1, ","):
 		wanted = "; if it is a name, put it in `backticks`"
 	}

@@ -1,6 +1,7 @@
 package syntax
 
-// An Expr is an expression as it was parsed, with a layer for each precedence. [Expr.Tree] is for its readers.
+// An Expr is an expression as it was parsed, with a layer for each precedence. Other packages read it through
+// [Expr.Tree].
 type Expr struct {
 	Pos Pos
 	Or  []*conjunction `parser:"@@ ( 'OR' @@ )*"`
@@ -89,7 +90,8 @@ type interval struct {
 	Unit     Word `parser:"@Word ( '(' Number ')' )? ( @'TO' @Word ( '(' Number ')' )? )?"`
 }
 
-// A call takes the keywords of all the functions that have some between their arguments.
+// A call is a function call. Its grammar also accepts the keywords that some functions, such as EXTRACT and
+// TRIM, have between their arguments.
 type call struct {
 	Unit      Word    `parser:"( (?= ( 'EXTRACT' | 'TIMESTAMPADD' | 'TIMESTAMPDIFF' ) '(' ) @Word '(' @Word ( 'FROM' | ',' )"`
 	Position  *sum    `parser:"| 'POSITION' '(' @@ 'IN'"`

@@ -24,13 +24,14 @@ const (
 // A Script is SQL text, and the name that errors call it by.
 type Script struct{ Name, Text string }
 
-// Read takes in a script, and no more of a long one than it needs to refuse it.
+// Read reads a script. It stops one byte past MaxScriptBytes, which is enough for a long one to be refused
+// later.
 func Read(name string, r io.Reader) (Script, error) {
 	text, err := io.ReadAll(io.LimitReader(r, MaxScriptBytes+1))
 	return Script{name, string(text)}, err
 }
 
-// With no lookahead but what the grammar asks for, nothing is parsed twice.
+// parser has no lookahead but what the grammar asks for, so nothing is parsed twice.
 var parser = sync.OnceValue(func() *participle.Parser[Statement] {
 	return participle.MustBuild[Statement](participle.Lexer(words), participle.CaseInsensitive("Word", "Keyword"), participle.UseLookahead(0))
 })
@@ -41,9 +42,11 @@ func (s Script) Parse() ([]*Statement, error) {
 	if err != nil {
 		return nil, s.Locate(err)
 	}
-	parsed, masked := make([]*Statement, len(all)), mask(s.Text)
+	parsed := make([]*Statement, len(all))
+	masked := mask(s.Text)
 	for i, tokens := range all {
-		if parsed[i], err = parse(tokens, masked); err != nil {
+		parsed[i], err = parse(tokens, masked)
+		if err != nil {
 			return nil, s.Locate(err)
 		}
 	}
@@ -115,7 +118,8 @@ func (s Script) statements() (all []tokens, err error) {
 		case !token.EOF() && token.Value != ";":
 			current = append(current, classify(token))
 		case len(current) > 0:
-			all, current = append(all, current.closed()), nil
+			all = append(all, current.closed())
+			current = nil
 		}
 		if token.EOF() {
 			return all, checkSets(all)

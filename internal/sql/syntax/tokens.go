@@ -30,7 +30,7 @@ var (
 	unclosedType = words.Symbols()["Unclosed"]
 )
 
-// keywords are names only in backticks. Flink reserves many more, which the grammar has no need to.
+// keywords can be used as names only in backticks. Flink reserves many more, but this grammar does not need to.
 var keywords = strings.Fields(`ALL AND AS BETWEEN BY CASE CROSS DISTINCT ELSE END EXCEPT EXISTS FALSE FETCH FOR FROM FULL GROUP
 	HAVING IN INNER INTERSECT INTO IS JOIN LATERAL LEFT LIKE LIMIT MATCH_RECOGNIZE NATURAL NOT NULL ON OR ORDER OVER QUALIFY
 	RIGHT SELECT TABLE THEN TRUE UNION UNNEST VALUES WHEN WHERE WINDOW WITH`)
@@ -42,7 +42,7 @@ func classify(t lexer.Token) lexer.Token {
 	return t
 }
 
-// tokens are those of one statement. The last is an EOF.
+// tokens holds the tokens of one statement. The last is an EOF.
 type tokens []lexer.Token
 
 func (t tokens) closed() tokens {

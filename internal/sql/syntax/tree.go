@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// A Node is an expression in one shape for all: operators are calls too.
+// A Node is a node of an expression's tree. Operators are represented as calls too.
 type Node struct {
 	Pos  Pos
 	Kind Kind
-	// Text is a literal's value, a column's or field's name, or a function's in upper case.
+	// Text is a literal's value, the name of a column or a field, or a function's name in upper case.
 	Text string
 	Args []*Node
 	// Word is the keyword that a call or literal has beside its arguments: a unit of time, or the side to trim.
@@ -76,18 +76,24 @@ func (n *negation) Tree() *Node {
 }
 
 func (t *test) of(subject *Node) *Node {
-	name, rest := "IS "+strings.Replace(string(t.Is), "UNKNOWN", "NULL", 1), []*Node(nil)
+	name := "IS " + strings.Replace(string(t.Is), "UNKNOWN", "NULL", 1)
+	var rest []*Node
 	switch {
 	case t.With != nil:
-		name, rest = strings.Replace(t.Compare, "!=", "<>", 1), []*Node{t.With.Tree()}
+		name = strings.Replace(t.Compare, "!=", "<>", 1)
+		rest = []*Node{t.With.Tree()}
 	case t.From != nil:
-		name, rest = "IS DISTINCT FROM", []*Node{t.From.Tree()}
+		name = "IS DISTINCT FROM"
+		rest = []*Node{t.From.Tree()}
 	case t.In != nil:
-		name, rest = "IN", trees(t.In)
+		name = "IN"
+		rest = trees(t.In)
 	case t.Between != nil:
-		name, rest = "BETWEEN", trees(t.Between)
+		name = "BETWEEN"
+		rest = trees(t.Between)
 	case t.Like != nil:
-		name, rest = "LIKE", trees(t.Like)
+		name = "LIKE"
+		rest = trees(t.Like)
 	}
 	return callOf(t.Pos, name, append([]*Node{subject}, rest...)...)
 }
@@ -118,7 +124,8 @@ func (f *factor) Tree() *Node {
 	switch {
 	case strings.Count(strings.Join(f.Signs, ""), "-")%2 == 0:
 	case node.Kind == Number && node.Text[0] != '-':
-		node.Pos, node.Text = f.Pos, "-"+node.Text
+		node.Pos = f.Pos
+		node.Text = "-" + node.Text
 	default:
 		node = callOf(f.Pos, "NEGATE", node)
 	}
@@ -151,7 +158,7 @@ func (p *primary) Tree() *Node {
 	return callOf(p.Pos, string(p.Constant+p.Holder), trees(p.Elements)...)
 }
 
-// tree gives CASE conditions and results by turns, and then the ELSE. With a
+// tree returns a call of CASE whose arguments are conditions and results in turn, and then the ELSE. With a
 // subject the call is CASE OF: the subject comes first, and the conditions are values.
 func (c *choice) tree(at Pos) *Node {
 	node := callOf(at, "CASE")
@@ -175,7 +182,8 @@ func (c *call) tree(at Pos) *Node {
 		Distinct: c.Distinct, Star: c.Star, Filter: c.Filter.Tree(), Over: c.Over,
 	}
 	if c.Position != nil {
-		node.Text, node.Args = "LOCATE", append([]*Node{c.Position.Tree()}, node.Args...)
+		node.Text = "LOCATE"
+		node.Args = append([]*Node{c.Position.Tree()}, node.Args...)
 	}
 	return node
 }

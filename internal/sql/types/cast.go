@@ -60,7 +60,8 @@ func RuneOffset(text []byte, n int64) (offset int) {
 	return offset
 }
 
-// fitTime converts an instant, or what a clock shows.
+// fitTime converts v to the type t. If instant is set, v is an instant, and otherwise it is a local time in
+// zone.
 func (t *Type) fitTime(instant bool, v Value, zone *time.Location) (Value, error) {
 	if instant && t.Kind != TimestampLTZ {
 		v = InZone(v, zone)
@@ -132,7 +133,8 @@ func castNumber(from, to *Type) Cast {
 func castMembers(from, to *Type, zone *time.Location) Cast {
 	casts := make([]Cast, len(from.Fields))
 	for i := range casts {
-		if casts[i] = CastOf(from.Member(i), to.Member(i), zone); casts[i] == nil {
+		casts[i] = CastOf(from.Member(i), to.Member(i), zone)
+		if casts[i] == nil {
 			return nil
 		}
 	}
@@ -140,7 +142,8 @@ func castMembers(from, to *Type, zone *time.Location) Cast {
 		packed := make([]byte, 0, len(v.S))
 		for i, member := range from.Members(v) {
 			if member.Valid {
-				if member, err = casts[i%len(casts)](a, member); err != nil {
+				member, err = casts[i%len(casts)](a, member)
+				if err != nil {
 					return Value{}, err
 				}
 			}
@@ -153,7 +156,7 @@ func castMembers(from, to *Type, zone *time.Location) Cast {
 	}
 }
 
-// Show spells any value as a cast to STRING does.
+// Show appends any value as the text that a cast to STRING gives.
 func (t *Type) Show(dst []byte, v Value, zone *time.Location) []byte {
 	switch {
 	case !v.Valid:

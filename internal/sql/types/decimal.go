@@ -71,10 +71,10 @@ func narrow(d *apd.Decimal) Number {
 	return x
 }
 
-// exactly applies an operation with room for the product of any two decimals, at any scale.
+// exactly applies an operation with enough precision for the product of any two decimals, at any scale.
 func exactly(operation func(c *apd.Context, d, x, y *apd.Decimal) (apd.Condition, error), x, y Number) Number {
 	var d apd.Decimal
-	_, _ = operation(apd.BaseContext.WithPrecision(4*MaxPrecision), &d, x.wide(), y.wide()) // It is finite, and fits.
+	_, _ = operation(apd.BaseContext.WithPrecision(4*MaxPrecision), &d, x.wide(), y.wide()) // The result is finite, and fits the precision.
 	return narrow(&d)
 }
 
@@ -85,7 +85,7 @@ func multiply(a, b int64) (int64, bool) {
 	return a * b, high == 0 && low <= math.MaxInt64
 }
 
-// at returns x's digits at a scale no less than its own, if they fit.
+// at returns x's digits at a scale that is no less than its own, and reports whether they fit in an int64.
 func (x Number) at(scale int) (int64, bool) {
 	if x.S != nil || scale == x.Scale || scale-x.Scale > smallDigits {
 		return x.N, x.S == nil && scale == x.Scale
@@ -152,9 +152,11 @@ func (x Number) Quo(y Number, scale int, r Rounding) Number {
 	y.Scale += scale // It is now enough to divide to a whole number.
 	var q, rest Number
 	if a, b, common, ok := align(x, y); ok && a != math.MinInt64 {
-		q, rest = Number{Value: Integer(a / b)}, Number{Integer(a % b), common}
+		q = Number{Value: Integer(a / b)}
+		rest = Number{Integer(a % b), common}
 	} else {
-		q, rest = exactly((*apd.Context).QuoInteger, x, y), x.Rem(y)
+		q = exactly((*apd.Context).QuoInteger, x, y)
+		rest = x.Rem(y)
 	}
 	sign := Number{Value: Integer((x.N^y.N)>>63 | 1)}
 	if rest.N != 0 && (r == Floor && sign.N < 0 || r == Ceiling && sign.N > 0 || r == HalfUp && rest.Add(rest).Abs().Compare(y.Abs()) >= 0) {
@@ -203,7 +205,7 @@ func (t *Type) Fit(x Number) (Value, error) {
 	return x.Value, nil
 }
 
-// Append spells x with all its digits after the point.
+// Append writes x as text, with all its digits after the point.
 func (x Number) Append(dst []byte) []byte {
 	if x.S != nil {
 		return x.wide().Append(dst, 'f')
@@ -216,11 +218,11 @@ func (x Number) Real() float64 {
 	if x.S == nil && magnitude(x.N) < 1<<53 && x.Scale <= smallDigits {
 		return float64(x.N) / float64(powers[x.Scale])
 	}
-	f, _ := x.wide().Float64() // No decimal is out of its range.
+	f, _ := x.wide().Float64() // Every decimal is within the range of a float64.
 	return f
 }
 
-// numberAt returns d's digits up to a scale, and whether those are all.
+// numberAt returns d cut off at a scale, and reports whether all its digits were kept.
 func numberAt(d *jsonscan.Decimal, scale int) (x Number, whole bool) {
 	end := d.Point + int64(scale)
 	x.Value = Integer(0)

@@ -8,13 +8,14 @@ import (
 	"example.com/nodup/internal/sql/syntax"
 )
 
-// A spelling is a type's name: its kind, and the default and range of the size after it.
-type spelling struct {
+// A typeName describes one name of a type: its kind, and the default and the range of the size that may follow
+// it.
+type typeName struct {
 	kind              Kind
 	size, least, most int
 }
 
-var spellings = map[syntax.Word]spelling{
+var typeNames = map[syntax.Word]typeName{
 	"BOOLEAN": {kind: Boolean}, "TINYINT": {kind: TinyInt}, "SMALLINT": {kind: SmallInt},
 	"INT": {kind: Int}, "INTEGER": {kind: Int}, "BIGINT": {kind: BigInt}, "FLOAT": {kind: Float}, "DOUBLE": {kind: Double},
 	"DECIMAL": {Decimal, 10, 1, MaxPrecision}, "DEC": {Decimal, 10, 1, MaxPrecision}, "NUMERIC": {Decimal, 10, 1, MaxPrecision},
@@ -37,7 +38,7 @@ func Declared(d *syntax.Type) (t *Type, err error) {
 }
 
 func declaredScalar(d *syntax.Type) (*Type, error) {
-	s, ok := spellings[d.Name]
+	s, ok := typeNames[d.Name]
 	if !ok {
 		return nil, syntax.Unsupported(d.Pos, "the type "+string(d.Name))
 	}
@@ -67,7 +68,8 @@ func declaredScalar(d *syntax.Type) (*Type, error) {
 }
 
 func declaredComposite(d *syntax.Type) (*Type, error) {
-	t, members := Of(Row), d.Fields
+	t := Of(Row)
+	members := d.Fields
 	switch {
 	case d.Holder == "MULTISET":
 		return nil, syntax.Unsupported(d.Pos, "the type MULTISET")
@@ -97,7 +99,7 @@ func declaredComposite(d *syntax.Type) (*Type, error) {
 	return t, nil
 }
 
-// MaxColumns limits a table, a result and a ROW.
+// MaxColumns is the most columns that a table, a result or a ROW may have.
 const MaxColumns = 2000
 
 // Find returns the index of the field with a name, or -1.

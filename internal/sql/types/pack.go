@@ -8,7 +8,8 @@ import (
 	"example.com/nodup"
 )
 
-// A packed value ends by itself, and sorts as the value does, NULL first. Stored state depends on this layout.
+// A packed value is self-delimiting. Its bytes sort as the value does, with NULL first.
+// Stored state depends on this layout.
 //
 //	NULL:       00
 //	number:     80+size, or 7f-size if negative | size bytes of two's complement, the highest first
@@ -28,7 +29,8 @@ func (t *Type) holdsNanos() bool { return t.Precision > 3 && t.Kind.IsTimestamp(
 // Pack appends a value of type t. Equal bytes mean equal values.
 func (t *Type) Pack(dst []byte, v Value) []byte { return t.PackFrom(dst, &v) }
 
-// PackFrom is Pack for busy loops: a Value is too large for the compiler to keep in registers, so copies are slow.
+// PackFrom is like Pack but takes a pointer, for hot loops. A Value is too large for the compiler to keep in
+// registers, so copies are slow.
 func (t *Type) PackFrom(dst []byte, v *Value) []byte {
 	switch {
 	case !v.Valid:
@@ -37,7 +39,9 @@ func (t *Type) PackFrom(dst []byte, v *Value) []byte {
 		dst = append(dst, textTag)
 		text := v.S
 		for i := bytes.IndexByte(text, 0); i >= 0; i = bytes.IndexByte(text, 0) {
-			dst, text = append(append(dst, text[:i]...), 0, 0xff), text[i+1:]
+			dst = append(dst, text[:i]...)
+			dst = append(dst, 0, 0xff)
+			text = text[i+1:]
 		}
 		return append(append(dst, text...), 0, 1)
 	case v.S != nil:
@@ -75,7 +79,7 @@ func (t *Type) Unpack(data []byte) (v Value, rest []byte) {
 	return v, rest
 }
 
-// UnpackTo is to Unpack what PackFrom is to Pack.
+// UnpackTo is like Unpack but writes through a pointer, for hot loops.
 func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 	tag := data[0]
 	v.S = nil
@@ -110,7 +114,8 @@ func (t *Type) UnpackTo(v *Value, data []byte) (rest []byte) {
 func unpackText(data []byte) (text, rest []byte) {
 	i := bytes.IndexByte(data, 0)
 	for ; data[i+1] == 0xff; i = bytes.IndexByte(data, 0) {
-		text, data = append(text, data[:i+1]...), data[i+2:]
+		text = append(text, data[:i+1]...)
+		data = data[i+2:]
 	}
 	if text == nil {
 		return data[:i:i], data[i+2:]
@@ -118,10 +123,11 @@ func unpackText(data []byte) (text, rest []byte) {
 	return append(text, data[:i]...), data[i+2:]
 }
 
-// nullString begins no part of a key.
+// nullString stands for a NULL string in a key. No result of [nodup.AppendKeyPart] begins with this byte.
 const nullString = 7
 
-// PackKey is like Pack, for a value that is only ever looked up. It packs identifiers more tightly.
+// PackKey is like Pack, for a value that is only looked up and never unpacked. It packs strings such as
+// identifiers more tightly.
 func (t *Type) PackKey(dst []byte, v *Value) []byte {
 	switch {
 	case t.Kind != String:

@@ -15,7 +15,7 @@ func (t *Type) overflow(x Number) error {
 	return fmt.Errorf("%w: %s does not fit in %s", ErrOverflow, x.Append(nil), t)
 }
 
-func (t *Type) misread(text []byte, hint string) error {
+func (t *Type) parseError(text []byte, hint string) error {
 	return fmt.Errorf("%.60q is no %s%s", text, t, hint)
 }
 
@@ -38,16 +38,16 @@ func (t *Type) Parse(text []byte) (Value, error) {
 	case t.Kind == Boolean && bytes.EqualFold(text, []byte("false")):
 		return Bool(false), nil
 	case t.Kind == Boolean:
-		return Value{}, t.misread(text, "; write true or false")
+		return Value{}, t.parseError(text, "; write true or false")
 	case t.Kind == Bytes:
 		if data, err := base64.StdEncoding.AppendDecode([]byte{}, text); err == nil {
 			return Text(data), nil
 		}
-		return Value{}, t.misread(text, " in base64")
+		return Value{}, t.parseError(text, " in base64")
 	case t.Kind == Time || t.Kind.HasDate():
 		return t.parseTime(text)
 	}
-	return Value{}, t.misread(text, "")
+	return Value{}, t.parseError(text, "")
 }
 
 func (t *Type) parseExact(text []byte, truncate bool) (Value, error) {
@@ -56,14 +56,14 @@ func (t *Type) parseExact(text []byte, truncate bool) (Value, error) {
 	}
 	d, ok := jsonscan.ParseDecimal(text)
 	if !ok {
-		return Value{}, t.misread(text, "")
+		return Value{}, t.parseError(text, "")
 	}
 	if d.Point > MaxPrecision {
 		return Value{}, fmt.Errorf("%w: %.60s does not fit in %s", ErrOverflow, text, t)
 	}
 	x, whole := numberAt(&d, t.Scale+1) // One more digit decides the rounding.
 	if t.Kind != Decimal && !truncate && (!whole || x.Round(0, Down).Compare(x) != 0) {
-		return Value{}, t.misread(text, ", as it has a fraction")
+		return Value{}, t.parseError(text, ", as it has a fraction")
 	}
 	return t.Fit(x)
 }
@@ -81,7 +81,7 @@ func (t *Type) parseFloat(text []byte) (Value, error) {
 	case errors.Is(err, strconv.ErrRange):
 		return Value{}, fmt.Errorf("%w: %.60s does not fit in %s", ErrOverflow, text, t)
 	case err != nil || bytes.ContainsAny(text, "_xX"):
-		return Value{}, t.misread(text, "")
+		return Value{}, t.parseError(text, "")
 	}
 	return Real(f), nil
 }
@@ -94,7 +94,7 @@ func (t *Type) FitReal(f float64) Value {
 	return Real(f)
 }
 
-// appendFloat spells as Java does: 3.0, and outside 0.001 to 10^7, 1.5E10.
+// appendFloat writes a float as Java does: like 3.0 from 0.001 up to 10^7, and like 1.5E10 outside that range.
 func appendFloat(dst []byte, f float64, size int) []byte {
 	if math.IsInf(f, 0) {
 		if f < 0 {
@@ -104,7 +104,8 @@ func appendFloat(dst []byte, f float64, size int) []byte {
 	}
 	start := len(dst)
 	if abs := math.Abs(f); abs == 0 || math.IsNaN(f) || abs >= 1e-3 && abs < 1e7 {
-		if dst = strconv.AppendFloat(dst, f, 'f', -1, size); !bytes.ContainsAny(dst[start:], ".N") {
+		dst = strconv.AppendFloat(dst, f, 'f', -1, size)
+		if !bytes.ContainsAny(dst[start:], ".N") {
 			dst = append(dst, ".0"...)
 		}
 		return dst
@@ -118,8 +119,8 @@ func appendFloat(dst []byte, f float64, size int) []byte {
 	return strconv.AppendInt(append(dst, 'E'), exponent, 10)
 }
 
-// Append spells a scalar that is not NULL as Parse reads it. A timestamp has
-// separator before its time, and no zeros at the end of its fraction.
+// Append writes a scalar that is not NULL as text that Parse reads. A timestamp has separator before its time,
+// and no zeros at the end of its fraction.
 func (t *Type) Append(dst []byte, v Value, separator byte) []byte {
 	switch t.Kind {
 	case Boolean:

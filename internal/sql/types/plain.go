@@ -9,7 +9,7 @@ import (
 // Most values in most files are plain: they are spelled in the usual way, and N
 // alone holds them. This file reads and writes those without making a Value.
 
-// ParsePlain returns the N of what [Type.Parse] would, if text is plain.
+// ParsePlain returns the N of the value that [Type.Parse] would return. It reports false if text is not plain.
 func (t *Type) ParsePlain(text []byte) (n int64, ok bool) {
 	switch t.Kind {
 	case Boolean:
@@ -37,7 +37,7 @@ func (t *Type) ParsePlain(text []byte) (n int64, ok bool) {
 	return 0, false
 }
 
-// plainNumber reads a few digits, and perhaps a minus and a point.
+// plainNumber reads a short number that has only digits, an optional minus and an optional point.
 func plainNumber(text []byte) (n int64, scale int, ok bool) {
 	negative := len(text) > 0 && text[0] == '-'
 	if negative {
@@ -59,7 +59,7 @@ func plainNumber(text []byte) (n int64, scale int, ok bool) {
 	return n, scale, len(text) > 0 && len(text) <= smallDigits
 }
 
-// plainTimestamp reads 2025-03-10 09:30:00, with up to three digits more.
+// plainTimestamp reads a time such as 2025-03-10 09:30:00, with up to three digits of a fraction.
 func plainTimestamp(text []byte) (millis int64, ok bool) {
 	if len(text) < 19 || len(text) == 20 || len(text) > 23 || len(text) > 19 && text[19] != '.' ||
 		text[4] != '-' || text[7] != '-' || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' {
@@ -71,15 +71,18 @@ func plainTimestamp(text []byte) (millis int64, ok bool) {
 		highest = max(highest, tens, ones)
 		return int64(tens)*10 + int64(ones)
 	}
-	year, month, day, hour, minute, second := pair(0)*100+pair(2), pair(5), pair(8), pair(11), pair(14), pair(17)
+	year, month, day := pair(0)*100+pair(2), pair(5), pair(8)
+	hour, minute, second := pair(11), pair(14), pair(17)
 	for i, worth := 20, int64(100); i < len(text); i, worth = i+1, worth/10 {
-		highest, millis = max(highest, text[i]-'0'), millis+int64(text[i]-'0')*worth
+		highest = max(highest, text[i]-'0')
+		millis += int64(text[i]-'0') * worth
 	}
 	midnight, ok := midnightOf(year, month, day)
 	return midnight + ((hour*60+minute)*60+second)*1000 + millis, ok && highest <= 9 && hour < 24 && minute < 60 && second < 60
 }
 
-// Calendar sums count from March of the year -400, which puts each leap day last and keeps all numbers positive.
+// The calendar arithmetic counts days from March of the year -400, which puts each leap day last in its year and
+// keeps all numbers positive.
 const daysToEpoch, daysIn400Years = 865565, 146097
 
 func midnightOf(year, month, day int64) (millis int64, exists bool) {
@@ -94,6 +97,7 @@ func midnightOf(year, month, day int64) (millis int64, exists bool) {
 	return (365*year + year/4 - year/100 + year/400 + (153*(month-3)+2)/5 + day - 1 - daysToEpoch) * DayMillis, true
 }
 
+// pairOf returns the two ASCII digits of n, in little-endian order.
 func pairOf(n uint32) uint64 { return uint64(n/10) | uint64(n%10)<<8 | 0x3030 }
 
 func appendDate(dst []byte, millis int64) []byte {
@@ -108,7 +112,7 @@ func appendDate(dst []byte, millis int64) []byte {
 	return binary.LittleEndian.AppendUint16(dst, uint16(pairOf(day)))
 }
 
-// appendClock writes at least so many digits of the fraction.
+// appendClock writes the time of day. Its fraction is padded with zeros to the given number of digits.
 func appendClock(dst []byte, millis int64, nanos int32, digits int) []byte {
 	ms := uint32(uint64(millis+daysToEpoch*DayMillis) % DayMillis)
 	dst = binary.LittleEndian.AppendUint64(dst, pairOf(ms/3600_000)|':'<<16|pairOf(ms/60_000%60)<<24|':'<<40|pairOf(ms/1000%60)<<48)
@@ -122,12 +126,12 @@ func appendClock(dst []byte, millis int64, nanos int32, digits int) []byte {
 	return dst
 }
 
-// AppendTimestamp spells one as [Type.Append] does, without any Z.
+// AppendTimestamp writes a timestamp as [Type.Append] does, without any Z.
 func AppendTimestamp(dst []byte, millis int64, nanos int32, separator byte) []byte {
 	return appendClock(append(appendDate(dst, millis), separator), millis, nanos, 0)
 }
 
-// AppendScaled spells an integer, or a decimal that N holds.
+// AppendScaled writes an integer, or a decimal whose digits fit in n.
 func AppendScaled(dst []byte, n int64, scale int) []byte {
 	if n < 0 {
 		dst = append(dst, '-')

@@ -8,13 +8,13 @@ import (
 // DayMillis is the length of a day.
 const DayMillis = 24 * 60 * 60 * 1000
 
-// The years 0 to 9999, in milliseconds.
+// minMillis and maxMillis bound the years 0 to 9999.
 const minMillis, maxMillis = -62167219200000, 253402300799999
 
 // FloorTo rounds n down to a multiple of step.
 func FloorTo(n, step int64) int64 { return n - (n%step+step)%step }
 
-// Moment returns a time's value.
+// Moment returns t as the value of a timestamp.
 func Moment(t time.Time) Value {
 	return Value{N: t.UnixMilli(), Nanos: int32(t.Nanosecond() % 1e6), Valid: true}
 }
@@ -30,7 +30,7 @@ func CheckTime(v Value) (Value, error) {
 	return v, nil
 }
 
-// InZone returns what clocks in zone show at an instant.
+// InZone returns the local time in zone at an instant.
 func InZone(instant Value, zone *time.Location) Value {
 	if zone != time.UTC {
 		_, offset := instant.Time().In(zone).Zone()
@@ -39,8 +39,8 @@ func InZone(instant Value, zone *time.Location) Value {
 	return instant
 }
 
-// FromZone returns the instant at which clocks in zone show a time. Like Java it
-// takes the offset from before a change, for a time that comes twice or never.
+// FromZone returns the instant of a local time in zone. If a change of offset makes that time occur twice or
+// never, it uses the offset from before the change, as Java does.
 func FromZone(local Value, zone *time.Location) Value {
 	if zone == time.UTC {
 		return local
@@ -58,13 +58,13 @@ func FromZone(local Value, zone *time.Location) Value {
 	return before
 }
 
-// A reading is text that is being read as a time.
-type reading struct {
+// A timeParser holds the text of a time that is still to be read, and whether reading has failed.
+type timeParser struct {
 	text   []byte
 	failed bool
 }
 
-func (r *reading) skip(c byte) bool {
+func (r *timeParser) skip(c byte) bool {
 	found := len(r.text) > 0 && r.text[0] == c
 	if found {
 		r.text = r.text[1:]
@@ -72,10 +72,10 @@ func (r *reading) skip(c byte) bool {
 	return found
 }
 
-func (r *reading) need(c byte) { r.failed = !r.skip(c) || r.failed }
+func (r *timeParser) need(c byte) { r.failed = !r.skip(c) || r.failed }
 
-// number reads least to most digits, whose value must be below limit.
-func (r *reading) number(least, most int, limit int64) (n int64) {
+// number reads a number that has between least and most digits, and that must be below limit.
+func (r *timeParser) number(least, most int, limit int64) (n int64) {
 	i := 0
 	for ; i < most && i < len(r.text) && r.text[i]-'0' <= 9; i++ {
 		n = n*10 + int64(r.text[i]-'0')
@@ -85,7 +85,7 @@ func (r *reading) number(least, most int, limit int64) (n int64) {
 	return n
 }
 
-func (r *reading) date() int64 {
+func (r *timeParser) date() int64 {
 	year := r.number(4, 4, 10000)
 	r.need('-')
 	month := r.number(1, 2, 13)
@@ -95,7 +95,7 @@ func (r *reading) date() int64 {
 	return midnight
 }
 
-func (r *reading) clock() Value {
+func (r *timeParser) clock() Value {
 	v := Integer(r.number(1, 2, 24) * 3600_000)
 	r.need(':')
 	v.N += r.number(2, 2, 60) * 60_000
@@ -107,14 +107,14 @@ func (r *reading) clock() Value {
 		before := len(r.text)
 		nanos := r.number(1, 9, 1e9)
 		nanos *= powers[9-(before-len(r.text))]
-		v.N = v.N + nanos/1e6
+		v.N += nanos / 1e6
 		v.Nanos = int32(nanos % 1e6)
 	}
 	return v
 }
 
 // offset reads Z, +01, +0100 or +01:00.
-func (r *reading) offset() (millis int64) {
+func (r *timeParser) offset() (millis int64) {
 	r.skip(' ')
 	if r.skip('Z') {
 		return 0
@@ -133,38 +133,39 @@ func (r *reading) offset() (millis int64) {
 
 // readTime reads a date, and any time and offset after it.
 func readTime(text []byte) (v Value, offset int64, zoned, ok bool) {
-	r := reading{text: text}
+	r := timeParser{text: text}
 	midnight := r.date()
 	if r.skip(' ') || r.skip('T') {
 		v = r.clock()
 		if len(r.text) > 0 {
-			offset, zoned = r.offset(), true
+			offset = r.offset()
+			zoned = true
 		}
 	}
-	v.N = v.N + midnight
+	v.N += midnight
 	v.Valid = true
 	return v, offset, zoned, !r.failed && len(r.text) == 0
 }
 
 func (t *Type) parseTime(text []byte) (Value, error) {
 	if t.Kind == Time {
-		r := reading{text: text}
+		r := timeParser{text: text}
 		v := r.clock()
 		if !r.failed && len(r.text) == 0 {
 			return Integer(v.N), nil
 		}
-		return Value{}, t.misread(text, "; write it as 09:30:00")
+		return Value{}, t.parseError(text, "; write it as 09:30:00")
 	}
 	v, offset, zoned, ok := readTime(text)
 	switch {
 	case t.Kind == Date && (!ok || zoned || v.N%DayMillis != 0):
-		return Value{}, t.misread(text, "; write it as 2025-03-10, or declare a STRING and use TO_DATE with a pattern")
+		return Value{}, t.parseError(text, "; write it as 2025-03-10, or declare a STRING and use TO_DATE with a pattern")
 	case !ok:
-		return Value{}, t.misread(text, "; write it as 2025-03-10 09:30:00, or compute it with TO_TIMESTAMP or TO_TIMESTAMP_LTZ")
+		return Value{}, t.parseError(text, "; write it as 2025-03-10 09:30:00, or compute it with TO_TIMESTAMP or TO_TIMESTAMP_LTZ")
 	case zoned && t.Kind == Timestamp:
-		return Value{}, t.misread(text, ", as it has a zone; declare a TIMESTAMP_LTZ")
+		return Value{}, t.parseError(text, ", as it has a zone; declare a TIMESTAMP_LTZ")
 	case !zoned && t.Kind == TimestampLTZ:
-		return Value{}, t.misread(text, ", as it has no Z or offset; declare a TIMESTAMP")
+		return Value{}, t.parseError(text, ", as it has no Z or offset; declare a TIMESTAMP")
 	}
 	v.N -= offset
 	if !t.holdsNanos() {

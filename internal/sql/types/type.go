@@ -69,12 +69,13 @@ func (k Kind) IsComposite() bool { return k >= Row }
 // A Type is a data type. It never changes, so it may be shared.
 type Type struct {
 	Kind Kind
-	// Precision is a decimal's digits, a time's digits of a second, or the length that a cast cuts text to, if any.
+	// Precision is the number of digits of a decimal, the number of digits in a time's fraction of a second, or the
+	// length to which a cast cuts text. For text, zero means no limit.
 	Precision int
 	Scale     int
 	// Padded tells CHAR from VARCHAR.
 	Padded bool
-	// Fields are a row's, an array's element, or a map's key and value.
+	// Fields holds the fields of a row, the element of an array, or the key and the value of a map.
 	Fields []Field
 }
 
@@ -87,7 +88,7 @@ type Field struct {
 // MaxPrecision is the most digits that a decimal may have.
 const MaxPrecision = 38
 
-// Of returns the type of a kind that needs no more said, or a time's to the millisecond.
+// Of returns the type of a kind, with no size or members. A timestamp gets millisecond precision.
 func Of(k Kind) *Type {
 	if k.IsTimestamp() {
 		return &Type{Kind: k, Precision: 3}
@@ -100,7 +101,7 @@ func DecimalOf(precision, scale int) *Type {
 	return &Type{Kind: Decimal, Precision: precision, Scale: scale}
 }
 
-// Holding returns an array or a map.
+// Holding returns the type of an array or a map with these members.
 func Holding(k Kind, members ...*Type) *Type {
 	t := Of(k)
 	for _, m := range members {
@@ -120,13 +121,13 @@ func (t *Type) Digits() int {
 	return t.Precision
 }
 
-// Equal does not count the names of a row's fields.
+// Equal reports whether two types are the same, apart from the names of a row's fields.
 func (t *Type) Equal(u *Type) bool {
 	return t == u || t.Kind == u.Kind && t.Precision == u.Precision && t.Scale == u.Scale && t.Padded == u.Padded &&
 		slices.EqualFunc(t.Fields, u.Fields, func(a, b Field) bool { return a.Type.Equal(b.Type) })
 }
 
-// Size counts the types that t is made of, and stops past limit.
+// Size counts the types that t is made of. It stops counting once it has passed limit.
 func (t *Type) Size(limit int) (n int) {
 	for i := 0; i < len(t.Fields) && n < limit; i++ {
 		n += t.Fields[i].Type.Size(limit - n - 1)
@@ -181,7 +182,8 @@ func Common(a, b *Type) *Type {
 	}
 	common := Of(a.Kind)
 	for i, f := range a.Fields {
-		if f.Type = Common(f.Type, b.Fields[i].Type); f.Type == nil {
+		f.Type = Common(f.Type, b.Fields[i].Type)
+		if f.Type == nil {
 			return nil
 		}
 		common.Fields = append(common.Fields, f)

@@ -8,7 +8,8 @@ import (
 	"slices"
 )
 
-// A Value means something only beside its [Type]. The zero Value is NULL. S is borrowed.
+// A Value is one SQL value. It does not carry its [Type], which decides what its fields mean. The zero Value is
+// NULL. The value does not own the bytes of S.
 //
 //	BOOLEAN, integers     N
 //	DECIMAL               its digits without the point: N, or if they do not fit, packed in S with their sign in N
@@ -49,7 +50,7 @@ func Bool(b bool) Value {
 // Float reads a FLOAT or a DOUBLE.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.N)) }
 
-// True is false for FALSE and for NULL.
+// True reports whether v is TRUE, rather than FALSE or NULL.
 func (v Value) True() bool { return v.Valid && v.N != 0 }
 
 // Compare orders two values of type t that are not NULL. Composite ones are ordered by their members.
@@ -73,21 +74,23 @@ func (t *Type) Members(v Value) iter.Seq2[int, Value] {
 	return func(yield func(int, Value) bool) {
 		var member Value
 		for i, rest := 0, v.S; len(rest) > 0; i++ {
-			if member, rest = t.Member(i).Unpack(rest); !yield(i, member) {
+			member, rest = t.Member(i).Unpack(rest)
+			if !yield(i, member) {
 				return
 			}
 		}
 	}
 }
 
-// SortMap puts a map's packed keys and values in order, in place. Of equal keys the last stays.
+// SortMap sorts a map's packed entries by key, in place. If a key appears several times, its last entry is kept.
 func (t *Type) SortMap(packed []byte) []byte {
 	type entry struct{ key, whole []byte }
 	entries := make([]entry, 0, 8)
 	for rest := bytes.Clone(packed); len(rest) > 0; {
 		_, value := t.Member(0).Unpack(rest)
 		_, next := t.Member(1).Unpack(value)
-		entries, rest = append(entries, entry{rest[:len(rest)-len(value)], rest[:len(rest)-len(next)]}), next
+		entries = append(entries, entry{rest[:len(rest)-len(value)], rest[:len(rest)-len(next)]})
+		rest = next
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
 	packed = packed[:0]
@@ -105,7 +108,7 @@ type Arena struct{ data []byte }
 // Room returns an empty slice to append to. Nothing else may use the arena before that is given to Keep.
 func (a *Arena) Room() []byte { return a.data[len(a.data):] }
 
-// Keep returns a value of what was appended to Room.
+// Keep takes what was appended to the slice from Room, and returns it as a value.
 func (a *Arena) Keep(s []byte) Value {
 	if end := len(a.data) + len(s); end <= cap(a.data) && cap(s) == cap(a.data)-len(a.data) {
 		a.data = a.data[:end]
