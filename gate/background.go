@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
-// backgroundPatience is how long a step is tried for after its call has ended.
+// backgroundPatience is how long a step is retried in the background after its call has ended.
 const backgroundPatience = time.Hour
 
-// A taskKind has a limit of its own, so that an outage's many claims leave room for its results.
+// A taskKind is a kind of background task. Each kind has its own limit, so that the many unanswered claims of an
+// outage cannot crowd out the recording of results.
 type taskKind int
 
 const (

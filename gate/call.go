@@ -19,7 +19,8 @@ type call struct {
 	*Gate
 	work  Work
 	token int64
-	count *int64 // where it is counted when it ends
+	// count is the counter that is raised when the call ends.
+	count *int64
 }
 
 func (c *call) do(ctx context.Context, fn Func) (Report, error) {
@@ -69,7 +70,7 @@ func (c *call) step(ctx context.Context, patience time.Duration, request Request
 	return replies[0], sent, nil
 }
 
-// leaseTimeout bounds a Claim or Renew, whose answer is of no use once the lease is over.
+// leaseTimeout limits one attempt at a Claim or Renew, since the answer is of no use once the lease is over.
 func (c *call) leaseTimeout() time.Duration { return min(c.options.Timeout, c.options.Lease/2) }
 
 // claim sends request. If someone else holds the key, it waits for them by
@@ -121,7 +122,8 @@ func (c *call) withoutLedger(ctx context.Context, fn Func, cause error) (Report,
 	return Report{}, cause
 }
 
-// run calls fn under a lease that began no earlier than since, and deals with the key unless fn succeeds.
+// run calls fn, and meanwhile renews a lease that began no earlier than since. If fn fails or
+// panics, it passes the error to fail.
 func (c *call) run(ctx context.Context, fn Func, since time.Time) (result []byte, err error) {
 	working, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
@@ -150,7 +152,7 @@ func (c *call) run(ctx context.Context, fn Func, since time.Time) (result []byte
 	return result, err
 }
 
-// renew keeps the lease until ctx ends, or calls lose.
+// renew renews the lease until ctx ends. If the lease is lost before then, it calls lose.
 func (c *call) renew(ctx context.Context, since time.Time, lose func(error)) {
 	lease := c.options.Lease
 	// An outage need not stop work that may run unguarded, nor work whose key nobody else can take.
@@ -175,7 +177,7 @@ func (c *call) renew(ctx context.Context, since time.Time, lose func(error)) {
 	}
 }
 
-// fail deals with the key of work that has returned an error.
+// fail releases the key of work that has returned an error, unless the work goes on or its outcome is unknown.
 func (c *call) fail(ctx context.Context, failure error) {
 	if late, ok := errors.AsType[lateWork](failure); ok {
 		c.continueLate(ctx, late)
@@ -202,7 +204,8 @@ func (c *call) tryOnce(ctx context.Context, request Request) bool {
 
 func (c *call) complete(ctx context.Context, result []byte) (Report, error) {
 	request := Request{Op: Complete, Key: c.work.Key, Token: c.token, TTL: c.options.TTL, Result: result}
-	// The work is done. To release the key for its result's sake would repeat it at every retry.
+	// If the result is too long, the key is completed without it. Releasing the key instead would
+	// repeat the work at every retry.
 	tooLong := Check(request)
 	if tooLong != nil {
 		request.Result = nil

@@ -15,7 +15,7 @@ type Ledger interface {
 	Apply(ctx context.Context, requests []Request) ([]Reply, error)
 }
 
-// A Key names one piece of work. Equal IDs in two namespaces never meet.
+// A Key names one piece of work. Equal IDs in different namespaces are different keys.
 type Key struct {
 	Namespace, ID string
 }

@@ -26,8 +26,8 @@ const (
 type Options struct {
 	// Namespace is that of every key that names none.
 	Namespace string
-	// Lease is how long a dead worker holds a key up, and TTL how long a completed
-	// key is remembered. They default to [DefaultLease] and [DefaultTTL].
+	// Lease is how long a key stays claimed after its worker has died, and TTL how long a completed key is remembered.
+	// They default to [DefaultLease] and [DefaultTTL].
 	Lease, TTL time.Duration
 	// Wait is how long a call waits for another holder of its key before it fails with [ErrPending].
 	Wait time.Duration
@@ -46,9 +46,12 @@ type Options struct {
 	Log *slog.Logger
 }
 
+// complete fills in the defaults, and checks the options.
 func (o *Options) complete() error {
-	o.Lease, o.TTL = cmp.Or(o.Lease, DefaultLease), cmp.Or(o.TTL, DefaultTTL)
-	o.OnStoreError, o.Timeout = cmp.Or(o.OnStoreError, Block), cmp.Or(o.Timeout, DefaultTimeout)
+	o.Lease = cmp.Or(o.Lease, DefaultLease)
+	o.TTL = cmp.Or(o.TTL, DefaultTTL)
+	o.OnStoreError = cmp.Or(o.OnStoreError, Block)
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	switch o.OnStoreError {
 	case Block:
 		o.Patience = cmp.Or(o.Patience, 30*time.Second)

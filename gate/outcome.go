@@ -47,7 +47,7 @@ func (o Outcome) String() string {
 	return nameOf(o, "not done", "ran", "replayed", "quarantined", "unguarded", "unrecorded")
 }
 
-// A Report is what [Gate.Do] found. It holds with an error too.
+// A Report is what [Gate.Do] found. It is valid even when Do returns an error.
 type Report struct {
 	Outcome Outcome
 	// Result is what the work returned, now or when it was first done.
@@ -58,11 +58,11 @@ type Report struct {
 	Cause error
 }
 
-// Counts say how the calls of [Gate.Do] ended. Each call is in exactly one of those up to Failed.
+// Counts say how the calls of [Gate.Do] ended. Each call is counted in exactly one of the fields from Ran to Failed.
 type Counts struct {
-	// By [Outcome]. Unrecorded leaves out what is Lost.
+	// These count calls by their [Outcome]. Unrecorded leaves out the calls that are counted as Lost.
 	Ran, Replayed, Quarantined, Unguarded, Unrecorded int64
-	// By error.
+	// These count calls by their error.
 	Pending, Conflict, Lost, Unavailable int64
 	// Failed is the rest: the work's own errors and panics, invalid keys, and cancelled calls.
 	Failed int64

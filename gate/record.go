@@ -10,7 +10,7 @@ import (
 const Grace = time.Hour
 
 // A Record is what a ledger holds for a key. The zero Record is that of a key it does not know.
-// Its Apply is the protocol: a ledger that cannot call it must give the same answers.
+// Its Apply method defines the protocol: a ledger that cannot call it must give the same answers.
 type Record struct {
 	// Token is the latest that was given out.
 	Token int64
@@ -37,7 +37,8 @@ func (r *Record) Apply(now time.Time, q *Request) (reply Reply, changed bool) {
 	if ms >= r.Expires() {
 		*r = Record{Token: r.Token}
 	}
-	switch held := r.Owner != ""; {
+	held := r.Owner != ""
+	switch {
 	case q.Op == Claim && q.Peek:
 		return r.peek(now, q), false
 	case q.Op == Claim:
@@ -46,13 +47,16 @@ func (r *Record) Apply(now time.Time, q *Request) (reply Reply, changed bool) {
 	case q.Op == Complete && r.Done:
 		return Reply{Status: Completed}, false // It was sent again.
 	case q.Op == Release && !held && r.Until != 0 && !r.Done:
-		return Reply{Status: Released}, false // likewise
+		return Reply{Status: Released}, false // It was sent again.
 	case !held:
 	case q.Op == Renew:
 		r.Until = ms + q.Lease.Milliseconds()
 		return Reply{Status: Acquired, Token: r.Token}, true
 	case q.Op == Complete:
-		r.Owner, r.Done, r.Result, r.Until = "", true, q.Result, ms+q.TTL.Milliseconds()
+		r.Owner = ""
+		r.Done = true
+		r.Result = q.Result
+		r.Until = ms + q.TTL.Milliseconds()
 		return Reply{Status: Completed}, true
 	case q.Op == Release:
 		*r = Record{Token: r.Token, Until: ms}
@@ -75,7 +79,7 @@ func (r *Record) claim(now time.Time, q *Request) (reply Reply, changed bool) {
 	ms := now.UnixMilli()
 	switch {
 	case len(q.Fingerprint) > 0 && len(r.Fingerprint) > 0 && !bytes.Equal(q.Fingerprint, r.Fingerprint):
-		// Even after a lapse: the first payload's work may have been done.
+		// This is a conflict even after the lease has lapsed, since the first payload's work may have been done.
 		return Reply{Status: Conflict}, false
 	case r.Done:
 		return Reply{Status: Completed, Result: r.Result}, false

@@ -19,7 +19,8 @@ func (g *Gate) Apply(ctx context.Context, requests []Request) ([]Reply, error) {
 	return replies, err
 }
 
-// retry also returns when the attempt that succeeded was sent: no lease that it gave began before then.
+// retry sends requests until the ledger answers or patience runs out. It also returns when the successful attempt was
+// sent, since no lease that it gave can have begun before then.
 func (g *Gate) retry(ctx context.Context, ledger Ledger, patience, timeout time.Duration, requests ...Request) (replies []Reply, sent time.Time, err error) {
 	if err := Check(requests...); err != nil {
 		return nil, sent, err
@@ -29,7 +30,8 @@ func (g *Gate) retry(ctx context.Context, ledger Ledger, patience, timeout time.
 	var cause error
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
 		sent = time.Now()
-		if replies, err = attempt(patient, ledger, timeout, requests); err == nil || errors.Is(err, ErrInvalid) {
+		replies, err = attempt(patient, ledger, timeout, requests)
+		if err == nil || errors.Is(err, ErrInvalid) {
 			return replies, sent, err
 		}
 		if ctx.Err() != nil {
@@ -40,10 +42,11 @@ func (g *Gate) retry(ctx context.Context, ledger Ledger, patience, timeout time.
 			return nil, sent, err
 		}
 		if cause == nil || patient.Err() == nil {
-			cause = err // An attempt that patience cut short says less than the one before it.
+			// The error of an attempt that patience cut short is less useful than the one before it.
+			cause = err
 		}
 		if !delay.Sleep(patient, pause/2+rand.N(pause/2)) && ctx.Err() == nil {
-			// The cause is not wrapped, lest an attempt's timeout pass for the caller's.
+			// The cause is not wrapped, so that an attempt's timeout is not mistaken for the caller's own.
 			return nil, sent, fmt.Errorf("%w after trying for %v: %s", ErrUnavailable, patience, cause.Error())
 		}
 	}

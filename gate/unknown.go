@@ -64,7 +64,7 @@ func (r *Record) Hold(now time.Time) (h Hold, ok bool) {
 	return Hold{Label: label, Since: time.UnixMicro(r.Token), TTL: ttl, Unknown: left <= ttl}, true
 }
 
-// readOwner returns no hold for an owner that has none.
+// readOwner parses an owner that was written under [HoldUnknown]. For any other owner it returns zeros.
 func readOwner(owner string) (hold time.Duration, label string) {
 	fields := strings.SplitN(owner, " ", 4)
 	if len(fields) < 4 || fields[0] != holdWord {
@@ -95,7 +95,7 @@ func (g *Gate) hold() time.Duration {
 	return max(time.Millisecond, min(g.options.TTL, MaxDuration-g.options.Lease))
 }
 
-// lease is what the ledger is asked for.
+// lease is the duration that the ledger is asked for: the real lease plus the hold.
 func (g *Gate) lease() time.Duration { return min(g.options.Lease+g.hold(), MaxDuration) }
 
 // leaseLeft takes the hold off what a Pending reply says is left. If
@@ -111,7 +111,8 @@ func (g *Gate) leaseLeft(pending Reply) time.Duration {
 // name is what the log calls the work.
 func (c *call) name() string { return cmp.Or(c.work.Label, strconv.Quote(c.work.Key.ID)) }
 
-// leaveUnknown applies the policy. One attempt is enough: if it fails, the lease lapses to the same effect.
+// leaveUnknown applies [Options.OnUnknown] to the key. One attempt is enough: if it fails, the lease
+// lapses to the same effect.
 func (c *call) leaveUnknown(ctx context.Context) {
 	c.tryOnce(ctx, Request{Op: Renew, Key: c.work.Key, Token: c.token, Lease: cmp.Or(c.hold(), c.options.Lease)})
 	if c.holds() {

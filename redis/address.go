@@ -36,8 +36,8 @@ func Describe(text string) string {
 
 var database = regexp.MustCompile(`^/?[0-9]*$`)
 
-// parseURL quotes nothing in its error. An unescaped / ? or # in a password would
-// otherwise put the rest of it where messages take it for a host, a path or a parameter.
+// parseURL checks and parses a Redis URL. Its errors quote no part of the URL: an unescaped / ? or #
+// in a password makes the rest of the password look like a host, a path or a parameter.
 func parseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	if err != nil || !IsAddress(text) || u.Hostname() == "" || !database.MatchString(u.Path) || strings.Contains(u.RawQuery, "@") || strings.Contains(text, "#") {
@@ -49,8 +49,8 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// parse returns a function that makes the client. The gate tries steps again, so
-// by default the client dials only once for each of its own attempts: a dead server is noticed soon.
+// parse returns a function that makes the client for a URL. The gate retries steps itself, so by default the client
+// dials only once for each of its own attempts, and a dead server is noticed soon.
 func parse(text, password string) (connect func() goredis.UniversalClient, err error) {
 	u, err := parseURL(text)
 	if err != nil {
@@ -65,7 +65,8 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 	if !query.Has("dialer_retries") {
 		query.Set("dialer_retries", "1")
 	}
-	u.Scheme, u.RawQuery = form[1], query.Encode()
+	u.Scheme = form[1]
+	u.RawQuery = query.Encode()
 	switch form[2] {
 	case "cluster":
 		o, err := goredis.ParseClusterURL(u.String())
@@ -88,7 +89,8 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 		o.SentinelPassword = cmp.Or(o.SentinelPassword, password)
 		o.TLSConfig = secure
 		o.ContextTimeoutEnabled = true
-		o.Username, o.Password = cmp.Or(o.Username, o.SentinelUsername), cmp.Or(o.Password, o.SentinelPassword)
+		o.Username = cmp.Or(o.Username, o.SentinelUsername)
+		o.Password = cmp.Or(o.Password, o.SentinelPassword)
 		return func() goredis.UniversalClient { return goredis.NewFailoverClient(o) }, nil
 	}
 	o, err := goredis.ParseURL(u.String())
@@ -101,8 +103,8 @@ func parse(text, password string) (connect func() goredis.UniversalClient, err e
 	return func() goredis.UniversalClient { return goredis.NewClient(o) }, nil
 }
 
-// takeTLS removes the parameters that it reads. The configuration names no
-// server, so that each node is verified as the host that it is dialled at.
+// takeTLS builds a TLS configuration from the parameters in query, and removes them from it. The configuration names
+// no server, so that each node is verified against the host name that it is dialled by.
 func takeTLS(query url.Values, wanted bool) (*tls.Config, error) {
 	take := func(name string) string {
 		defer query.Del(name)
@@ -121,7 +123,8 @@ func takeTLS(query url.Values, wanted bool) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("tls_ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("tls_ca: %s holds no PEM certificate", ca)
 		}
 	}

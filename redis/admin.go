@@ -12,7 +12,7 @@ import (
 	"example.com/nodup/gate"
 )
 
-// Scan visits the record of every key that exists from its start to its end, some perhaps twice.
+// Scan visits the record of every key that exists throughout the scan. It may visit a key twice.
 func (l *Ledger) Scan(ctx context.Context, visit func(gate.Key, gate.Record) error) error {
 	_, err := scan(ctx, l.client, "nodup:[0-9]*", Visitor{Lease: visit}.visit)
 	return err

@@ -21,20 +21,21 @@ var ErrNoPersistence = errors.New("the server may forget all keys when it restar
 
 var errClusterNode = errors.New("the server is part of a cluster; begin the URL with redis+cluster:// or rediss+cluster://")
 
-// recheckInterval is how long a changed policy, or a new primary's, can go unnoticed.
+// recheckInterval is how often the servers' settings are checked again, since they can change, as can the primary.
 const recheckInterval = 10 * time.Second
 
-// A guard keeps the ledger off servers that are unfit for it.
+// A guard refuses servers whose settings could make them forget keys.
 type guard struct {
 	client  goredis.UniversalClient
 	options Options
-	passed  atomic.Pointer[time.Time] // nil until the servers pass, and once one has failed
+	passed  atomic.Pointer[time.Time] // It holds when the servers last passed. It is nil before that, and after a refusal.
 	warning sync.Once
 }
 
-// check asks the servers, unless they have passed lately.
+// check inspects the servers, unless they have passed within recheckInterval or another caller is rechecking them.
 func (g *guard) check(ctx context.Context) error {
-	now, passed := time.Now(), g.passed.Load()
+	now := time.Now()
+	passed := g.passed.Load()
 	if passed != nil && (now.Sub(*passed) < recheckInterval || !g.passed.CompareAndSwap(passed, &now)) {
 		return nil
 	}
@@ -55,7 +56,8 @@ func (g *guard) check(ctx context.Context) error {
 	return err
 }
 
-// inspectAll prefers one primary's refusal to another's silence.
+// inspectAll inspects every primary of a cluster. If one is refused and another does not answer, it
+// returns the refusal.
 func (g *guard) inspectAll(ctx context.Context, cluster *goredis.ClusterClient) error {
 	var refusal atomic.Pointer[error]
 	err := cluster.ForEachMaster(ctx, func(ctx context.Context, primary *goredis.Client) error {
@@ -80,13 +82,14 @@ var (
 	appendLine  = regexp.MustCompile(`(?m)^aof_enabled:1`)
 )
 
-// inspect uses INFO, as hosted servers often forbid CONFIG.
+// inspect checks one server's settings. It uses INFO, as hosted servers often forbid CONFIG.
 func (g *guard) inspect(ctx context.Context, server goredis.Cmdable, inCluster bool) error {
 	info, err := server.Info(ctx).Result()
 	if err != nil && !isForbidden(err) {
 		return err
 	}
-	switch policy := policyLine.FindStringSubmatch(info); {
+	policy := policyLine.FindStringSubmatch(info)
+	switch {
 	case !inCluster && clusterLine.MatchString(info):
 		return errClusterNode
 	case g.options.AcceptEviction:

@@ -20,7 +20,7 @@ import (
 //go:embed step.lua
 var script string
 
-// maxPipeline bounds what one round trip keeps the server and the buffers busy with.
+// maxPipeline limits the commands in one round trip, and with them the server's work and the size of the buffers.
 const maxPipeline = 1024
 
 // Options configure a [Ledger].
@@ -105,7 +105,7 @@ func (l *Ledger) Apply(ctx context.Context, requests []gate.Request) ([]gate.Rep
 	}
 	replies := make([]gate.Reply, 0, len(requests))
 	for len(replies) < len(requests) {
-		commands, err := l.send(ctx, distinctStart(requests[len(replies):]))
+		commands, err := l.send(ctx, distinctPrefix(requests[len(replies):]))
 		if err != nil {
 			return nil, fmt.Errorf("redis: %w", err)
 		}
@@ -120,9 +120,9 @@ func (l *Ledger) Apply(ctx context.Context, requests []gate.Request) ([]gate.Rep
 	return replies, nil
 }
 
-// distinctStart is what can share a pipeline. No key is in it twice, since
-// the commands that are redirected or sent again change their order.
-func distinctStart(requests []gate.Request) []gate.Request {
+// distinctPrefix returns the leading requests that can share a pipeline. No key appears twice among them, since
+// commands that are redirected or sent again can change their order.
+func distinctPrefix(requests []gate.Request) []gate.Request {
 	requests = requests[:min(len(requests), maxPipeline)]
 	seen := make(map[gate.Key]struct{}, len(requests))
 	for i := range requests {
@@ -144,7 +144,7 @@ func (l *Ledger) send(ctx context.Context, requests []gate.Request) ([]*goredis.
 	if !goredis.HasErrorPrefix(err, "NOSCRIPT") {
 		return commands, err
 	}
-	// A server forgets its scripts when it restarts. EVAL teaches whichever one has the key.
+	// A server forgets its scripts when it restarts. EVAL loads the script on whichever server has the key.
 	for i, command := range commands {
 		if goredis.HasErrorPrefix(command.Err(), "NOSCRIPT") {
 			commands[i] = pipe.Eval(ctx, script, keyOf(&requests[i]), argumentsOf(&requests[i])...)
@@ -154,7 +154,8 @@ func (l *Ledger) send(ctx context.Context, requests []gate.Request) ([]*goredis.
 	return commands, err
 }
 
-// keyOf gives the namespace's length, so that no namespace runs into its ID.
+// keyOf returns the Redis key of a request. It includes the namespace's length, so that the boundary between namespace
+// and ID is never in doubt.
 func keyOf(q *gate.Request) []string {
 	return []string{"nodup:" + strconv.Itoa(len(q.Key.Namespace)) + ":" + q.Key.Namespace + ":" + q.Key.ID}
 }
@@ -178,7 +179,8 @@ func decode(command *goredis.Cmd) (reply gate.Reply, err error) {
 	copy(fields[:], values)
 	status, _ := fields[0].(int64)
 	number, _ := fields[1].(int64)
-	switch reply.Status = gate.Status(status); reply.Status {
+	reply.Status = gate.Status(status)
+	switch reply.Status {
 	case gate.Acquired:
 		reply.Token = number
 	case gate.Pending:

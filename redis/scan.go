@@ -19,7 +19,8 @@ type Visitor struct {
 	Lease func(gate.Key, gate.Record) error
 	Plain func(plain.Key, plain.Entry) error
 
-	db uint8 // of the keys that are not nodup's own
+	// db is the database in which keys that nodup did not write are reported.
+	db uint8
 }
 
 // LeftOut counts the keys that a scan could not pass on.

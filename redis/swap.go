@@ -22,7 +22,7 @@ var (
 	swapSource string
 )
 
-// A stored is one of Redis's keys. An absent one has no value, as we never store an empty one.
+// A stored is a key as Redis holds it. An empty value means that the key is absent, as we never store an empty one.
 type stored struct {
 	name, value string
 	// expires is in milliseconds since the Unix epoch, or plain.Forever.
@@ -47,7 +47,7 @@ func (l *Ledger) read(ctx context.Context, names []string) (keys []stored, now i
 	return keys, now, nil
 }
 
-// expiryAfter takes a reply of PTTL.
+// expiryAfter converts left, which is a reply of PTTL at the time now, to an expiry.
 func expiryAfter(now, left int64) int64 {
 	if left < 0 || left > plain.Forever-now {
 		return plain.Forever
@@ -68,7 +68,7 @@ func (sentOnce) NoRetry() bool { return true }
 
 // swap changes keys of one slot, unless any of them no longer has the value that it had before.
 func (l *Ledger) swap(ctx context.Context, swaps []swap) (swapped bool, err error) {
-	// EVAL spares us the server's forgetting the script, and this one is short.
+	// The script is short, so it is sent whole with EVAL, which works even if the server has forgotten its scripts.
 	args := []any{"eval", swapSource, len(swaps)}
 	for _, s := range swaps {
 		args = append(args, s.name)

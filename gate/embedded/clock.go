@@ -5,12 +5,14 @@ import "time"
 // A clock never runs backwards. It counts microseconds since the Unix epoch, as tokens do.
 type clock struct {
 	micros int64
-	// skew is how far the machine's clock has been set back. Adding it lets time
-	// go on passing, where waiting for the machine would let no lease lapse.
+	// skew is how far the machine's clock has been set back. It is added to the machine's time so that this clock
+	// keeps moving. If it stood still until the machine caught up, no lease would lapse meanwhile.
 	skew int64
-	wall int64 // at the last tick
+	// wall is the machine's time at the last tick.
+	wall int64
 }
 
+// tick advances the clock, given that the machine's time is now.
 func (c *clock) tick(now time.Time) {
 	wall := now.UnixMicro()
 	switch {

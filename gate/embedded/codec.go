@@ -8,7 +8,7 @@ import (
 	"example.com/nodup/gate"
 )
 
-// In the store, with parts as [nodup.AppendKeyPart] makes them:
+// Keys and records have these layouts in the store. A part is what [nodup.AppendKeyPart] appends.
 //
 //	plain key:  u8 0 | u8 space | name
 //	lease key:  u8 1 | part namespace | name
@@ -30,7 +30,7 @@ func (tx *Tx) leaseKey(k gate.Key) []byte {
 	return tx.key
 }
 
-// appendName lets the id in a name such as "order:ID" be packed.
+// appendName appends a name such as "order:ID" as two parts, so that the ID stands alone and can be packed.
 func appendName(key, name []byte) []byte {
 	id := bytes.LastIndexByte(name, ':') + 1
 	return nodup.AppendKeyPart(nodup.AppendKeyPart(key, name[:id]), name[id:])
@@ -62,11 +62,15 @@ func decodeKey(stored []byte) (key storedKey, ok bool) {
 }
 
 func appendRecord(data []byte, r *gate.Record) []byte {
-	data = appendFlag(binary.AppendVarint(binary.AppendVarint(data, r.Token), r.Until), r.Done)
-	return append(appendBytes(appendBytes(data, []byte(r.Owner)), r.Fingerprint), r.Result...)
+	data = binary.AppendVarint(data, r.Token)
+	data = binary.AppendVarint(data, r.Until)
+	data = appendFlag(data, r.Done)
+	data = appendBytes(data, []byte(r.Owner))
+	data = appendBytes(data, r.Fingerprint)
+	return append(data, r.Result...)
 }
 
-// decodeRecord leaves r with slices of data.
+// decodeRecord reads data into r. The fingerprint and result of r then share data's memory.
 func decodeRecord(r *gate.Record, data []byte) (ok bool) {
 	d := decoder{rest: data}
 	*r = gate.Record{Token: d.varint(), Until: d.varint(), Done: d.varint() == 1, Owner: string(d.bytes()), Fingerprint: d.bytes()}
@@ -82,11 +86,16 @@ func decodeRecord(r *gate.Record, data []byte) (ok bool) {
 type change struct {
 	key, value []byte
 	stamp      int64
-	keep       bool // the key's value stays, so that a short command makes a short change
+	// keep is set if only the stamp changes. The value is then left out, so that a new expiry for a large value takes
+	// little room in the journal.
+	keep bool
 }
 
 func (c *change) append(data []byte) []byte {
-	return appendBytes(appendBytes(appendFlag(binary.AppendVarint(data, c.stamp), c.keep), c.key), c.value)
+	data = binary.AppendVarint(data, c.stamp)
+	data = appendFlag(data, c.keep)
+	data = appendBytes(data, c.key)
+	return appendBytes(data, c.value)
 }
 
 func (d *decoder) change() change {
@@ -104,6 +113,8 @@ func appendBytes(data, b []byte) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(b))), b...)
 }
 
+// A decoder reads fields from the start of rest. After the first malformed field, failed is set and
+// all reads return zero.
 type decoder struct {
 	rest   []byte
 	failed bool

@@ -6,14 +6,16 @@ import (
 	"time"
 )
 
-// A group is the transactions that share a sync.
+// A group holds the transactions that are made durable together, by one sync of the journal.
 type group struct {
-	data        []byte // as the journal takes it
-	storedBytes int    // of keys and values
+	// data holds room for the journal's header, followed by the encoded changes.
+	data []byte
+	// storedBytes is the size of the keys and values that the group has put in the store.
+	storedBytes int
 	waiters     []func(error)
-	// dated is set if the clock must reach the disk, even without a change.
-	dated      bool
-	checkpoint bool
+	// recordsClock is set if the clock must reach the disk, even without a change.
+	recordsClock bool
+	checkpoint   bool
 }
 
 func newGroup() *group { return &group{data: make([]byte, headerBytes)} }
@@ -22,7 +24,7 @@ func (g *group) full() bool {
 	return g.storedBytes >= maxGroupBytes || len(g.waiters) >= maxGroupWaiters
 }
 
-func (g *group) needsSync() bool { return len(g.data) > headerBytes || g.dated }
+func (g *group) needsSync() bool { return len(g.data) > headerBytes || g.recordsClock }
 
 func (g *group) reset() {
 	if cap(g.data) > 2*maxGroupBytes {
@@ -32,7 +34,8 @@ func (g *group) reset() {
 	*g = group{data: g.data[:headerBytes], waiters: g.waiters[:0]}
 }
 
-// commit makes one group after another durable, while the next is being decided.
+// commit makes one group after another durable, until the ledger closes. While it writes one group,
+// new transactions join the next.
 func (l *Ledger) commit() {
 	for g := newGroup(); ; g.reset() {
 		l.mu.Lock()
@@ -40,7 +43,8 @@ func (l *Ledger) commit() {
 			l.work.Wait()
 		}
 		l.mu.Unlock()
-		// Callers that are ready to run join first. Without this, on one core each would have a sync to itself.
+		// Yielding lets the callers that are ready to run join this group. Without it, on one core,
+		// each would need a sync of its own.
 		runtime.Gosched()
 		l.mu.Lock()
 		g, l.tx.group = l.tx.group, g
@@ -56,7 +60,8 @@ func (l *Ledger) commit() {
 	}
 }
 
-// persist is called with l.mu held, and releases it before it waits for the disk.
+// persist writes g to the journal, and starts a checkpoint if one is due. It is called with l.mu held, and releases it
+// before it waits for the disk.
 func (l *Ledger) persist(g *group) error {
 	// After a fault, the group may hold decisions that were made on a failed read.
 	if err := l.Err(); err != nil || !g.needsSync() {
@@ -64,8 +69,8 @@ func (l *Ledger) persist(g *group) error {
 		return err
 	}
 	at := l.tx.clock
-	// Invariant: the store forgets only by a time that is in the journal before
-	// anyone hears of it. Otherwise a crash and a clock set back could revive a key.
+	// Invariant: the store expires keys only up to a time that reaches the journal before any caller is answered.
+	// Otherwise a crash, followed by the clock being set back, could revive an expired key.
 	l.tx.store.Expire(at.millis())
 	err := l.tx.store.Update(nil, nil)
 	var checkpoint func([]byte) error
@@ -82,8 +87,8 @@ func (l *Ledger) persist(g *group) error {
 		return l.Err()
 	}
 	if checkpoint != nil {
-		l.journal.turn()
-		position := position(l.journal.mark, at, false)
+		l.journal.switchFile()
+		position := position(l.journal.journalStart, at, false)
 		l.workers.Go(func() {
 			l.fail(checkpoint(position))
 			l.checkpointed <- struct{}{}
@@ -92,7 +97,9 @@ func (l *Ledger) persist(g *group) error {
 	return nil
 }
 
-// beginCheckpoint reports whether one follows g. The journal's other file is needed until the last has ended.
+// beginCheckpoint reports whether a checkpoint is to follow g. A checkpoint switches to the journal's other file,
+// which is needed until the previous checkpoint has ended. So it is put off while that one runs, until the journal has
+// grown to twice the usual size, and then waits for it.
 func (l *Ledger) beginCheckpoint(g *group) bool {
 	written := l.journal.offset + int64(len(g.data))
 	due := g.checkpoint || written >= l.checkpointBytes
@@ -103,8 +110,9 @@ func (l *Ledger) beginCheckpoint(g *group) bool {
 	return true
 }
 
-// keepUp gives space back, and keeps the journal short, when there is too little work to do so.
-func (l *Ledger) keepUp() {
+// maintain calls tidy at intervals, so that disk space is reclaimed and the journal stays short even
+// when there is little traffic.
+func (l *Ledger) maintain() {
 	for tick := time.Tick(l.upkeep); ; {
 		select {
 		case <-l.closing:
@@ -115,11 +123,16 @@ func (l *Ledger) keepUp() {
 	}
 }
 
+// tidy records the time, reclaims the space of expired keys, and asks for a checkpoint.
 func (l *Ledger) tidy() {
 	step := func(work func(*Tx)) bool { return l.Do(context.Background(), work) == nil }
-	for ok, more := step(func(tx *Tx) { tx.group.dated = true }), true; ok && more; {
+	ok := step(func(tx *Tx) { tx.group.recordsClock = true })
+	for more := true; ok && more; {
 		ok = step(func(tx *Tx) { more, tx.err = tx.store.Reclaim() })
 	}
 	// Files are deleted once no checkpoint names them.
-	step(func(tx *Tx) { tx.group.dated, tx.group.checkpoint = true, true })
+	step(func(tx *Tx) {
+		tx.group.recordsClock = true
+		tx.group.checkpoint = true
+	})
 }

@@ -143,7 +143,7 @@ func crashed(t *testing.T) (*crashfs.FS, int) {
 	const groups = 6
 	for i := range groups {
 		if i == groups/2 {
-			l.journal.turn() // as for a checkpoint that never ends
+			l.journal.switchFile() // as for a checkpoint that never ends
 		}
 		set(t, l, strconv.Itoa(i), strings.Repeat("x", 600), Forever)
 	}

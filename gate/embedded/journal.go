@@ -13,19 +13,19 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// The journal holds the groups since the store's checkpoint. It is two files
-// that take turns, each written from its start over what it held before, so
-// that a sync has no size or allocation to record. Integers are little-endian.
+// The journal holds the groups that were committed since the store's last checkpoint. It has two
+// files, which are used in turn. Each is overwritten from its start, so that a sync need not record
+// a new size or allocation. Integers are little-endian.
 //
 //	group:   header | change... | zeros to a multiple of 512
 //	header:  u32 checksum of the rest of it | u32 checksum of the changes | u64 their size | u64 number | i64 clock
 //
-// Checksums start from a salt that is new at each opening, so neither what an
-// earlier process left nor a user's value passes for a header.
+// Checksums start from a salt that is chosen anew each time the ledger is opened. So neither data left by an earlier
+// process nor a user's value can be mistaken for a header.
 //
-// Two invariants tell damage from a write that a crash tore. A group is written
-// only once the one before is durable, so all before the highest number must be
-// whole. And a file is durably longer than its groups, so it never ends in one.
+// Two invariants let recovery tell damage from a write that a crash interrupted. First, a group is written only once
+// the previous one is durable, so every group below the highest number must be whole. Second, a file's durable size is
+// always beyond its last group, so a file that ends inside a group is damaged.
 const (
 	headerBytes = 32
 	sectorBytes = 512
@@ -36,8 +36,8 @@ var (
 	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// A mark says which group begins which file.
-type mark struct {
+// A journalStart says where replay begins: in which file, at which group number, and with which salt.
+type journalStart struct {
 	File  uint8  `json:"file"`
 	Group uint64 `json:"group"`
 	Salt  uint32 `json:"salt"`
@@ -49,8 +49,9 @@ type journal struct {
 	growBytes int64
 	files     [2]vfs.File
 	sizes     [2]int64
-	mark            // with the next group's number
-	offset    int64 // and its place
+	// The embedded Group is the number of the next group, and offset is its place in the current file.
+	journalStart
+	offset int64
 }
 
 func padded(size int64) int64 { return (size + sectorBytes - 1) &^ (sectorBytes - 1) }
@@ -73,7 +74,8 @@ func (j *journal) open(flag int) error {
 	return nil
 }
 
-// create readies the files for writing. What they hold stays, as a checkpoint may still need it.
+// create opens the files for writing, and creates any that is missing. It keeps their contents,
+// which are needed until the next checkpoint.
 func (j *journal) create() error {
 	if err := j.open(os.O_RDWR | os.O_CREATE); err != nil {
 		return err
@@ -87,7 +89,8 @@ func (j *journal) create() error {
 	return j.fs.SyncDir(j.dir)
 }
 
-// grow writes zeros, as space that is only reserved would still cost metadata at its first write.
+// grow extends a file to size by writing zeros. Merely reserving the space would leave a metadata
+// update for its first write.
 func (j *journal) grow(file uint8, size int64) error {
 	// Larger writes make larger pages in the cache, each of which is written back whole.
 	zeros := make([]byte, 4096)
@@ -100,7 +103,8 @@ func (j *journal) grow(file uint8, size int64) error {
 	return j.files[file].Sync()
 }
 
-// append makes a group durable. data has room for the header, then the changes; it is returned for reuse.
+// append writes a group and syncs it. data holds room for the header, followed by the changes. It is
+// returned for reuse.
 func (j *journal) append(data []byte, micros int64) ([]byte, error) {
 	le := binary.LittleEndian
 	le.PutUint32(data[4:], j.checksum(data[headerBytes:]))
@@ -119,18 +123,21 @@ func (j *journal) append(data []byte, micros int64) ([]byte, error) {
 	if _, err := j.files[j.File].WriteAt(data, j.offset); err != nil {
 		return data, err
 	}
-	j.Group = j.Group + 1
+	j.Group++
 	j.offset = end
 	return data, syncData(j.files[j.File])
 }
 
-// turn goes on in the other file.
-func (j *journal) turn() { j.File, j.offset = j.File^1, 0 }
+// switchFile continues the journal at the start of its other file.
+func (j *journal) switchFile() {
+	j.File ^= 1
+	j.offset = 0
+}
 
 func (j *journal) close() {
 	for i, f := range j.files {
 		if f != nil {
-			_ = f.Close() // What matters of it was synced.
+			_ = f.Close() // Every acknowledged write has been synced already.
 		}
 		j.files[i] = nil
 	}
@@ -142,13 +149,13 @@ func (j *journal) remove() {
 	}
 }
 
-// header reads the one that data begins with, if it is sound.
+// header parses the header at the start of data. It reports whether the header's checksum is right.
 func (j *journal) header(data []byte) (number, size uint64, ok bool) {
 	le := binary.LittleEndian
 	return le.Uint64(data[16:]), le.Uint64(data[8:]), le.Uint32(data) == j.checksum(data[4:headerBytes])
 }
 
-// highest returns the highest number in any header.
+// highest returns the highest group number in any valid header of either file.
 func (j *journal) highest() (highest uint64, err error) {
 	buffer := make([]byte, 256*sectorBytes)
 	for i, f := range j.files {
@@ -167,7 +174,8 @@ func (j *journal) highest() (highest uint64, err error) {
 	return highest, nil
 }
 
-// replay visits the groups from the mark on, each with its header. The journal may be in use.
+// replay calls visit for each group from the journal's start on, header included. Another process
+// may be writing the journal meanwhile.
 func (j *journal) replay(visit func(group []byte) error) error {
 	defer j.close()
 	if err := j.open(os.O_RDONLY); err != nil {
@@ -178,7 +186,8 @@ func (j *journal) replay(visit func(group []byte) error) error {
 		return err
 	}
 	var data []byte
-	var broken error // where the groups end
+	// broken says where the whole groups end. It is returned only if later groups turn out to exist.
+	var broken error
 	for range j.files {
 		for {
 			if data, err = j.read(data); err != nil {
@@ -189,12 +198,13 @@ func (j *journal) replay(visit func(group []byte) error) error {
 			if err := visit(data); err != nil {
 				return err
 			}
-			j.Group, j.offset = j.Group+1, j.offset+padded(int64(len(data)))
+			j.Group++
+			j.offset += padded(int64(len(data)))
 		}
 		if broken == nil || j.offset > 0 {
 			broken = manifest.Damage(journalNames[j.File], "group %d is not whole at byte %d, though later ones were written", j.Group, j.offset)
 		}
-		j.turn()
+		j.switchFile()
 	}
 	if j.Group < highest {
 		return broken
@@ -202,7 +212,7 @@ func (j *journal) replay(visit func(group []byte) error) error {
 	return nil
 }
 
-// read returns the next group in data's memory, or nothing if it is not there whole.
+// read returns the next group, reusing data's memory. The result is empty if that group is missing or incomplete.
 func (j *journal) read(data []byte) ([]byte, error) {
 	f := j.files[j.File]
 	fill := func(size int64) (err error) {

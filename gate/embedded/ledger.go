@@ -35,9 +35,9 @@ type Options struct {
 
 // tuning holds the choices that change speed and size, never results.
 type tuning struct {
-	growBytes       int64         // a journal file grows by so much at a time
-	checkpointBytes int64         // a checkpoint follows so much of the journal
-	upkeep          time.Duration // or so much time
+	growBytes       int64         // A journal file grows by this much at a time.
+	checkpointBytes int64         // A checkpoint is due once this much has been written to the journal.
+	upkeep          time.Duration // This is the interval between calls of tidy.
 }
 
 const (
@@ -59,14 +59,15 @@ type Ledger struct {
 	closing chan struct{}
 	close   func() error
 
-	mu         sync.Mutex
-	work, room sync.Cond // the open group has gained a waiter; it has been taken
-	closed     bool
-	tx         Tx // with the store, the clock and the open group
+	mu     sync.Mutex
+	work   sync.Cond // It is signalled when the open group gains a waiter, or the ledger closes.
+	room   sync.Cond // It is signalled when the committer takes the open group.
+	closed bool
+	tx     Tx // It holds the store, the clock and the open group.
 
 	// These belong to the committer.
 	journal      *journal
-	checkpointed chan struct{} // holds a value unless a checkpoint is under way
+	checkpointed chan struct{} // It holds a value unless a checkpoint is under way.
 }
 
 var _ gate.Ledger = (*Ledger)(nil)
@@ -85,9 +86,12 @@ func Open(dir string, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l := &Ledger{
-		tuning: cmp.Or(o.tuning, tuning{growBytes: 1 << 20, checkpointBytes: 32 << 20, upkeep: 10 * time.Second}),
-		dir:    dir, wall: o.Now, tx: Tx{store: store, group: newGroup()},
-		closing: make(chan struct{}), checkpointed: make(chan struct{}, 1),
+		tuning:       cmp.Or(o.tuning, tuning{growBytes: 1 << 20, checkpointBytes: 32 << 20, upkeep: 10 * time.Second}),
+		dir:          dir,
+		wall:         o.Now,
+		tx:           Tx{store: store, group: newGroup()},
+		closing:      make(chan struct{}),
+		checkpointed: make(chan struct{}, 1),
 	}
 	l.journal = &journal{fs: disk, dir: dir, growBytes: l.growBytes}
 	if err := l.recover(); err != nil {
@@ -95,10 +99,12 @@ func Open(dir string, o Options) (*Ledger, error) {
 		return nil, errors.Join(fmt.Errorf("open state %s: %w", dir, err), store.Close())
 	}
 	l.stopped, l.stop = context.WithCancelCause(context.Background())
-	l.work.L, l.room.L, l.close = &l.mu, &l.mu, sync.OnceValue(l.shutDown)
+	l.work.L = &l.mu
+	l.room.L = &l.mu
+	l.close = sync.OnceValue(l.shutDown)
 	l.checkpointed <- struct{}{}
 	l.workers.Go(l.commit)
-	l.workers.Go(l.keepUp)
+	l.workers.Go(l.maintain)
 	return l, nil
 }
 
@@ -138,7 +144,8 @@ func (l *Ledger) Do(ctx context.Context, work func(*Tx)) error {
 	}
 }
 
-// Transact calls work alone and at one instant. A crash keeps all its changes or none.
+// Transact calls work with sole access to the ledger, and with a clock that stands still. A crash
+// keeps all of its changes or none.
 //
 // Unless Transact fails, the ledger later calls done, in the order of the
 // transactions. What work saw and did holds only if done is given nil, and must
@@ -178,8 +185,8 @@ func (l *Ledger) awaitRoom(ctx context.Context) {
 	}
 }
 
-// fail stops the ledger for good, unless err is nil. A sync that failed may
-// have dropped its pages, so that the next would succeed falsely.
+// fail stops the ledger for good, unless err is nil. Trying again is not safe: after a failed sync the kernel may have
+// dropped the unwritten pages, so the next sync could report success without them.
 func (l *Ledger) fail(err error) {
 	if err != nil {
 		l.stop(fmt.Errorf("%w: %s has stopped: %w", gate.ErrUnavailable, l.dir, err))

@@ -1,6 +1,6 @@
 package embedded
 
-// Size measures the ledger's store, as [exact.Store.Size] does. A ledger that is closed has none.
+// Size measures the ledger's store, as [exact.Store.Size] does. It returns zeros once the ledger is closed.
 func (l *Ledger) Size() (keys, diskBytes, written int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

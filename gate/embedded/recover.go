@@ -14,36 +14,39 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// Identity is what a ledger's checkpoints have in the place of a pipeline's, which makes every pipeline refuse them.
+// Identity is stored in a ledger's checkpoints where a pipeline stores its own identity, so that
+// every pipeline refuses to open them.
 const Identity = "the gate's keys (nodup serve)"
 
 const formatVersion = 1
 
-// A note is the ledger's own part of a checkpoint.
-type note struct {
-	Version int   `json:"version"`
-	Journal mark  `json:"journal"`
-	Micros  int64 `json:"micros"`
+// A ledgerCheckpoint is the ledger's own part of a checkpoint.
+type ledgerCheckpoint struct {
+	Version int          `json:"version"`
+	Journal journalStart `json:"journal"`
+	Micros  int64        `json:"micros"`
 
-	settled bool // the ledger was closed, so there is nothing in the journal
+	settled bool // The ledger was closed cleanly, so there is nothing in the journal.
 }
 
-func position(m mark, at clock, settled bool) []byte {
+// position encodes what the store saves with a checkpoint: where the journal starts, the clock, and
+// whether the ledger is closing.
+func position(m journalStart, at clock, settled bool) []byte {
 	c := nodup.Checkpoint{Identity: Identity, Used: true, Settled: settled, Sinks: map[string]json.RawMessage{}}
 	c.Clock = nodup.Clock{Now: at.millis(), Skew: at.skew / 1000}
 	// Numbers and text always encode.
-	c.Job, _ = json.Marshal(note{Version: formatVersion, Journal: m, Micros: at.micros})
+	c.Job, _ = json.Marshal(ledgerCheckpoint{Version: formatVersion, Journal: m, Micros: at.micros})
 	data, _ := json.Marshal(c)
 	return data
 }
 
-func parsePosition(position []byte) (n note, err error) {
+func parsePosition(position []byte) (n ledgerCheckpoint, err error) {
 	c, err := nodup.ParseCheckpoint(position)
 	switch {
 	case err != nil:
 		return n, err
 	case c == nil:
-		return note{settled: true}, nil
+		return ledgerCheckpoint{settled: true}, nil
 	case c.Identity != Identity:
 		return n, fmt.Errorf("it belongs to a job with %s, not to a gate; use another state directory", c.Identity)
 	}
@@ -54,7 +57,7 @@ func parsePosition(position []byte) (n note, err error) {
 	return n, nil
 }
 
-// recover brings the store up to the journal's end, and begins a new journal.
+// recover replays the journal into the store, and then begins a new journal.
 func (l *Ledger) recover() error {
 	last, err := parsePosition(l.tx.store.Position())
 	if err != nil {
@@ -63,7 +66,7 @@ func (l *Ledger) recover() error {
 	if l.tx.store.Position() == nil && l.tx.store.Events() > 0 {
 		return errors.New("it holds another program's keys; use another state directory")
 	}
-	l.journal.mark = last.Journal
+	l.journal.journalStart = last.Journal
 	l.tx.clock.micros = last.Micros
 	if !last.settled {
 		if err := l.journal.replay(l.tx.redo); err != nil {
@@ -74,13 +77,13 @@ func (l *Ledger) recover() error {
 		return err
 	}
 	// What was replayed may never have been synced. This checkpoint makes it durable before anyone sees it.
-	l.journal.mark = mark{Group: l.journal.Group + 1, Salt: rand.Uint32()}
+	l.journal.journalStart = journalStart{Group: l.journal.Group + 1, Salt: rand.Uint32()}
 	l.tx.clock.tick(l.wall())
 	l.tx.store.Expire(l.tx.Now())
 	return l.checkpointNow(false)
 }
 
-// redo makes the changes of one of the journal's groups again.
+// redo applies the changes of one group from the journal to the store.
 func (tx *Tx) redo(group []byte) error {
 	for d := (decoder{rest: group[headerBytes:]}); len(d.rest) > 0; {
 		c := d.change()
@@ -97,9 +100,9 @@ func (tx *Tx) redo(group []byte) error {
 	return tx.store.Update(nil, nil)
 }
 
-// checkpointNow needs the ledger to itself.
+// checkpointNow writes a checkpoint and waits for it. Nothing else may use the ledger meanwhile.
 func (l *Ledger) checkpointNow(settled bool) error {
-	return l.tx.store.Checkpoint(position(l.journal.mark, l.tx.clock, settled))
+	return l.tx.store.Checkpoint(position(l.journal.journalStart, l.tx.clock, settled))
 }
 
 // Verify reads every byte of the ledger in dir, which may be in use. A nil fs is the operating system's.
@@ -108,7 +111,8 @@ func Verify(fs vfs.FS, dir string) error {
 }
 
 func verifyJournal(fs vfs.FS, dir string) (fault error) {
-	// A checkpoint lets a file be written over, so a fault counts only if there was none meanwhile.
+	// If the ledger is in use, a new checkpoint lets it overwrite a journal file while we read it. So a fault counts
+	// only if the checkpoint is still the same afterwards.
 	for before := []byte(nil); ; {
 		_, position, err := manifest.Peek(fs, dir)
 		if err != nil || bytes.Equal(position, before) {
@@ -118,8 +122,9 @@ func verifyJournal(fs vfs.FS, dir string) (fault error) {
 		if err != nil || last.settled {
 			return err
 		}
-		j := &journal{fs: fs, dir: dir, mark: last.Journal}
-		before, fault = position, j.replay(func([]byte) error { return nil })
+		j := &journal{fs: fs, dir: dir, journalStart: last.Journal}
+		before = position
+		fault = j.replay(func([]byte) error { return nil })
 		if fault == nil {
 			return nil
 		}

@@ -8,7 +8,7 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// syncData spares the file system a transaction for the modification time.
+// syncData syncs f with fdatasync, which saves the file system from also committing the modification time.
 func syncData(f vfs.File) error {
 	file, ok := f.(interface{ Fd() uintptr })
 	if !ok {

@@ -14,8 +14,8 @@ import (
 // Forever is the expiry of a plain key that has none.
 const Forever = exact.Forever
 
-// A Tx is the ledger during [Ledger.Transact]. Beside the gate's leases it has
-// plain keys with values, as Redis does, in numbered spaces that never meet.
+// A Tx gives access to the ledger during [Ledger.Transact]. Besides the gate's leases, it has plain keys with values,
+// as Redis does. These are in numbered spaces, each with its own keys.
 //
 // Its methods return no errors: after a fault their answers mean nothing, and the transaction fails.
 type Tx struct {
@@ -24,7 +24,7 @@ type Tx struct {
 	group *group
 	err   error
 
-	key, value []byte // buffers
+	key, value []byte // These buffers are reused between calls.
 }
 
 // Now is the ledger's time in milliseconds since the Unix epoch. It never runs backwards.
@@ -58,7 +58,8 @@ func (tx *Tx) Delete(space uint8, key []byte) {
 	tx.put(change{key: tx.plainKey(space, key), stamp: exact.Deleted})
 }
 
-// Full reports whether work that can wait for another transaction should.
+// Full reports whether the open group has reached its limits. Work that can wait for a later
+// transaction should then do so.
 func (tx *Tx) Full() bool { return tx.group.full() }
 
 // Apply answers requests that have passed [gate.Check].
@@ -80,8 +81,8 @@ func (tx *Tx) Apply(requests []gate.Request) []gate.Reply {
 	return replies
 }
 
-// Edit shows edit the record of a lease's key, and stores it if edit reports a change.
-// Times are by the machine's clock, and the record's slices are valid during the call.
+// Edit calls edit with the record of a lease's key, and stores the record if edit reports a change. Times are by the
+// machine's clock, and the record's slices are valid only during the call.
 func (tx *Tx) Edit(k gate.Key, edit func(r *gate.Record, now time.Time) (changed bool)) {
 	key := tx.leaseKey(k)
 	r := tx.record(key)
@@ -107,7 +108,8 @@ func (tx *Tx) putRecord(key []byte, r *gate.Record) {
 	tx.put(change{key: key, value: tx.value, stamp: r.Expires()})
 }
 
-// An entry's stamp is the first millisecond in which its key is gone.
+// stampOf converts the last millisecond in which a key exists to its entry's stamp, which is the
+// first millisecond in which it is gone.
 func stampOf(expires int64) int64 {
 	if expires == Forever {
 		return Forever
@@ -121,7 +123,7 @@ func (tx *Tx) get(key []byte) (value []byte, stamp int64, found bool) {
 		tx.err = err
 	}
 	if found && e.Stamp <= tx.Now() {
-		tx.group.dated = true // This answer depends on the clock.
+		tx.group.recordsClock = true // This answer depends on the clock.
 		return nil, 0, false
 	}
 	return e.Value, e.Stamp, found
@@ -145,6 +147,7 @@ func (tx *Tx) apply(c change) error {
 		c.value = tx.value
 	}
 	tx.group.storedBytes += len(c.key) + len(c.value)
-	// A time is stored as the difference from its neighbour's, and a stamp as that from its time.
+	// The store encodes a time as its difference from the neighbouring entry's, and a stamp as its difference from the
+	// time. Setting the time to the stamp keeps both small.
 	return tx.store.Put(c.key, exact.Entry{Stamp: c.stamp, Sighting: nodup.Sighting{Time: c.stamp}, Value: c.value})
 }

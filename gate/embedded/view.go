@@ -32,7 +32,8 @@ func OpenView(ctx context.Context, fs vfs.FS, dir string) (*View, error) {
 	return nil, ctx.Err()
 }
 
-// tryView returns nil if a checkpoint came between, which lets the journal be written over.
+// tryView returns a nil view if a checkpoint was written while it read, since the journal may then
+// have been overwritten.
 func tryView(fs vfs.FS, dir string) (*View, error) {
 	_, position, err := manifest.Peek(fs, dir)
 	if err != nil {
@@ -63,11 +64,11 @@ func tryView(fs vfs.FS, dir string) (*View, error) {
 }
 
 // readGroups returns the journal's groups that follow a checkpoint.
-func readGroups(fs vfs.FS, dir string, last note) (groups [][]byte, err error) {
+func readGroups(fs vfs.FS, dir string, last ledgerCheckpoint) (groups [][]byte, err error) {
 	if last.settled {
 		return nil, nil
 	}
-	j := &journal{fs: fs, dir: dir, mark: last.Journal}
+	j := &journal{fs: fs, dir: dir, journalStart: last.Journal}
 	err = j.replay(func(group []byte) error {
 		groups = append(groups, bytes.Clone(group))
 		return nil

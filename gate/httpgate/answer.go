@@ -8,7 +8,7 @@ import (
 	"example.com/nodup/gate"
 )
 
-// outcomes gives each of a ledger's answers a status that is right for a client that reads nothing else.
+// outcomes maps each answer of a ledger to an HTTP status. A client that reads only the status still acts correctly.
 var outcomes = [...]struct {
 	status int
 	detail string

@@ -24,8 +24,9 @@ import (
 // Limits on one call of the API.
 const (
 	maxBatch     = 1000
-	maxCallBytes = 16 << 20 // room for the largest result, with every byte escaped
-	// A batch goes to the ledger in slices, until the results that it has been given are over maxBatchResultBytes.
+	maxCallBytes = 16 << 20 // This leaves room for the largest result, with every byte escaped.
+	// A batch goes to the ledger batchSlice requests at a time. It stops once the results returned
+	// are over maxBatchResultBytes.
 	batchSlice          = 64
 	maxBatchResultBytes = 16 << 20
 )
@@ -59,7 +60,8 @@ type route struct {
 
 // NewAPI serves ledger as the JSON API that it describes at /openapi.yaml.
 func NewAPI(ledger gate.Ledger, o APIOptions) http.Handler {
-	o.Lease, o.TTL = cmp.Or(o.Lease, gate.DefaultLease), cmp.Or(o.TTL, gate.DefaultTTL)
+	o.Lease = cmp.Or(o.Lease, gate.DefaultLease)
+	o.TTL = cmp.Or(o.TTL, gate.DefaultTTL)
 	o.Log = orSilent(o.Log)
 	a := &api{APIOptions: o, ledger: ledger, bodies: budget{limit: maxHeldBytes}}
 	a.routes = map[string]route{
@@ -74,7 +76,8 @@ func NewAPI(ledger gate.Ledger, o APIOptions) http.Handler {
 }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch route, ok := a.routes[r.URL.Path]; {
+	route, ok := a.routes[r.URL.Path]
+	switch {
 	case !ok:
 		refuse(w, http.StatusNotFound, "there is no such path; /openapi.yaml lists them")
 	case r.Method != route.method && (r.Method != http.MethodHead || route.method != http.MethodGet):
@@ -92,7 +95,8 @@ func page(contentType, text string) route {
 	}}
 }
 
-// call ignores the Content-Type, which curl -d gets wrong.
+// call returns a POST route that admits the client, reads a JSON body and passes it to serve. It ignores the
+// Content-Type, which curl -d gets wrong.
 func (a *api) call(serve func(w http.ResponseWriter, r *http.Request, body []byte)) route {
 	return route{http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
 		if !a.admit(w, r) {
@@ -113,6 +117,7 @@ func (a *api) call(serve func(w http.ResponseWriter, r *http.Request, body []byt
 	}}
 }
 
+// admit reports whether r may use the API. If not, it has sent the refusal.
 func (a *api) admit(w http.ResponseWriter, r *http.Request) bool {
 	switch {
 	case len(a.Tokens) > 0:
@@ -122,7 +127,8 @@ func (a *api) admit(w http.ResponseWriter, r *http.Request) bool {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		refuse(w, http.StatusUnauthorized, `send the server's token as "Authorization: Bearer TOKEN"`)
 	case !isLocal(r.Host):
-		// A page whose own name has been pointed at this machine passes for the same origin.
+		// This stops DNS rebinding: a page whose own host name has been pointed at this machine
+		// would pass the check of origins.
 		refuse(w, http.StatusForbidden, "a server without a token must be addressed as localhost or by a loopback address")
 	case a.origins.Check(r) != nil:
 		refuse(w, http.StatusForbidden, "a server without a token takes no requests from web pages")
@@ -167,10 +173,12 @@ func (a *api) batch(w http.ResponseWriter, r *http.Request, body []byte) {
 			return
 		}
 		for _, reply := range more {
-			replies, resultBytes = append(replies, reply), resultBytes+len(reply.Result)
+			replies = append(replies, reply)
+			resultBytes += len(reply.Result)
 		}
 	}
-	status, opening := http.StatusOK, `{"replies":[`
+	status := http.StatusOK
+	opening := `{"replies":[`
 	if len(replies) < len(steps) {
 		status = http.StatusRequestEntityTooLarge
 		opening = fmt.Sprintf(`{"title":%q,"status":%d,"detail":"the stored results are over %d MiB, so only the first %d requests were applied; send the rest again","replies":[`,
@@ -201,7 +209,7 @@ func readBatch(body []byte, o *APIOptions) (steps []step, err error) {
 		}
 		list = value
 	}
-	// An array, unlike a slice, does not grow with the input.
+	// Decoding into an array, not a slice, bounds the memory that an overlong batch takes.
 	var requests [maxBatch + 1]json.RawMessage
 	if json.Unmarshal(list, &requests) != nil {
 		return nil, errors.New(`want {"requests":[{"op":"claim","key":"order-1"}, ...]}`)

@@ -24,7 +24,8 @@ func (b *budget) read(w http.ResponseWriter, r *http.Request, limit int64) (body
 	if r.ContentLength <= limit {
 		body, err = io.ReadAll(http.MaxBytesReader(w, metered, limit))
 	}
-	switch large, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	large, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
 	case tooLarge:
 		refused = bodyTooLarge.because(fmt.Sprintf("the body is over %s; nothing was done", humanize.IBytes(uint64(large.Limit))))
 	case errors.Is(err, errOverBudget):
@@ -37,12 +38,13 @@ func (b *budget) read(w http.ResponseWriter, r *http.Request, limit int64) (body
 	return body, func() { b.used.Add(-metered.drawn) }, refused
 }
 
+// A budget limits the bytes of request bodies that are in memory at once.
 type budget struct {
 	limit int64
 	used  atomic.Int64
 }
 
-// A meteredBody draws on a budget as its bytes come, so that a length that is merely announced takes nothing.
+// A meteredBody charges a budget for bytes as they arrive, so that a Content-Length alone uses none of it.
 type meteredBody struct {
 	io.ReadCloser
 	budget *budget

@@ -25,7 +25,8 @@ const (
 
 func (t trait) String() string { return strings.TrimSpace("the " + t.kind + " " + t.name) }
 
-// A caller is the traits that count for one request. Two requests have the same caller if all are equal.
+// A caller holds the traits that identify the sender of a request. Two requests have the same caller
+// if all of these are equal.
 type caller []trait
 
 // traits returns all that may name r's caller, in an order that does not depend on the request's.
@@ -48,8 +49,8 @@ func (m *Middleware) traits(r *http.Request) (all caller) {
 	return all
 }
 
-// guessCaller keeps the traits that count. Whoever sends a random key has had it from the first
-// attempt, so less counts with one: credentials, and what stands in for them where there are none.
+// guessCaller returns the traits that identify r's caller. A random key can be known only from the first attempt, so
+// fewer traits count with one: credentials, and what stands in for them where there are none.
 func (m *Middleware) guessCaller(r *http.Request, randomKey bool) caller {
 	all := m.traits(r)
 	isCredential := func(t trait) bool { return t.role == credential && t.value != "" }
@@ -76,13 +77,13 @@ func (d *digest) addCaller(c caller) {
 	}
 }
 
-// A mark is a short hash of a trait. Marks only explain a refusal, and never decide one.
+// A mark is a short hash of a trait. Marks serve only to explain a refusal, and never cause one.
 const (
 	markBytes = 2
 	maxMarks  = 255 / markBytes
 )
 
-// marks returns those of c's traits, under a salt that only the request gives.
+// marks returns the marks of c's traits, hashed with a salt that is derived from the request.
 func (c caller) marks(salt []byte) (marks []byte) {
 	for _, t := range c[:min(len(c), maxMarks)] {
 		var d digest
@@ -92,7 +93,8 @@ func (c caller) marks(salt []byte) (marks []byte) {
 	return marks
 }
 
-// difference names a trait of c that the caller with the first marks did not have. It prefers a credential.
+// difference returns a trait of c whose mark is not in first, the marks of the first attempt's
+// caller. It prefers a credential.
 func (c caller) difference(first, salt []byte) (differing trait, found bool) {
 	known := map[string]bool{}
 	for mark := range slices.Chunk(first, markBytes) {

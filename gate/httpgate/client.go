@@ -47,16 +47,21 @@ func newWireRequest(q *gate.Request) wireRequest {
 	w := wireRequest{Op: q.Op.String(), Namespace: []byte(q.Key.Namespace), Key: []byte(q.Key.ID), Token: q.Token}
 	switch q.Op {
 	case gate.Claim:
-		w.Owner, w.Fingerprint, w.Token, w.LeaseMS, w.ExactResult = []byte(q.Owner), q.Fingerprint, 0, q.Lease.Milliseconds(), true
+		w.Owner = []byte(q.Owner)
+		w.Fingerprint = q.Fingerprint
+		w.Token = 0
+		w.LeaseMS = q.Lease.Milliseconds()
+		w.ExactResult = true
 	case gate.Renew:
 		w.LeaseMS = q.Lease.Milliseconds()
 	case gate.Complete:
-		w.Result, w.TTLMS = q.Result, q.TTL.Milliseconds()
+		w.Result = q.Result
+		w.TTLMS = q.TTL.Milliseconds()
 	}
 	return w
 }
 
-// Apply implements [gate.Ledger]. What is too much for one call takes several, in order.
+// Apply implements [gate.Ledger]. Requests that do not fit in one call of the API are sent in several, in order.
 func (c *Client) Apply(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
 	if err := gate.Check(requests...); err != nil {
 		return nil, err
@@ -66,7 +71,8 @@ func (c *Client) Apply(ctx context.Context, requests []gate.Request) ([]gate.Rep
 		var batch []wireRequest
 		size := 0
 		for i := len(replies); i < len(requests) && len(batch) < maxBatch && size < gate.MaxResultBytes; i++ {
-			batch, size = append(batch, newWireRequest(&requests[i])), size+len(requests[i].Result)
+			batch = append(batch, newWireRequest(&requests[i]))
+			size += len(requests[i].Result)
 		}
 		answers, err := c.post(ctx, batch)
 		if err != nil {
@@ -109,7 +115,8 @@ func (c *Client) post(ctx context.Context, batch []wireRequest) ([]answer, error
 		problem
 	}
 	err = json.Unmarshal(body, &got)
-	switch cutShort := response.StatusCode == http.StatusRequestEntityTooLarge && 0 < len(got.Replies) && len(got.Replies) < len(batch); {
+	cutShort := response.StatusCode == http.StatusRequestEntityTooLarge && 0 < len(got.Replies) && len(got.Replies) < len(batch)
+	switch {
 	case err == nil && (len(got.Replies) == len(batch) || cutShort):
 		return got.Replies, nil
 	case err != nil || got.Detail == "":

@@ -25,7 +25,8 @@ const (
 
 // ForwardOptions may be left zero.
 type ForwardOptions struct {
-	// Timeout bounds the client's wait: for the whole response to a request that holds a key, and for any other's to begin.
+	// Timeout limits the client's wait. For a request that holds a key it covers the whole response, and for any other
+	// request the time until the response begins.
 	Timeout time.Duration
 	// LateTimeout is how much longer the upstream is listened to for a request that holds a
 	// key, so that a late response is recorded. It defaults to [DefaultLateTimeout]; a negative one is none.
@@ -53,7 +54,8 @@ func Forward(upstream *url.URL, o ForwardOptions) http.Handler {
 	o.LateTimeout = cmp.Or(o.LateTimeout, DefaultLateTimeout)
 	o.Log = orSilent(o.Log)
 	f := &forwarder{ForwardOptions: o, upstream: upstream, errorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn)}
-	// With a dialer of its own a transport speaks HTTP/1 only, whose rules for resending rewrite depends on.
+	// A transport with its own dialer speaks only HTTP/1. The rewrite method relies on the rules by
+	// which HTTP/1 requests are resent.
 	f.keyed = &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: o.Timeout}).DialContext,
 		TLSClientConfig:     o.TLS,
@@ -88,7 +90,8 @@ func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
 		out.Del("Upgrade")
 		out.Del("Connection")
 	}
-	// When a used connection breaks, the transport resends a bodiless request that has one of these. It knows only this spelling.
+	// When a reused connection breaks, the transport resends a request without a body if it has one of these headers.
+	// It looks only for the canonical spelling, so writing them in lower case prevents that.
 	for _, name := range usualKeyHeaders {
 		if values := out[name]; values != nil {
 			delete(out, name)
@@ -130,7 +133,7 @@ func (f *forwarder) pass(w http.ResponseWriter, r *http.Request, transport http.
 }
 
 func (f *forwarder) serveKeyed(response *recorder, r *http.Request, connected *atomic.Bool) {
-	// To hang up on a lost lease would undo nothing.
+	// The request goes on even if the lease is lost, since hanging up would not undo the upstream's work.
 	ctx, hangUp := context.WithTimeout(context.WithoutCancel(r.Context()), f.Timeout+max(f.LateTimeout, 0))
 	patience, stop := context.WithTimeout(context.Background(), f.Timeout)
 	defer stop()
@@ -150,7 +153,7 @@ func (f *forwarder) serveKeyed(response *recorder, r *http.Request, connected *a
 
 func (f *forwarder) awaitLate(ctx context.Context, trip *roundTrip, r *http.Request, limit int) *recorder {
 	defer trip.end()
-	response := newRecorder(nobody{}, limit)
+	response := newRecorder(discardWriter{}, limit)
 	trip.patience = ctx
 	if err := f.pass(response, r.WithContext(ctx), trip); err != nil {
 		response.refused = explainFailure(err, true)

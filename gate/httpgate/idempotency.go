@@ -133,11 +133,11 @@ func (m *idempotency) answerQuarantined(w http.ResponseWriter, r *http.Request, 
 func mayRunAgain(response *recorder) bool {
 	switch response.status {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusNetworkAuthenticationRequired,
-		// for now
+		// These refuse the request only for now.
 		http.StatusRequestTimeout, http.StatusConflict, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable,
-		// at this place
+		// These refuse it only at this address.
 		http.StatusTemporaryRedirect, http.StatusPermanentRedirect, http.StatusMisdirectedRequest, http.StatusUpgradeRequired,
-		// with these headers, which are no part of the fingerprint
+		// These refuse it only with its present headers, which are no part of the fingerprint.
 		http.StatusNotAcceptable, http.StatusLengthRequired, http.StatusPreconditionFailed, http.StatusUnsupportedMediaType,
 		http.StatusExpectationFailed, http.StatusPreconditionRequired, http.StatusRequestHeaderFieldsTooLarge:
 		return true

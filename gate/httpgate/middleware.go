@@ -226,7 +226,8 @@ func (m *Middleware) verdict(response *recorder, judge judge) ([]byte, error) {
 func (m *Middleware) run(x *exchange, work gate.Work, next http.Handler, judge judge) (gate.Report, error) {
 	// A client that leaves must not abort the work, nor lose its result.
 	ctx := context.WithValue(context.WithoutCancel(x.request.Context()), exchangeKey{}, x)
-	response, ran := x.response, false
+	response := x.response
+	ran := false
 	report, err := m.gate.DoWork(ctx, work, func(ctx context.Context, _ int64) ([]byte, error) {
 		ran = true
 		response.record(next, x.request.WithContext(ctx))
@@ -248,7 +249,8 @@ func (m *Middleware) run(x *exchange, work gate.Work, next http.Handler, judge j
 		}
 		m.refuse(w, work.Label, response.refused)
 	case ran:
-		// To keep back a response that could not be recorded would only invite the retry that repeats the work.
+		// A response is sent even if it could not be recorded. Withholding it would cause a retry,
+		// which would repeat the work.
 		if report.Cause != nil {
 			m.options.Log.Warn(fmt.Sprintf("%s ran %s, so a retry of it may not be replayed: %v", work.Label, report.Outcome, report.Cause))
 		}

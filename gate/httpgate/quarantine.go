@@ -14,7 +14,8 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A savedRequest has its texts in Latin-1, which keeps every byte, and is what HTTP libraries expect.
+// A savedRequest is a quarantined request. Its texts are decoded as Latin-1, which keeps every byte
+// and is what HTTP libraries expect.
 type savedRequest struct {
 	Version int         `json:"version"`
 	Time    time.Time   `json:"time"`
@@ -77,12 +78,15 @@ func appendLine(path string, line []byte) (err error) {
 			return err
 		}
 	}
-	// A line that a crash tore was never answered, but must not spoil the next.
+	// A crash may have left half a line, whose request was never answered. A newline keeps it apart from the next one.
 	last := []byte{'\n'}
 	if info.Size() == 0 {
 		err = vfs.OS{}.SyncDir(filepath.Dir(path))
-	} else if _, err = f.ReadAt(last, info.Size()-1); last[0] != '\n' {
-		line = append([]byte{'\n'}, line...)
+	} else {
+		_, err = f.ReadAt(last, info.Size()-1)
+		if last[0] != '\n' {
+			line = append([]byte{'\n'}, line...)
+		}
 	}
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ type recorder struct {
 	limit  int
 	// live is the handler's header, and header is what that held when the status was written.
 	live, header http.Header
-	// own is header less what outer handlers had set, as they set that anew for a retry.
+	// own is header without the fields that outer handlers had set, since they set those again for a retry.
 	own    http.Header
 	status int
 	body   []byte
@@ -25,7 +25,7 @@ type recorder struct {
 	late func(context.Context) *recorder
 	// begun is set once the client has been sent the status.
 	begun bool
-	// panicked is what the handler panicked with after that.
+	// panicked is the value that the handler panicked with after the status was sent.
 	panicked any
 }
 
@@ -49,10 +49,13 @@ func (r *recorder) Header() http.Header { return r.live }
 
 func (r *recorder) WriteHeader(status int) {
 	if status > 999 {
-		panic("httpgate: invalid status") // as net/http would, but before it is stored
+		// net/http would panic too, but only after the status had been stored.
+		panic("httpgate: invalid status")
 	}
 	if r.status == 0 && status >= http.StatusOK {
-		r.status, r.header, r.own = status, r.live.Clone(), r.live.Clone()
+		r.status = status
+		r.header = r.live.Clone()
+		r.own = r.live.Clone()
 		maps.DeleteFunc(r.own, func(name string, values []string) bool {
 			outer, ok := r.client.Header()[name]
 			return ok && slices.Equal(values, outer)
@@ -60,7 +63,8 @@ func (r *recorder) WriteHeader(status int) {
 	}
 }
 
-// Write hides the client's errors, which must not abort the work.
+// Write holds p back, or passes it on once the response is over the limit. It hides errors of the client's connection,
+// which must not abort the work.
 func (r *recorder) Write(p []byte) (int, error) {
 	r.WriteHeader(http.StatusOK)
 	if len(p) == 0 || !r.begun && len(r.body)+len(p) <= r.limit {
@@ -104,9 +108,9 @@ func (r *recorder) finish() {
 	maps.Copy(r.client.Header(), r.live)
 }
 
-// nobody is the client of a response that came after the real one had been answered.
-type nobody http.Header
+// discardWriter stands in for the client when a response arrives after the real client has been answered.
+type discardWriter http.Header
 
-func (n nobody) Header() http.Header       { return http.Header(n) }
-func (nobody) WriteHeader(int)             {}
-func (nobody) Write(p []byte) (int, error) { return len(p), nil }
+func (w discardWriter) Header() http.Header       { return http.Header(w) }
+func (discardWriter) WriteHeader(int)             {}
+func (discardWriter) Write(p []byte) (int, error) { return len(p), nil }

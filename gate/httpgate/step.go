@@ -37,8 +37,8 @@ type step struct {
 	exactResult bool
 }
 
-// readStep reads a valid JSON text. Where op is zero, the text names it. It does
-// not use encoding/json, which makes all keys that are not UTF-8 look alike.
+// readStep parses one request from valid JSON. If op is zero, the JSON's "op" field gives it. It avoids encoding/json,
+// which replaces bytes that are not UTF-8 and so would make different keys equal.
 func readStep(raw []byte, op gate.Op, o *APIOptions) (s step, err error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) {
 		return s, errors.New(`want an object such as {"key":"order-1"}`)
@@ -53,7 +53,8 @@ func readStep(raw []byte, op gate.Op, o *APIOptions) (s step, err error) {
 	s.Request = gate.Request{Op: op, Lease: o.Lease, TTL: o.TTL}
 	for name, value := range jsonscan.Members(raw) {
 		field, encoded := strings.CutSuffix(name, inBase64)
-		switch known := slices.Contains(opFields[op], field) && (!encoded || slices.Contains(byteFields, field)); {
+		known := slices.Contains(opFields[op], field) && (!encoded || slices.Contains(byteFields, field))
+		switch {
 		case !known && (name != "op" || !named):
 			return s, fmt.Errorf("%s has no field %.40q; it takes %s", op, name, strings.Join(opFields[op], ", "))
 		case string(value) == "null":
@@ -138,8 +139,8 @@ func readMilliseconds(value []byte) (time.Duration, error) {
 	return time.Duration(n) * time.Millisecond, nil
 }
 
-// readResult keeps a string as bare text, for readers that know no JSON,
-// unless [answer.setResult] would then give back something else.
+// readResult returns the bytes to store for a result. A string is stored without its quotes, for readers that know no
+// JSON, unless [answer.setResult] would then return a different value.
 func readResult(value []byte, encoded bool) ([]byte, error) {
 	if encoded {
 		return readBytes(value, true)

@@ -53,6 +53,7 @@ func newSealer(secret []byte) cipher.AEAD {
 	return sealer
 }
 
+// store returns the result to record for a response. If the response is too large, only its status is kept.
 func store(r *recorder, upstream upstreamNames, marks, secret []byte) []byte {
 	head := append([]byte{2, byte(len(marks))}, marks...)
 	if !r.begun {
@@ -78,7 +79,7 @@ var (
 	errOtherSecret = errors.New("it is sealed under another secret")
 )
 
-// splitResult takes a result that is not empty apart.
+// splitResult splits a result, which must not be empty, into its parts.
 func splitResult(result []byte) (version byte, marks, sealed []byte, err error) {
 	switch {
 	case result[0] == 1:
@@ -117,7 +118,7 @@ func (s *stored) replay(w http.ResponseWriter, acceptsGzip bool) {
 	}
 }
 
-// narrowEncodings leaves a request no encoding but gzip, the one that a replay can undo.
+// narrowEncodings limits a request's Accept-Encoding to gzip or identity, since a replay can decompress only gzip.
 func narrowEncodings(h http.Header) (acceptsGzip bool) {
 	if h["Accept-Encoding"] == nil {
 		return false

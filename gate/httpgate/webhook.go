@@ -97,8 +97,8 @@ func judgeDelivery(response *recorder) ([]byte, error) {
 	return nil, errUndone
 }
 
-// deliveryKeys are the records of a delivery's ids. It is done if all are, and
-// pending if any is, since that one's holder may yet fail. Otherwise it holds those that are new.
+// deliveryKeys makes the keys of all of a delivery's ids act as one. The delivery is completed if all of them are. It
+// is pending if any is, since that key's holder may yet fail. Otherwise it holds the keys that are new.
 type deliveryKeys struct {
 	claims
 	ids     []string

@@ -36,7 +36,7 @@ type step struct {
 	sent, answered time.Duration
 }
 
-// never is when a request that failed is answered: it may take effect at any later time, or not at all.
+// never is the answer time of a request that failed. Such a request may take effect at any later time, or not at all.
 const never = time.Duration(math.MaxInt64 / 2)
 
 // NewHistory starts a history.
@@ -44,8 +44,8 @@ func NewHistory() *History {
 	return &History{began: time.Now(), namespace: rand.Text(), steps: map[gate.Key][]step{}}
 }
 
-// Record returns a ledger that notes in h all that passes through it to ledger. After an error
-// the outcome is unknown, and each of those can double the cost of checking its key.
+// Record returns a ledger that passes requests on to ledger, and records them and their replies in h. A request that
+// fails has an unknown outcome, and each such request can double the cost of checking its key.
 func (h *History) Record(ledger gate.Ledger) gate.Ledger {
 	return Func(func(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
 		sent := time.Since(h.began)
@@ -88,7 +88,8 @@ func (h *History) Exercise(ctx context.Context, ledger gate.Ledger, seed uint64,
 			}
 			if replies[0].Status == gate.Acquired {
 				q.Token = replies[0].Token
-				time.Sleep(time.Duration(random.IntN(3)) * time.Millisecond) // the work, which short leases do not outlast
+				// This stands for the work, during which a short lease may lapse.
+				time.Sleep(time.Duration(random.IntN(3)) * time.Millisecond)
 			} else if q.Token == 0 {
 				break
 			}

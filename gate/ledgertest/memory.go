@@ -38,7 +38,8 @@ func (m *Memory) Apply(ctx context.Context, requests []gate.Request) ([]gate.Rep
 	}
 	replies := make([]gate.Reply, len(requests))
 	for i, q := range requests {
-		q.Fingerprint, q.Result = bytes.Clone(q.Fingerprint), bytes.Clone(q.Result)
+		q.Fingerprint = bytes.Clone(q.Fingerprint)
+		q.Result = bytes.Clone(q.Result)
 		record := m.records[q.Key]
 		replies[i], _ = record.Apply(now(), &q)
 		replies[i].Result = bytes.Clone(replies[i].Result)

@@ -6,15 +6,16 @@ import (
 	"example.com/nodup/gate"
 )
 
-// A state is what clients may conclude about one key. It is the protocol as they are
-// promised it, and shares nothing with [gate.Record], so that a mistake there shows here.
+// A state is what clients may conclude about one key. It models the protocol as it is promised to them, and shares no
+// code with [gate.Record], so that a mistake in Record is not repeated here.
 type state struct {
 	phase                       phase
 	holder, fingerprint, result string
 	// token is the highest that a client has seen. It is the holder's if known is set.
 	token int64
 	known bool
-	// The ledger's clock is hidden. It has reached now, and the lease ends between soonest and latest.
+	// Clients cannot see the ledger's clock. They know that it has reached now, and that the lease
+	// ends between soonest and latest.
 	now, soonest, latest time.Duration
 }
 
@@ -30,17 +31,19 @@ const (
 // slack allows for a ledger that counts whole milliseconds.
 const slack = 2 * time.Millisecond
 
-// take reports whether s could be the next step to take effect. One whose outcome is
-// unknown takes effect if it can: its having none is the same as its coming last.
+// take applies s, and reports whether it could be the next step to take effect. A step whose outcome is unknown is
+// always taken to have an effect, since having none looks the same as coming last.
 func (k *state) take(s *step) bool {
-	if k.now = max(k.now, s.sent); k.now > s.answered {
+	k.now = max(k.now, s.sent)
+	if k.now > s.answered {
 		return false
 	}
 	if s.Op == gate.Claim {
 		return k.claim(s)
 	}
 	want := gate.Lost
-	switch current := k.known && s.Token == k.token; {
+	current := k.known && s.Token == k.token
+	switch {
 	case !current:
 	case s.Op == gate.Renew && k.phase == held:
 		k.lease(s)

@@ -61,8 +61,8 @@ func (s *suite) opposedBatches() {
 	}
 }
 
-// agreesWithRules sends random batches to the ledger and to [gate.Record]. Every
-// duration is either short, and outlasted before its key is used again, or long.
+// agreesWithRules sends random batches to the ledger and to [gate.Record], and compares the answers. Every duration is
+// either so short that it ends before its key is used again, or so long that it never ends.
 func (s *suite) agreesWithRules() {
 	random := rand.New(rand.NewPCG(1, 2))
 	now := time.Now()
@@ -96,7 +96,8 @@ func (s *suite) agreesWithRules() {
 			want, _ := record.Apply(now, &q)
 			if record.Token != earlier && got.Status == gate.Acquired { // The ledger's clock chose the token.
 				s.wantAbove(got.Token, earlier)
-				record.Token, want.Token = got.Token, got.Token
+				record.Token = got.Token
+				want.Token = got.Token
 				tokens[q.Key] = append(tokens[q.Key], got.Token)
 			}
 			if got.Status != want.Status || got.Token != want.Token || !bytes.Equal(got.Result, want.Result) || (got.RetryAfter-want.RetryAfter).Abs() > long/2 {

@@ -41,7 +41,7 @@ type suite struct {
 	namespace string
 }
 
-// A short lease or TTL is over after outlast, and a long one never is.
+// A short lease or TTL has ended once outlast returns, and a long one does not end during a test.
 const short, long = time.Millisecond, 30 * time.Minute
 
 func outlast() { time.Sleep(short + slack) }
@@ -50,7 +50,7 @@ func (s *suite) claim(id, owner string, lease time.Duration) gate.Request {
 	return gate.Request{Op: gate.Claim, Key: gate.Key{Namespace: s.namespace, ID: id}, Owner: owner, Lease: lease}
 }
 
-// next is a later step by the holder of a claim.
+// next returns a later request by the holder of a claim.
 func next(op gate.Op, claim gate.Request, token int64) gate.Request {
 	q := gate.Request{Op: op, Key: claim.Key, Token: token, Lease: long, TTL: long}
 	if op == gate.Complete {
@@ -151,7 +151,9 @@ func (s *suite) peek() {
 
 func (s *suite) fingerprints() {
 	a, other, same := s.claim("k", "a", short), s.claim("k", "b", long), s.claim("k", "c", long)
-	a.Fingerprint, other.Fingerprint, same.Fingerprint = []byte("x\x00"), []byte("x"), []byte("x\x00")
+	a.Fingerprint = []byte("x\x00")
+	other.Fingerprint = []byte("x")
+	same.Fingerprint = []byte("x\x00")
 	s.want(gate.Acquired, a)
 	outlast()
 	s.want(gate.Conflict, other)
@@ -198,7 +200,7 @@ func (s *suite) stalledHolder() {
 	s.want(gate.Lost, next(gate.Complete, a, stale))
 	s.wantResult(a.Key, []byte("b"))
 
-	// With no successor, a lapse costs nothing.
+	// A holder whose lease has lapsed can still renew it, if nobody else has claimed the key.
 	alone := s.claim("alone", "a", short)
 	token = s.want(gate.Acquired, alone).Token
 	outlast()
@@ -231,7 +233,8 @@ func (s *suite) deadWorker() {
 
 func (s *suite) horizon() {
 	a, b := s.claim("k", "a", long), s.claim("k", "b", gate.MaxDuration)
-	a.Fingerprint, b.Fingerprint = []byte("a"), []byte("b")
+	a.Fingerprint = []byte("a")
+	b.Fingerprint = []byte("b")
 	first := next(gate.Complete, a, s.want(gate.Acquired, a).Token)
 	first.TTL = short
 	s.want(gate.Completed, first)
@@ -253,7 +256,7 @@ func noise(n int) []byte {
 	return b
 }
 
-// keys tries those that a careless encoding would run together, refuse or cut short.
+// keys tests keys that a careless encoding would confuse, refuse or cut short.
 func (s *suite) keys() {
 	n, longest := s.namespace, string(noise(gate.MaxNameBytes-1))
 	keys := []gate.Key{{ID: n}, {ID: n + "ab"}, {ID: n + ":ab"}, {Namespace: longest + "a", ID: longest + "a"},
@@ -285,7 +288,8 @@ func (s *suite) limits() {
 	result := noise(gate.MaxResultBytes)
 	complete.Result = bytes.Clone(result)
 	s.want(gate.Completed, complete)
-	clear(complete.Result) // Neither a request's bytes nor a reply's may be the ledger's.
+	// The ledger must not share memory with a request or a reply.
+	clear(complete.Result)
 	clear(s.want(gate.Completed, a).Result)
 	s.wantResult(a.Key, result)
 }

@@ -52,7 +52,8 @@ a postgres:// database with --table. Keys that do not fit in --memory are sorted
 			return o.run(cmd)
 		},
 	}
-	flags, formats := cmd.Flags(), []string{"jsonl", "json", "csv", "tsv", "lines", "avro"}
+	flags := cmd.Flags()
+	formats := []string{"jsonl", "json", "csv", "tsv", "lines", "avro"}
 	flags.SortFlags = false
 	flags.StringArrayVarP(&o.keys, "key", "k", nil, "identity: `FIELDS`, as for run (default the whole record)")
 	flags.StringArrayVar(&o.compared, "compare", nil, "`FIELDS` in which copies must agree; a key must then be in the output once with each of its values")
@@ -166,7 +167,7 @@ func exampleText(e audit.Example) string {
 	return text
 }
 
-// escapeControls spells out, as Go does, all that a terminal would obey or hide.
+// escapeControls escapes, in Go's notation, every character that a terminal would act on or hide.
 func escapeControls(text string) string {
 	quoted := strconv.Quote(text)
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)

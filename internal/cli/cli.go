@@ -69,7 +69,7 @@ makes two events the same) and a horizon (--ttl: how late a copy can come).`,
 	return root
 }
 
-// group is a command that only holds others.
+// group makes cmd a command that only holds subcommands.
 func group(cmd *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -79,7 +79,7 @@ func group(cmd *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// newEnv is the real world, with the command's streams.
+// newEnv returns an environment with the real file system and clock, and the command's streams.
 func newEnv(cmd *cobra.Command, log *slog.Logger) runner.Env {
 	return runner.Env{Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Log: log, FS: vfs.OS{}, Now: time.Now}
 }

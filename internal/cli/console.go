@@ -19,7 +19,8 @@ import (
 	"example.com/nodup/internal/job/runner"
 )
 
-// A console is standard error: a [slog.Handler] for sentences, which it keeps clear of a progress bar.
+// A console is a [slog.Handler] that prints each message as a line on standard error. It clears any
+// progress bar first.
 type console struct {
 	out   io.Writer
 	quiet bool
@@ -56,7 +57,8 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// showProgress draws a bar until stop is called, if there is a terminal that events do not use.
+// showProgress draws a bar until stop is called. It does so only if standard error is a terminal, and events are
+// neither typed at a terminal nor printed on one.
 func (c *console) showProgress(r *runner.Runner) (stop func()) {
 	j := &r.Job
 	typed := slices.Contains(j.Inputs, file.Standard) && isTerminal(os.Stdin)
@@ -94,7 +96,7 @@ func (c *console) showProgress(r *runner.Runner) (stop func()) {
 	}
 }
 
-// inputBytes is -1 if the input has no known end.
+// inputBytes returns the total size of the inputs, or -1 if they have no known end.
 func inputBytes(j *job.Job) (total int64) {
 	for _, path := range j.Inputs {
 		info, err := os.Stat(path)

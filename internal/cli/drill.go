@@ -100,16 +100,17 @@ func parseDrillRate(text string) (int64, error) {
 	return parseCount(text)
 }
 
-// complete says how the pipeline is started.
+// complete checks the options, and sets the command and environment that start the pipeline.
 func (o *drillOptions) complete(cmd *cobra.Command, jobFlags []string) error {
-	// The user's own variables would lead the pipeline to real states and outputs.
+	// The user's own NODUP_ variables are removed, since they could point the pipeline at real states and outputs.
 	o.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "NODUP_") })
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		if strings.HasPrefix(f.Name, "kafka-") {
 			o.Env = append(o.Env, variableFor(f)+"="+f.Value.String())
 		}
 	})
-	switch o.AtLeastOnce = o.guarantee == "at-least-once"; {
+	o.AtLeastOnce = o.guarantee == "at-least-once"
+	switch {
 	case o.command != "" && len(jobFlags) > 0:
 		return errors.New("the flags after -- are for nodup run, so they cannot go with --command")
 	case o.command == "" && o.AtLeastOnce:
@@ -144,7 +145,8 @@ func (o *drillOptions) runArguments(p drill.Places) []string {
 	return args
 }
 
-// checkJobFlags allows those that change neither the right answers nor anything outside the scratch places.
+// checkJobFlags allows only the flags of run that change neither the expected answers nor anything
+// outside the drill's scratch places.
 func (o *drillOptions) checkJobFlags(args []string) (err error) {
 	allowed := []string{"store", "false-drop-rate", "capacity", "memory", "shards", "partitioned-by-key", "max-delay", "max-record"}
 	flags := runCommand().Flags()
@@ -181,7 +183,8 @@ func (o *drillOptions) run(cmd *cobra.Command, jobFlags []string) error {
 	if err := o.complete(cmd, jobFlags); err != nil {
 		return err
 	}
-	// The pipeline is in a process group of its own, so it would outlive a terminal, or a reader, that has gone.
+	// These signals must stop the drill in an orderly way. The pipeline is in its own process group, so it would
+	// otherwise outlive a closed terminal or pipe.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	o.Log = slog.New(newConsole(cmd.ErrOrStderr(), o.quiet))
@@ -192,7 +195,9 @@ func (o *drillOptions) run(cmd *cobra.Command, jobFlags []string) error {
 	for _, s := range o.scenarios {
 		r, err := o.Run(ctx, s)
 		if r != nil {
-			report.Scenarios, report.Missing, report.Duplicate = append(report.Scenarios, r), report.Missing+r.Missing, report.Duplicate+r.Duplicate
+			report.Scenarios = append(report.Scenarios, r)
+			report.Missing += r.Missing
+			report.Duplicate += r.Duplicate
 			if !r.Held {
 				broken = append(broken, string(s))
 			}

@@ -8,7 +8,8 @@ import (
 	"example.com/nodup/internal/server/ledgers"
 )
 
-// ledgerFlags say where a gate's keys are. Call o.Check before ledgers.Open, to tell wrong usage from failure.
+// ledgerFlags adds the flags that say where a gate's keys are. Call o.Check before ledgers.Open, to
+// tell wrong usage from failure.
 func ledgerFlags(cmd *cobra.Command, o *ledgers.Options) {
 	stateFlag(cmd, &o.State, "keep the keys on disk, in this directory")
 	parsedFlag(cmd, &o.MemoryBytes, "memory", "SIZE", parseSize, "memory budget of --state (default half of the machine or container)")

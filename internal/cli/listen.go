@@ -111,7 +111,8 @@ func listenTCP(name, addr string) (net.Listener, error) {
 	return l, nil
 }
 
-// tlsConfig offers no HTTP/2, under which the limit on connections would not limit requests.
+// tlsConfig returns nil without --tls-cert. It does not offer HTTP/2, under which the limit on
+// connections would not limit requests.
 func (o *listenOptions) tlsConfig() (*tls.Config, error) {
 	if o.certFile == "" {
 		if o.keyFile+o.clientCAFile != "" {
@@ -183,18 +184,21 @@ func (o *listenOptions) serveHTTP(ctx context.Context, l net.Listener, h http.Ha
 	return group.Wait()
 }
 
-// A steadyBody may take as long as it likes, if it keeps coming.
+// A steadyBody extends the read deadline after every stallBytes, so that a body may take any time as
+// long as it keeps arriving.
 type steadyBody struct {
 	io.ReadCloser
-	controller *http.ResponseController
-	unrewarded int
+	controller    *http.ResponseController
+	sinceDeadline int // This many bytes have been read since the deadline was last set.
 }
 
 func (b *steadyBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
+	b.sinceDeadline += n
 	// Once the body has ended, a deadline would cancel the request.
-	if b.unrewarded += n; err == nil && b.unrewarded >= stallBytes {
-		b.unrewarded, err = 0, b.controller.SetReadDeadline(time.Now().Add(stallTimeout))
+	if err == nil && b.sinceDeadline >= stallBytes {
+		b.sinceDeadline = 0
+		err = b.controller.SetReadDeadline(time.Now().Add(stallTimeout))
 	}
 	return n, err
 }

@@ -29,7 +29,8 @@ import (
 // monitorGrace is how long a scrape may hold up a command that has ended.
 const monitorGrace = time.Second
 
-// monitorOptions are --listen. Their monitor and requests are nil until it is started, and without it.
+// monitorOptions hold the --listen flag. The monitor and requests fields are nil until start is
+// called, and stay nil without the flag.
 type monitorOptions struct {
 	addr string
 	// listen is shared with the command's other addresses, if it has any.
@@ -39,13 +40,14 @@ type monitorOptions struct {
 	requests *requests.Counter
 }
 
-// monitorFlag is for a command that has the flags of listen already.
+// monitorFlag adds --listen to a command that already has the flags of listen.
 func monitorFlag(cmd *cobra.Command, o *monitorOptions, listen *listenOptions) {
 	o.listen = listen
 	nameFlag(cmd, &o.addr, "listen", "ADDR", "serve metrics, health checks and a status page here, such as 127.0.0.1:9090")
 }
 
-// monitorFlags is for a command that listens for nothing else.
+// monitorFlags adds --listen to a command that listens for nothing else. If its page shows keys, it
+// adds flags for tokens and TLS too.
 func monitorFlags(cmd *cobra.Command, o *monitorOptions, showsKeys bool) {
 	monitorFlag(cmd, o, &listenOptions{maxConnections: 256, idleTimeout: 5 * time.Minute})
 	if !showsKeys {
@@ -84,7 +86,8 @@ func (o *monitorOptions) start(ctx context.Context, command string, log *slog.Lo
 	var tasks sync.WaitGroup
 	tasks.Go(func() { o.monitor.Run(running) })
 	tasks.Go(func() {
-		// Neither a watcher's faults nor the loss of this address is a reason to trouble the work.
+		// Errors of the page's clients are not logged, and losing this address only warns, since
+		// neither should disturb the work.
 		if err := o.listen.serveHTTP(serving, l, handler, monitorGrace, slog.New(newConsole(io.Discard, true))); err != nil {
 			log.Warn("--listen: " + err.Error())
 		}
@@ -96,10 +99,12 @@ func (o *monitorOptions) start(ctx context.Context, command string, log *slog.Lo
 	}, nil
 }
 
-// startMonitor also leads a job and its world to it.
+// startMonitor starts the monitor, and connects the job and its environment to it.
 func (o *runOptions) startMonitor(cmd *cobra.Command, j *job.Job, env *runner.Env) (stop func(), err error) {
 	stop, err = o.monitor.start(cmd.Context(), cmd.Name(), env.Log)
-	env.Monitor, env.Requests, j.Access.Hook = o.monitor.monitor, o.monitor.requests, o.monitor.requests.Kafka()
+	env.Monitor = o.monitor.monitor
+	env.Requests = o.monitor.requests
+	j.Access.Hook = o.monitor.requests.Kafka()
 	return stop, err
 }
 
@@ -108,7 +113,8 @@ func gateFacts(ledger ledgers.Options, ttl, lease time.Duration, more ...monitor
 		monitor.Fact{Name: "Lease", Value: job.DurationText(cmp.Or(lease, gate.DefaultLease))}, monitor.Fact{Name: "Store", Value: ledger.String()})
 }
 
-// watch returns the ledger for the API to use, and what the Redis protocol is to tell of its answers.
+// watch connects ledger to the monitor. It returns the ledger for the API to use, and the function to which the Redis
+// protocol's server reports its answers.
 func (o *serveOptions) watch(ctx context.Context, ledger gate.Ledger) (_ gate.Ledger, answered func(gate.Op, gate.Status), stop func()) {
 	m := o.monitor.monitor
 	if m == nil {
@@ -135,7 +141,7 @@ func (o *proxyOptions) watch(ctx context.Context, ledger gate.Ledger, middleware
 	return m.ProbeLedger(ctx, ledger)
 }
 
-// origin leaves out the path, which is a secret with many webhooks.
+// origin returns a URL's scheme and host. It leaves out the path, which is a secret with many webhooks.
 func origin(u *url.URL) string { return u.Scheme + "://" + u.Host }
 
 func (o *relayOptions) watch(r *relay.Relay, to relay.Destination) {

@@ -49,7 +49,8 @@ A SAMPLE is a file, a kafka:// topic, or - for standard input. It is only read.`
   nodup plan --rate 100000 --ttl 24h --protects money`,
 		RunE: o.run,
 	}
-	j, flags := &o.Job, cmd.Flags()
+	j := &o.Job
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	parsedFlag(cmd, &o.Rate, "rate", "EVENTS", parseRate, "events a second, such as 100k, or 5M/d (default the sample's)")
 	parsedFlag(cmd, &j.TTL, "ttl", "DURATION", parseTTL, "the horizon to size and to try (default the one advised for the sample)")
@@ -97,9 +98,11 @@ func (o *planOptions) complete(cmd *cobra.Command, inputs []string) error {
 		}
 		inputs = []string{file.Standard}
 	}
-	j.Inputs, j.Key = inputs, strings.Join(o.keys, ",")
+	j.Inputs = inputs
+	j.Key = strings.Join(o.keys, ",")
 	o.Forever = cmd.Flags().Changed("ttl") && j.TTL == 0
-	o.KeyBytes, o.WorkerBytes = float64(o.keyBytes), float64(o.memory)
+	o.KeyBytes = float64(o.keyBytes)
+	o.WorkerBytes = float64(o.memory)
 	switch {
 	case slices.ContainsFunc(o.keys, func(key string) bool { return strings.TrimSpace(key) == "" }):
 		return errors.New("--key is empty; leave it out to have one found")
@@ -115,10 +118,14 @@ func (o *planOptions) complete(cmd *cobra.Command, inputs []string) error {
 	return job.CheckMemory(o.memory)
 }
 
-// reader is a job that gives each record of the sample as JSON.
+// reader returns a job that emits each record of the sample as JSON.
 func (o *planOptions) reader() (job.Job, error) {
 	j := o.Job
-	j.Keep, j.Emit, j.UntilEnd, j.TTL, j.Refresh = job.Last, job.Changelog, j.FromKafka(), 0, false
+	j.Keep = job.Last
+	j.Emit = job.Changelog
+	j.UntilEnd = j.FromKafka()
+	j.TTL = 0
+	j.Refresh = false
 	if err := j.Complete(); err != nil {
 		return j, err
 	}

@@ -26,7 +26,7 @@ import (
 	"example.com/nodup/redis"
 )
 
-// recordingGrace is what a request may need after the upstream's timeout, to be recorded.
+// recordingGrace is the time that a request may need to be recorded, after the upstream's timeout.
 const recordingGrace = 30 * time.Second
 
 var webhookKeys = map[string]string{"stripe": httpgate.Stripe, "github": httpgate.GitHub, "standard": httpgate.StandardWebhooks}
@@ -96,7 +96,7 @@ with 2xx, and acknowledge its duplicates with an empty 200.`,
 	return cmd
 }
 
-// key is empty unless the requests are webhooks.
+// key returns where a webhook's id is. It is empty unless the requests are webhooks.
 func (o *proxyOptions) key() string { return cmp.Or(webhookKeys[o.webhook], strings.Join(o.keys, ",")) }
 
 func (o *proxyOptions) check() error {
@@ -125,7 +125,8 @@ func (o *proxyOptions) check() error {
 	return o.ledger.Check()
 }
 
-// complete returns the upstream. It does not quote the URL, which may hold a password.
+// complete fills in the defaults, and returns the upstream's URL. Its errors do not quote the URL,
+// which may hold a password.
 func (o *proxyOptions) complete(log *slog.Logger) (*url.URL, error) {
 	upstream, err := url.Parse(o.upstream)
 	if err != nil || upstream.Scheme != "http" && upstream.Scheme != "https" || upstream.Hostname() == "" || upstream.User != nil || upstream.RawQuery != "" {
@@ -152,11 +153,14 @@ func (o *proxyOptions) complete(log *slog.Logger) (*url.URL, error) {
 	}
 	o.forward.Timeout = cmp.Or(o.forward.Timeout, httpgate.DefaultTimeout)
 	o.ledger.MayBeDown = o.Gate.OnStoreError == gate.Allow || o.Gate.OnStoreError == gate.Quarantine
-	o.Log, o.forward.Log, o.ledger.Log = log, log, log
+	o.Log = log
+	o.forward.Log = log
+	o.ledger.Log = log
 	return upstream, nil
 }
 
-// chooseNamespace keeps apart the services that share a store, and keeps together the proxies of one.
+// chooseNamespace picks a default namespace that differs between the services that share a store, and is the same for
+// all proxies of one service.
 func (o *proxyOptions) chooseNamespace(upstream *url.URL) {
 	if o.ledger.Store == "" {
 		o.Gate.Namespace = cmp.Or(o.Gate.Namespace, "proxy")
@@ -194,7 +198,7 @@ func (o *proxyOptions) run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = listener.Close() }() // in case it is never served
+	defer func() { _ = listener.Close() }() // This is needed only if it is never served.
 	stopMonitor, err := o.monitor.start(ctx, "proxy", log)
 	if err != nil {
 		return err
@@ -269,7 +273,8 @@ func (o *proxyOptions) guarantee() string {
 	return text
 }
 
-// openQuarantine lets other proxies append to the file too, but no job replace it.
+// openQuarantine opens the --quarantine file under a shared lock, so that other proxies can append
+// to it too, but no job can replace it.
 func (o *proxyOptions) openQuarantine() (func(context.Context, gate.Work, error) error, error) {
 	if err := format.CheckOutputName(o.quarantine, format.Options{Name: format.JSONL}); err != nil {
 		return nil, err

@@ -128,7 +128,8 @@ func (o *relayOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer stopMonitor()
-	o.access.Hook, o.Database.ConnConfig.Tracer = o.monitor.requests.Kafka(), o.monitor.requests.Postgres()
+	o.access.Hook = o.monitor.requests.Kafka()
+	o.Database.ConnConfig.Tracer = o.monitor.requests.Postgres()
 	switch {
 	case o.to == file.Standard:
 		return o.deliver(cmd, relay.Lines{Out: cmd.OutOrStdout()})
@@ -154,7 +155,8 @@ func (o *relayOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *relayOptions) deliver(cmd *cobra.Command, to relay.Destination) error {
-	r, began := relay.New(o.Options, to, o.log), time.Now()
+	r := relay.New(o.Options, to, o.log)
+	began := time.Now()
 	o.watch(r, to)
 	left, err := r.Run(cmd.Context())
 	err = o.explain(err, left)
@@ -169,9 +171,11 @@ func (o *relayOptions) deliver(cmd *cobra.Command, to relay.Destination) error {
 	return failed(err)
 }
 
-// explain says what to do next. A signal is no failure where it is the usual way to end.
+// explain returns the error to report, with what to do next. Without --until-end, a signal is the
+// usual way to stop, and is no error.
 func (o *relayOptions) explain(err error, left *relay.Backlog) error {
-	switch interrupted := errors.Is(err, context.Canceled); {
+	interrupted := errors.Is(err, context.Canceled)
+	switch {
 	case interrupted && o.UntilEnd:
 		return errors.New("interrupted before the end of the outbox; a rerun sends what is left")
 	case interrupted:
@@ -185,7 +189,7 @@ func (o *relayOptions) explain(err error, left *relay.Backlog) error {
 	return err
 }
 
-// A relaySummary closes a relay. Its JSON form is a contract: fields may be added, never changed.
+// A relaySummary is the report at the end of a relay. Its JSON form is a contract: fields may be added, never changed.
 type relaySummary struct {
 	relay.Counts
 	*relay.Backlog

@@ -206,7 +206,8 @@ func (o *runOptions) execute(cmd *cobra.Command, guarantee string) error {
 	return failed(err)
 }
 
-// explain says what to do next. A signal is no failure where it is the usual way to end.
+// explain returns the error to report, with what to do next. For endless input, a signal is the usual way to stop, and
+// is no error unless the output was to come at the end.
 func (o *runOptions) explain(cmd *cobra.Command, err error) error {
 	resume := ""
 	if (o.State != "" || o.Group != "" && (o.FromKafka() || o.ToPostgres())) && !o.DryRun && !slices.ContainsFunc(o.Inputs, file.IsStream) {

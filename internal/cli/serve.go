@@ -66,8 +66,8 @@ Any option can also be a variable, such as NODUP_TOKEN, or a line of the --confi
 	return cmd
 }
 
-// bind listens on the addresses that were given. The Redis protocol takes plain
-// sockets, as it writes to them directly, and has its own reply for one too many.
+// bind listens on the addresses that were given. The Redis protocol's listener is not wrapped, since its server writes
+// to the sockets directly, and has its own reply for a connection over the limit.
 func (o *serveOptions) bind() (http, resp net.Listener, err error) {
 	if o.http+o.resp == "" {
 		return nil, nil, errors.New("name an address to serve with --http, --resp or both, as in --http 127.0.0.1:8080")
@@ -112,7 +112,8 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer stopMonitor()
-	o.ledger.Log, o.ledger.Requests = log, o.monitor.requests
+	o.ledger.Log = log
+	o.ledger.Requests = o.monitor.requests
 	ledger, err := ledgers.Open(cmd.Context(), o.ledger)
 	if err != nil {
 		return failed(explainDamage(err, o.ledger.State))
@@ -124,7 +125,9 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	defer stop()
 	servers, ctx := errgroup.WithContext(ctx)
 	if o.ledger.State != "" {
-		debug.SetGCPercent(50) // The heap is mostly a few large buffers, so collecting is cheap and doubling it is not.
+		// The heap is mostly a few large buffers, so collecting often is cheap, while letting it
+		// double would waste memory.
+		debug.SetGCPercent(50)
 	}
 	if respListener != nil {
 		server := resp.NewServer(ledger, resp.Options{
@@ -143,7 +146,8 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	return failed(explainDamage(errors.Join(err, ledger.Close()), o.ledger.State))
 }
 
-// respIdleTimeout is none by default, as in Redis, whose clients keep quiet connections and fail when they find one closed.
+// respIdleTimeout returns zero, for no timeout, unless --idle-timeout was given. Redis has the same default, and its
+// clients keep idle connections and fail when they find one closed.
 func (o *serveOptions) respIdleTimeout(cmd *cobra.Command) time.Duration {
 	if cmd.Flags().Changed("idle-timeout") {
 		return o.idleTimeout

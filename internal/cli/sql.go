@@ -132,7 +132,8 @@ func (o *sqlOptions) run(cmd *cobra.Command, path string) error {
 	return failed(o.runScript(cmd, text, r, console))
 }
 
-// An sqlSummary closes a script, and covers all its queries. Like a summary, its JSON form is a contract.
+// An sqlSummary is the report at the end of a script, and covers all its queries. Like a summary,
+// its JSON form is a contract.
 type sqlSummary struct {
 	summary
 	Filtered int64 `json:"filtered"`
@@ -141,7 +142,8 @@ type sqlSummary struct {
 }
 
 func (o *sqlOptions) runScript(cmd *cobra.Command, text syntax.Script, r *runsql.Session, console *console) error {
-	log, guarantee := r.Env.Log, ""
+	log := r.Env.Log
+	guarantee := ""
 	r.Watch = func(query *runner.Runner) func() {
 		o.Job = query.Job
 		if guarantee != o.Guarantee() {

@@ -103,7 +103,8 @@ func explanationText(x job.Explanation, outcome string) string {
 	if outcome == forgotten {
 		return text
 	}
-	switch left := time.Until(x.Expires).Round(time.Second); {
+	left := time.Until(x.Expires).Round(time.Second)
+	switch {
 	case x.Expires.IsZero():
 		return text + "  expires     never\n"
 	case x.EventTime:

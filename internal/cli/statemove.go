@@ -111,7 +111,7 @@ func (o *importOptions) runImport(cmd *cobra.Command) (err error) {
 		o.Inputs = []string{file.Standard}
 	}
 	for _, path := range o.Inputs {
-		// A pipe can be read only once, so one from the shell takes the place of standard input.
+		// A pipe can be read only once, so one that the shell names, as with <(command), is treated as standard input.
 		piped := path == file.Standard || len(o.Inputs) == 1 && file.IsStream(path) && filepath.Ext(path) == ""
 		if file.IsStream(path) && !piped {
 			continue

@@ -13,9 +13,10 @@ import (
 	"example.com/nodup/internal/job/runner"
 )
 
-// storeFlags are run's --store, and what goes with a URL there.
+// storeFlags adds run's --store, and the flags that apply when it is a URL.
 func storeFlags(cmd *cobra.Command, j *job.Job) {
-	s, local := &j.Sharing, []string{"exact", "bitmap", "bloom"}
+	s := &j.Sharing
+	local := []string{"exact", "bitmap", "bloom"}
 	parsedFlag(cmd, &j.Store, "store", "exact|bitmap|bloom|URL", func(text string) (job.Store, error) {
 		// A URL is checked later, since the refusal of a flag's value would quote its password.
 		s.Address = ""
@@ -23,7 +24,8 @@ func storeFlags(cmd *cobra.Command, j *job.Job) {
 			s.Address = text
 			return job.Redis, nil
 		}
-		if text = strings.ToLower(text); !slices.Contains(local, text) {
+		text = strings.ToLower(text)
+		if !slices.Contains(local, text) {
 			return "", errors.New("want exact, bitmap, bloom, or a URL such as redis://host:6379")
 		}
 		return job.Store(text), nil
@@ -37,7 +39,7 @@ func storeFlags(cmd *cobra.Command, j *job.Job) {
 	storeAccessFlags(cmd, &s.Password, &s.AcceptEviction)
 }
 
-// sharedRemarks ends a summary's line with what became of unique events in an outage.
+// sharedRemarks returns the end of a summary's line, which says what became of unique events while Redis was down.
 func sharedRemarks(c *runner.SharedCounts) (text string) {
 	if c == nil {
 		return ""

@@ -21,7 +21,7 @@ import (
 	"example.com/nodup/internal/record/format"
 )
 
-// A summary closes a run. Its JSON form is a contract: fields may be added, never changed.
+// A summary is the report at the end of a run. Its JSON form is a contract: fields may be added, never changed.
 type summary struct {
 	nodup.Counts
 	*layers
@@ -35,7 +35,7 @@ type summary struct {
 	Differences     *differ.Report `json:"differences,omitempty"`
 }
 
-// layers divide the duplicates of a run into a table.
+// layers says where the duplicates were caught, for a run that writes to a table.
 type layers struct {
 	CaughtLocally    int64 `json:"caught_locally"`
 	CaughtByDatabase int64 `json:"caught_by_database"`
@@ -48,7 +48,7 @@ func newSummary(j *job.Job, r *runner.Runner, took time.Duration, succeeded bool
 		caught = &layers{counts.Duplicate - r.Result.CaughtByDatabase, r.Result.CaughtByDatabase}
 	}
 	if r.Result.Shared != nil {
-		counts.Late = 0 // They are the quarantined.
+		counts.Late = 0 // With a shared store, this field counts the quarantined events, which are reported separately.
 	}
 	s := timedSummary(counts, took)
 	s.Differences = r.Result.Differences
@@ -113,7 +113,7 @@ func counted(n int64, thing string) string {
 	return humanize.Comma(n) + " " + english.PluralWord(int(n), thing, "")
 }
 
-// doubt is empty unless the counts suggest a wrong key.
+// doubt returns a remark if so many records were invalid that the key may be wrong. Otherwise it is empty.
 func (s summary) doubt(j *job.Job) string {
 	if j.Key == "" || s.Read < suspectRecords || 2*s.Invalid <= s.Read {
 		return ""
@@ -121,7 +121,7 @@ func (s summary) doubt(j *job.Job) string {
 	return fmt.Sprintf("; %d%% were invalid, so check --key %s and the format", 100*s.Invalid/s.Read, j.Key)
 }
 
-// checkStats finds out before a run that its summary would have nowhere to go.
+// checkStats checks, before a run starts, that its summary can be written to path.
 func checkStats(path string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("--stats: %w", err)

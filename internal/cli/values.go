@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// A value is a flag that is read by a function.
+// A value is a flag whose text is converted by a parse function.
 type value[T any] struct {
 	target *T
 	kind   string
@@ -38,7 +38,8 @@ func parsedFlag[T any](cmd *cobra.Command, target *T, name, kind string, parse f
 // choiceFlag takes one of a few words, which the shell completes.
 func choiceFlag[T ~string](cmd *cobra.Command, target *T, name string, choices []string, usage string) {
 	parsedFlag(cmd, target, name, strings.Join(choices, "|"), func(text string) (T, error) {
-		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+		text = strings.ToLower(text)
+		if !slices.Contains(choices, text) {
 			return "", fmt.Errorf("want %s", strings.Join(choices, ", "))
 		}
 		return T(text), nil
@@ -46,7 +47,8 @@ func choiceFlag[T ~string](cmd *cobra.Command, target *T, name string, choices [
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-// nameFlag refuses the empty name that an unset shell variable gives, which would silently mean the default.
+// nameFlag adds a string flag that refuses an empty value. An unset shell variable gives one, which would otherwise
+// silently mean the default.
 func nameFlag(cmd *cobra.Command, target *string, name, kind, usage string) {
 	parsedFlag(cmd, target, name, kind, func(text string) (string, error) {
 		if text == "" {
@@ -56,7 +58,8 @@ func nameFlag(cmd *cobra.Command, target *string, name, kind, usage string) {
 	}, usage)
 }
 
-// stateFlag checks its value after parsing, as a parser's error would repeat a URL's password.
+// stateFlag adds --state. Its value is checked after the flags are parsed, as a parsing error would
+// repeat a URL's password.
 func stateFlag(cmd *cobra.Command, target *string, usage string) {
 	nameFlag(cmd, target, "state", "DIR", usage)
 	cobra.CheckErr(cmd.MarkFlagDirname("state"))

@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-// ages is a histogram of milliseconds. Its bounds are round, up to a few that are set by the horizon.
+// ages is a histogram of milliseconds. Its lower bounds are round durations, and the last few are
+// derived from the horizon.
 type ages struct {
-	bounds    []int64 // inclusive; the last takes all
+	bounds    []int64 // Each is an inclusive upper bound, and the last is unlimited.
 	counts    []int64
 	sumMillis float64
-	// start is the first bucket that can hold an age of so many bits.
+	// start[n] is the first bucket that can hold an age of n bits.
 	start [64]uint8
 }
 
@@ -48,7 +49,7 @@ func (a *ages) add(age, count int64) {
 	a.sumMillis += float64(age) * float64(count)
 }
 
-// above counts the ages past one of the bounds.
+// above counts the ages that are greater than bound, which must be one of the buckets' bounds.
 func (a ages) above(bound int64) (count int64) {
 	for i, n := range a.counts {
 		if a.bounds[i] > bound {

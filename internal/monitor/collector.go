@@ -13,7 +13,8 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	send := func(m Metric, samples ...Sample) {
-		desc, kind := prometheus.NewDesc(m.Name, m.Help, m.Labels, nil), prometheus.GaugeValue
+		desc := prometheus.NewDesc(m.Name, m.Help, m.Labels, nil)
+		kind := prometheus.GaugeValue
 		if m.isCounter() {
 			kind = prometheus.CounterValue
 		}

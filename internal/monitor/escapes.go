@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// escapeHorizons is how long the sample remembers a key.
+	// escapeHorizons is for how many horizons the sample remembers a key.
 	escapeHorizons = 10
 	sampleSlots    = 1 << 17
 	// A sweep is due at maxSampled keys, and leaves at most half of the slots in use.
 	maxSampled = sampleSlots * 3 / 4
 
-	// Once a job is past its first keys, a batch of busyEvents shows that it is short
-	// of time, and is sampled at busyLevel or above, however much room there is.
+	// Once a job has seen firstKeys events, a batch of busyEvents or more shows that it is under load. Such a batch is
+	// sampled at busyLevel or above to save time, however much room the sample has.
 	firstKeys  = 1 << 15
 	busyEvents = 256
 	busyLevel  = 3
@@ -24,24 +24,24 @@ const (
 
 // escapes estimates how many events were passed on that repeat an earlier one.
 //
-// At level n it samples the keys whose hashes begin with n zero bits, so that
-// a copy is chosen if its original was. A copy is found only if its key was
-// sampled at the highest level in force at its original, at the sweeps since, and
-// now. It stands for 2^that copies, which keeps the estimate unbiased as the level moves.
+// At level n it samples the keys whose hashes begin with n zero bits, so that a copy is chosen if
+// its original was. A copy is found only if its key was sampled at every level in force since its
+// original: then, at each sweep, and now. If the highest of those levels is m, it counts as 2^m
+// copies, which keeps the estimate unbiased as the level changes.
 type escapes struct {
-	memory int64 // in milliseconds
-	// oldestClock is that of the store that has come least far.
+	memory int64 // It is how long a key is remembered, in milliseconds.
+	// oldestClock returns the clock of the store that is furthest behind.
 	oldestClock func() int64
 
-	slots   []sampled // probed linearly
+	slots   []sampled // This is a hash table with linear probing.
 	used    int
 	level   uint8
 	seen    int64
-	sweepAt int64 // the clock at which the level may fall again
-	oldest  int64 // no key's time is before it
+	sweepAt int64 // The level may fall again once the clock reaches this.
+	oldest  int64 // No key's time is before this.
 	found   ages
 
-	chosen  []choice // of one batch
+	chosen  []choice // These are the current batch's events that are in the sample.
 	touched uint64
 }
 
@@ -59,7 +59,7 @@ type sampled struct {
 	level  uint8
 }
 
-// sampleSeed keeps the choice apart from that of a key's shard.
+// sampleSeed makes the choice of sampled keys independent of the choice of their shards.
 const sampleSeed = 0x9e3779b97f4a7c15
 
 func hashOf(key []byte) uint64 { return xxh3.HashSeed(key, sampleSeed) | 1 }
@@ -68,20 +68,22 @@ func isChosen(hash uint64, level uint8) bool { return hash <= math.MaxUint64>>le
 
 // begin returns the level for a batch.
 func (s *escapes) begin(events int) uint8 {
-	if clock := s.oldestClock(); s.level > 0 && clock >= s.sweepAt {
+	clock := s.oldestClock()
+	if s.level > 0 && clock >= s.sweepAt {
 		s.sweepAt = clock + s.memory
 		s.sweep()
 		for expected := s.used; s.level > 0 && expected < maxSampled/4; expected *= 2 {
 			s.level--
 		}
 	}
-	if s.seen += int64(events); s.seen > firstKeys && events >= busyEvents {
+	s.seen += int64(events)
+	if s.seen > firstKeys && events >= busyEvents {
 		return max(s.level, busyLevel)
 	}
 	return s.level
 }
 
-// end notes the chosen events. It first touches all their slots, so that the cache misses overlap.
+// end records the chosen events of a batch. It first reads all their slots, so that the cache misses overlap.
 func (s *escapes) end(level uint8, events []nodup.Event) {
 	var touched uint64
 	for _, c := range s.chosen {
@@ -104,12 +106,14 @@ func (s *escapes) slotOf(hash uint64) *sampled {
 
 // passed notes an event that was chosen at level.
 func (s *escapes) passed(hash uint64, level uint8, e *nodup.Event) {
-	if level = max(level, s.level); !isChosen(hash, level) {
+	level = max(level, s.level)
+	if !isChosen(hash, level) {
 		return // A sweep has raised the level within the batch.
 	}
 	slot := s.slotOf(hash)
 	next := sampled{hash, e.Time, uint32(e.Line) ^ uint32(e.Input)*0x9e3779b1, level}
-	switch age := between(slot.time, e.Time); {
+	age := between(slot.time, e.Time)
+	switch {
 	case slot.hash == 0:
 		s.used++
 	case slot.origin == next.origin:
@@ -118,7 +122,8 @@ func (s *escapes) passed(hash uint64, level uint8, e *nodup.Event) {
 		s.found.add(age, 1<<max(slot.level, level))
 		next.level = min(slot.level, level)
 	}
-	*slot, s.oldest = next, min(s.oldest, e.Time)
+	*slot = next
+	s.oldest = min(s.oldest, e.Time)
 	if s.used >= maxSampled {
 		s.makeRoom()
 	}
@@ -129,22 +134,25 @@ func (s *escapes) makeRoom() {
 	if s.oldest < clock-s.memory {
 		s.sweep()
 	}
-	for s.sweepAt = clock + s.memory; s.used > sampleSlots/2; s.sweep() {
+	s.sweepAt = clock + s.memory
+	for s.used > sampleSlots/2 {
 		s.level++
+		s.sweep()
 	}
 }
 
-// refreshed follows a duplicate that has started its key's horizon again.
+// refreshed moves a sampled key's time forward, after a duplicate has restarted its horizon.
 func (s *escapes) refreshed(hash uint64, time int64) {
 	if slot := s.slotOf(hash); slot.hash != 0 {
 		slot.time = max(slot.time, time)
 	}
 }
 
-// sweep removes the keys that are too old, or no longer chosen. It begins at an
-// empty slot, so that each key that stays moves only towards its own.
+// sweep removes the keys that are too old, or no longer chosen. It begins at an empty slot, so that a key that stays
+// can move only towards the slot that it hashes to.
 func (s *escapes) sweep() {
-	floor, start := s.oldestClock()-s.memory, 0
+	cutoff := s.oldestClock() - s.memory
+	start := 0
 	for s.slots[start].hash != 0 {
 		start++
 	}
@@ -156,7 +164,7 @@ func (s *escapes) sweep() {
 		}
 		key := *slot
 		slot.hash = 0
-		if key.time < floor || !isChosen(key.hash, s.level) {
+		if key.time < cutoff || !isChosen(key.hash, s.level) {
 			s.used--
 			continue
 		}

@@ -93,10 +93,10 @@ func (m *Monitor) Answers() *Answers {
 	return a
 }
 
-// Count takes the zero status for a step that the ledger failed.
+// Count counts one answer. The zero status stands for a step at which the ledger failed.
 func (a *Answers) Count(op gate.Op, status gate.Status) { a.counts[op][status].Add(1) }
 
-// Ledger returns one whose answers are counted.
+// Ledger wraps ledger so that its answers are counted.
 func (a *Answers) Ledger(ledger gate.Ledger) gate.Ledger { return countedLedger{ledger, a} }
 
 type countedLedger struct {
@@ -107,7 +107,7 @@ type countedLedger struct {
 func (l countedLedger) Apply(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
 	replies, err := l.ledger.Apply(ctx, requests)
 	if errors.Is(err, gate.ErrInvalid) || errors.Is(err, context.Canceled) {
-		return replies, err // That is the client's doing.
+		return replies, err // The client caused this error, so it is not counted.
 	}
 	for i := range requests {
 		if err != nil {
@@ -149,5 +149,8 @@ func (m *Monitor) ProbeLedger(ctx context.Context, ledger gate.Ledger) (stop fun
 			}
 		}
 	})
-	return func() { cancel(); prober.Wait() }
+	return func() {
+		cancel()
+		prober.Wait()
+	}
 }

@@ -19,11 +19,11 @@ type point struct {
 	Bytes   float64 `json:"bytes"`
 }
 
-// history is what keeps a fresh page from being empty.
+// history holds the last few minutes' points, so that a page that has just been opened has something to draw.
 type history struct {
 	points     []point
 	at         time.Time
-	work, hits float64 // in all, by then
+	work, hits float64 // These are the totals up to the time at.
 }
 
 func (m *Monitor) record(now time.Time) {
@@ -62,7 +62,8 @@ func (m *Monitor) points() []point {
 func hitRatio(points []point) float64 {
 	var work, hits float64
 	for _, p := range points[max(0, len(points)-hitRatioSeconds):] {
-		work, hits = work+p.Work, hits+p.Hits
+		work += p.Work
+		hits += p.Hits
 	}
 	return hits / max(work, 1)
 }

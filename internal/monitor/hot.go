@@ -20,14 +20,14 @@ const (
 	maxHotBytes = 512
 )
 
-// hot finds the keys with the most duplicates. The keys that hash to a slot vote for
-// it against each other, so one keeps it only while it outnumbers the rest together.
+// hot finds the keys with the most duplicates. Each slot holds a majority vote among the keys that hash to it, so a
+// key keeps its slot only while it outnumbers all the others together.
 type hot [hotSlots]hotKey
 
 type hotKey struct {
 	hash  uint64
 	votes int64
-	// duplicates is estimated from so many samples, since the key took the slot.
+	// duplicates estimates the key's duplicates since it took the slot, and samples is how many were actually seen.
 	duplicates, samples int64
 	size                int
 	start               [maxHotBytes]byte
@@ -38,7 +38,8 @@ func (h *hot) add(key []byte, weight int64) {
 	hash := hashOf(key)
 	slot := &h[hash>>1%hotSlots]
 	if slot.hash != hash {
-		if slot.votes -= weight; slot.votes > 0 {
+		slot.votes -= weight
+		if slot.votes > 0 {
 			return
 		}
 		slot.hash = hash
@@ -48,12 +49,12 @@ func (h *hot) add(key []byte, weight int64) {
 		slot.size = len(key)
 		copy(slot.start[:], key)
 	}
-	slot.votes = slot.votes + weight
-	slot.duplicates = slot.duplicates + weight
-	slot.samples = slot.samples + 1
+	slot.votes += weight
+	slot.duplicates += weight
+	slot.samples++
 }
 
-// fade lets keys that are hot now displace those that were.
+// fade halves all votes, so that keys that are hot now can displace those that were hot before.
 func (h *hot) fade() {
 	for i := range h {
 		h[i].votes = (h[i].votes + 1) / 2
@@ -65,14 +66,15 @@ type shownKey struct {
 	Parts      []string `json:"parts"`
 	Duplicates int64    `json:"duplicates"`
 	Estimated  bool     `json:"estimated"`
-	// Raw asks about the key, whatever its bytes. It is empty if only the key's start was kept.
+	// Raw is the whole key in base64, with which the page can ask about it. It is empty if only the
+	// key's start was kept.
 	Raw string `json:"raw"`
 }
 
 func (h *hot) hottest() []shownKey {
 	var slots []*hotKey
 	for i := range h {
-		// One or two samples of a busy stream are chance.
+		// In a busy stream, a key may be sampled once or twice by chance.
 		if slot := &h[i]; slot.samples >= 3 || slot.samples > 0 && slot.samples == slot.duplicates {
 			slots = append(slots, slot)
 		}
@@ -81,7 +83,8 @@ func (h *hot) hottest() []shownKey {
 	shown := []shownKey{}
 	for _, slot := range slots[:min(len(slots), hotShown)] {
 		if slot.votes < slots[0].votes/100 {
-			break // Beside a hot key, this one is only the latest of the crowd.
+			// With under a hundredth of the hottest key's votes, this key is merely the latest to take its slot.
+			break
 		}
 		key := slot.start[:min(slot.size, maxHotBytes)]
 		k := shownKey{Parts: partsOf(key), Duplicates: slot.duplicates, Estimated: slot.samples != slot.duplicates}
@@ -96,7 +99,7 @@ func (h *hot) hottest() []shownKey {
 	return shown
 }
 
-// partsOf spells out a key, or the start of one.
+// partsOf returns the parts of a key, or of a truncated key, as printable text.
 func partsOf(key []byte) (parts []string) {
 	for len(key) > 0 {
 		part, rest, err := nodup.CutKeyPart(nil, key)
@@ -104,7 +107,8 @@ func partsOf(key []byte) (parts []string) {
 			_, head := binary.Uvarint(key)
 			part = key[max(head, 0):]
 		}
-		parts, key = append(parts, visible(part)), rest
+		parts = append(parts, visible(part))
+		key = rest
 	}
 	return parts
 }

@@ -55,7 +55,8 @@ func (m *Monitor) Handler(a Access) http.Handler {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		// A page whose own name has been pointed at this machine passes for the same origin.
+		// This stops DNS rebinding: a page whose own host name has been pointed at this machine
+		// would count as the same origin.
 		if a.Loopback && len(a.Tokens) == 0 && !isLocal(r.Host) {
 			refuse(w, http.StatusForbidden, errors.New("without --token, the page must be addressed as localhost or by a loopback address"))
 			return
@@ -97,7 +98,8 @@ func (a Access) keys() string {
 // withKeys serves only those who may see keys.
 func (m *Monitor) withKeys(a Access, serve func(http.ResponseWriter, *http.Request, *Stream)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch s := m.currentStream(); {
+		s := m.currentStream()
+		switch {
 		case a.keys() == keysOff:
 			refuse(w, http.StatusForbidden, errors.New("other machines can reach this address, so keys are shown only if the job has --token"))
 		case a.keys() == keysLocked && !secret.Bearer(r, a.Tokens):
@@ -152,7 +154,7 @@ func (s *Stream) keyOf(r *http.Request) ([]byte, error) {
 func reply(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // The client has gone.
+	_ = json.NewEncoder(w).Encode(body) // An error means that the client has gone.
 }
 
 func refuse(w http.ResponseWriter, status int, err error) {

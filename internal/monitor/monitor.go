@@ -67,8 +67,11 @@ type Monitor struct {
 // New returns a monitor that is not ready until [Monitor.SetReady] says so.
 func New(command, version string) *Monitor {
 	m := &Monitor{
-		command: command, version: version, began: time.Now(), registry: prometheus.NewRegistry(),
-		ready: func() error { return errors.New("starting") },
+		command:  command,
+		version:  version,
+		began:    time.Now(),
+		registry: prometheus.NewRegistry(),
+		ready:    func() error { return errors.New("starting") },
 		commitSeconds: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "nodup_checkpoint_duration_seconds", Help: "Time that a store took to prepare and commit a checkpoint.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
@@ -79,7 +82,8 @@ func New(command, version string) *Monitor {
 	return m
 }
 
-// Describe is for anyone who can reach the page, so it must be given no secret.
+// Describe sets the guarantee and facts that the page shows. Anyone who can reach the page sees
+// them, so they must hold no secret.
 func (m *Monitor) Describe(guarantee string, facts ...Fact) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -87,7 +91,8 @@ func (m *Monitor) Describe(guarantee string, facts ...Fact) {
 	m.facts = facts
 }
 
-// Add adds metrics. One takes the place of any that has its name, and a counter goes on from that one's count.
+// Add adds metrics. A metric replaces any earlier one with the same name, and a counter then
+// continues from the earlier count.
 func (m *Monitor) Add(metrics ...Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -99,7 +104,8 @@ func (m *Monitor) Add(metrics ...Metric) {
 		}
 		old := m.metrics[i]
 		old.read()
-		old.Metric, old.carried = metric, maps.Clone(old.highest)
+		old.Metric = metric
+		old.carried = maps.Clone(old.highest)
 	}
 }
 
@@ -121,7 +127,7 @@ func (m *Monitor) addSize(size func() (keys, bytes int64, known bool)) {
 
 const stateBytes = "nodup_state_bytes"
 
-// SetReady sets what says why the command is not ready. It must not wait, and its errors are public.
+// SetReady sets the function that says why the command is not ready. It must not block, and anyone may see its errors.
 func (m *Monitor) SetReady(ready func() error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -178,7 +184,8 @@ func (m *Monitor) read() (readings []reading) {
 	return readings
 }
 
-// A tracked metric knows its counts by their labels: the highest, and those of the metric that it replaced.
+// A tracked metric remembers two counts for each set of labels: the highest so far, and the one
+// carried over from the metric that it replaced.
 type tracked struct {
 	Metric
 	highest, carried map[string]float64

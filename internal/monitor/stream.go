@@ -18,7 +18,7 @@ import (
 type StreamOptions struct {
 	// Horizon is the stores'.
 	Horizon nodup.Horizon
-	// Watermark says that their clock is the user's event time.
+	// Watermark says that the stores' clock is the user's event time.
 	Watermark bool
 	// Opaque says that the events show no keys or times, as those of a processor that keeps its own.
 	Opaque bool
@@ -41,26 +41,30 @@ type Stream struct {
 	// It is taken after a monitor's mutex, and after a watch's turn.
 	mu         sync.Mutex
 	watches    []*Watch
-	loads      map[int]*load // by shard
+	loads      map[int]*shardLoad // by shard
 	dropped    ages
-	escapes    *escapes // nil if there can be none
+	escapes    *escapes // It is nil if the job can have no escapes.
 	hot        hot
-	duplicates []int // of one batch
+	duplicates []int // It holds the indexes of one batch's duplicates, and is reused.
 }
 
-// A load is a shard's events: in all, and with the older ones faded.
-type load struct{ total, recent int64 }
+// A shardLoad counts a shard's events. The recent count is halved every fadeSeconds.
+type shardLoad struct{ total, recent int64 }
 
-// fadeSeconds is the half-life of what is recent.
+// fadeSeconds is the half-life of the recent counts: the shards' loads and the hot keys' votes.
 const fadeSeconds = 30
 
-// Stream adds the metrics of a job with events. It takes the place of any earlier one, as a script's queries do.
+// Stream adds the metrics of a job with events. It replaces any earlier stream, as when a script
+// moves on to its next query.
 func (m *Monitor) Stream(o StreamOptions) *Stream {
-	s := &Stream{StreamOptions: o, commitSeconds: m.commitSeconds, loads: map[int]*load{}, dropped: newAges(o.Horizon.TTL)}
+	s := &Stream{StreamOptions: o, commitSeconds: m.commitSeconds, loads: map[int]*shardLoad{}, dropped: newAges(o.Horizon.TTL)}
 	if o.Escapes && o.Horizon.TTL != 0 {
 		s.escapes = &escapes{
-			memory: escapeHorizons * o.Horizon.TTL.Milliseconds(), oldestClock: s.oldestClock, oldest: math.MaxInt64,
-			slots: make([]sampled, sampleSlots), found: newAges(o.Horizon.TTL),
+			memory:      escapeHorizons * o.Horizon.TTL.Milliseconds(),
+			oldestClock: s.oldestClock,
+			oldest:      math.MaxInt64,
+			slots:       make([]sampled, sampleSlots),
+			found:       newAges(o.Horizon.TTL),
 		}
 	}
 	m.Add(s.metrics()...)
@@ -77,7 +81,8 @@ func (m *Monitor) Stream(o StreamOptions) *Stream {
 // noClock is the zero [time.Time] in milliseconds: a watermark that has no time yet.
 const noClock = -62135596800000
 
-// oldestClock leaves out the stores that have no time yet. The caller holds s.mu.
+// oldestClock returns the earliest of the stores' clocks, leaving out stores that have no time yet.
+// The caller holds s.mu.
 func (s *Stream) oldestClock() int64 {
 	oldest := int64(noClock)
 	for _, w := range s.watches {
@@ -88,18 +93,20 @@ func (s *Stream) oldestClock() int64 {
 	return oldest
 }
 
-// observe is given every event, so each nanosecond counts. The caller holds s.mu.
+// observe records a batch's verdicts. It sees every event, so it must be fast. The caller holds s.mu.
 func (s *Stream) observe(events []nodup.Event) {
 	if s.Opaque {
 		return
 	}
-	sample, duplicates := s.escapes, s.duplicates[:0]
+	sample := s.escapes
+	duplicates := s.duplicates[:0]
 	var level uint8
 	if sample != nil {
 		level = sample.begin(len(events))
 	}
 	for i := range events {
-		switch e := &events[i]; {
+		e := &events[i]
+		switch {
 		case e.Verdict == nodup.Invalid || e.Judged || len(e.Key) == 0:
 		case e.Verdict == nodup.Duplicate:
 			duplicates = append(duplicates, i)
@@ -120,7 +127,7 @@ func (s *Stream) observe(events []nodup.Event) {
 	if sample != nil {
 		sample.end(level, events)
 	}
-	// The start is random, lest a pattern in the input hide a key.
+	// The start is random, so that a regular pattern in the input cannot hide a key.
 	stride := len(duplicates)/hotPerBatch + 1
 	for i := rand.N(stride); i < len(duplicates); i += stride {
 		s.hot.add(conflict.Key(events[duplicates[i]].Key), int64(stride))
@@ -146,7 +153,7 @@ func (s *Stream) hottest() []shownKey {
 // stuckAfter is how long a store may take over one batch or one commit, and still be ready.
 const stuckAfter = 15 * time.Second
 
-// Trouble says so if a store has failed, or is stuck, as one is that keeps trying to reach its database.
+// Trouble returns an error if a store has failed or is stuck, as when it keeps trying to reach its database.
 func (s *Stream) Trouble() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -163,7 +170,8 @@ func (s *Stream) Trouble() error {
 	return nil
 }
 
-// Committing is the readiness of a pipeline, which commits as soon as it has resumed.
+// Committing returns why a pipeline is not ready. A pipeline commits as soon as it has resumed, so
+// it is ready after its first commit.
 func (s *Stream) Committing() error {
 	if err := s.Trouble(); err != nil {
 		return err

@@ -85,13 +85,13 @@ func (s *Stream) snapshot() *snapshot {
 	var busiest, all, shards int64
 	for _, w := range s.watches {
 		now.sized = now.sized || w.sizer != nil
-		now.keys = now.keys + w.keys
-		now.bytes = now.bytes + w.bytes
-		now.checkpointBytes = now.checkpointBytes + w.checkpointBytes
+		now.keys += w.keys
+		now.bytes += w.bytes
+		now.checkpointBytes += w.checkpointBytes
 		for _, l := range w.loads {
 			busiest = max(busiest, l.recent)
-			all = all + l.recent
-			shards = shards + 1
+			all += l.recent
+			shards++
 		}
 	}
 	if all > 0 {

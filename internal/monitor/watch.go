@@ -35,17 +35,18 @@ type Watch struct {
 	shard   Shard
 	sizer   Sizer
 	sharded Sharded
-	inSink  bool // events are looked at there
+	inSink  bool // Events are observed when the sink writes them, not when they are decided.
 
-	// turn is a mutex for the store and for these, which a question can give up waiting for.
+	// turn locks the store and the fields below. It is a channel, so that a question from the page
+	// can give up waiting for it.
 	turn    chan struct{}
 	closed  bool
-	batch   []int // its loads
+	batch   []int // It holds how many events of the last batch each shard was given.
 	written int64
 
 	// The stream's mutex guards these.
 	clock                          int64
-	loads                          []*load
+	loads                          []*shardLoad
 	keys, bytes, checkpointBytes   int64
 	decidingSince, committingSince time.Time
 	committed, failed              bool
@@ -54,16 +55,18 @@ type Watch struct {
 // Watch begins to watch a store that is restored. Close the watch before the store.
 func (s *Stream) Watch(shard Shard) *Watch {
 	w := &Watch{stream: s, shard: shard, turn: make(chan struct{}, 1), clock: noClock, batch: []int{0}}
-	if w.sizer, _ = shard.Keys.(Sizer); w.sizer != nil {
+	w.sizer, _ = shard.Keys.(Sizer)
+	if w.sizer != nil {
 		w.keys, w.bytes, w.written = w.sizer.Size()
 	}
-	if w.sharded, _ = shard.Keys.(Sharded); w.sharded != nil {
+	w.sharded, _ = shard.Keys.(Sharded)
+	if w.sharded != nil {
 		w.batch = w.sharded.AppendLoads(nil)
 	}
-	w.note(func() {
+	w.update(func() {
 		for i := range w.batch {
 			if s.loads[shard.Number+i] == nil {
-				s.loads[shard.Number+i] = new(load)
+				s.loads[shard.Number+i] = new(shardLoad)
 			}
 			w.loads = append(w.loads, s.loads[shard.Number+i])
 		}
@@ -72,16 +75,17 @@ func (s *Stream) Watch(shard Shard) *Watch {
 	return w
 }
 
-// Close waits for any question, and allows no more.
+// Close waits for any question from the page to be answered, and allows no more.
 func (w *Watch) Close() {
 	defer w.Hold()()
 	w.closed = true
-	w.note(func() {
+	w.update(func() {
 		w.stream.watches = slices.DeleteFunc(w.stream.watches, func(other *Watch) bool { return other == w })
 	})
 }
 
-// Hold keeps questions from the store, for a caller that uses it directly.
+// Hold keeps the page's questions away from the store until release is called. It is for a caller
+// that uses the store directly.
 func (w *Watch) Hold() (release func()) {
 	w.turn <- struct{}{}
 	return w.release
@@ -89,7 +93,8 @@ func (w *Watch) Hold() (release func()) {
 
 func (w *Watch) release() { <-w.turn }
 
-func (w *Watch) note(change func()) {
+// update calls change with the stream's mutex held.
+func (w *Watch) update(change func()) {
 	w.stream.mu.Lock()
 	defer w.stream.mu.Unlock()
 	change()
@@ -118,7 +123,7 @@ type watchedSink struct {
 }
 
 func (s watchedSink) Write(b *nodup.Batch) error {
-	s.watch.note(func() { s.watch.stream.observe(b.Events) })
+	s.watch.update(func() { s.watch.stream.observe(b.Events) })
 	return s.Sink.Write(b)
 }
 
@@ -146,15 +151,15 @@ func (p watchedProcessor) Process(b *nodup.Batch) error {
 
 func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error) error {
 	defer w.Hold()()
-	w.note(func() { w.decidingSince = time.Now() })
+	w.update(func() { w.decidingSince = time.Now() })
 	err := decide()
 	if w.sharded != nil {
 		w.batch = w.sharded.AppendLoads(w.batch[:0])
 	} else {
 		w.batch[0] = len(*events)
 	}
-	w.note(func() {
-		w.decidingSince = (time.Time{})
+	w.update(func() {
+		w.decidingSince = time.Time{}
 		w.failed = w.failed || err != nil
 		if err != nil {
 			return
@@ -166,8 +171,8 @@ func (w *Watch) decide(now time.Time, events *[]nodup.Event, decide func() error
 			return
 		}
 		for i, l := range w.loads {
-			l.total = l.total + int64(w.batch[i])
-			l.recent = l.recent + int64(w.batch[i])
+			l.total += int64(w.batch[i])
+			l.recent += int64(w.batch[i])
 		}
 		if !w.inSink {
 			w.stream.observe(*events)
@@ -188,17 +193,18 @@ func (s watchedState) Prepare() (nodup.Commit, error) {
 	began := time.Now()
 	commit, err := s.State.Prepare()
 	if err != nil {
-		w.note(func() { w.failed = true })
+		w.update(func() { w.failed = true })
 		return nil, err
 	}
-	preparing, added := time.Since(began), w.measure()
+	preparing := time.Since(began)
+	added := w.measure()
 	return func(position []byte) error {
 		began := time.Now()
-		w.note(func() { w.committingSince = began })
+		w.update(func() { w.committingSince = began })
 		err := commit(position)
 		w.stream.commitSeconds.Observe((preparing + time.Since(began)).Seconds())
-		w.note(func() {
-			w.committingSince = (time.Time{})
+		w.update(func() {
+			w.committingSince = time.Time{}
 			w.failed = w.failed || err != nil
 			if err == nil {
 				w.committed = true
@@ -215,7 +221,10 @@ func (w *Watch) measure() (added int64) {
 		return 0
 	}
 	keys, bytes, written := w.sizer.Size()
-	w.note(func() { w.keys, w.bytes = keys, bytes })
+	w.update(func() {
+		w.keys = keys
+		w.bytes = bytes
+	})
 	added = written - w.written
 	w.written = written
 	if added < 0 {

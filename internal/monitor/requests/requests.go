@@ -14,14 +14,15 @@ import (
 	"example.com/nodup/internal/monitor"
 )
 
-// A Counter counts statements or commands that are sent together once. A nil one gives nil hooks.
+// A Counter counts requests. Statements or commands that are sent together count as one. A nil
+// Counter returns nil hooks.
 type Counter struct {
 	kafka    kafkaHook
 	postgres postgresHook
 	redis    redisHook
 }
 
-// Count adds their metric.
+// Count returns a new Counter, and adds its metric to m.
 func Count(m *monitor.Monitor) *Counter {
 	r := new(Counter)
 	m.Add(monitor.Metric{
@@ -33,7 +34,7 @@ func Count(m *monitor.Monitor) *Counter {
 	return r
 }
 
-// Kafka is for a client's hooks.
+// Kafka returns a hook for a Kafka client.
 func (r *Counter) Kafka() kgo.Hook {
 	if r == nil {
 		return nil
@@ -41,7 +42,7 @@ func (r *Counter) Kafka() kgo.Hook {
 	return &r.kafka
 }
 
-// Postgres is a connection's tracer.
+// Postgres returns a tracer for a PostgreSQL connection.
 func (r *Counter) Postgres() pgx.QueryTracer {
 	if r == nil {
 		return nil
@@ -49,7 +50,7 @@ func (r *Counter) Postgres() pgx.QueryTracer {
 	return &r.postgres
 }
 
-// Redis is a client's hook.
+// Redis returns a hook for a Redis client.
 func (r *Counter) Redis() goredis.Hook {
 	if r == nil {
 		return nil

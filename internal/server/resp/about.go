@@ -38,7 +38,7 @@ func (s *session) info(_ *command, args [][]byte) {
 	s.reply.page(strings.Join(sections, "\r\n"))
 }
 
-// config has the settings under which Redis would behave as this server does.
+// config answers CONFIG GET with the settings under which Redis would behave as this server does.
 func (s *session) config(_ *command, args [][]byte) {
 	o := &s.server.options
 	settings := map[string]string{
@@ -81,10 +81,10 @@ func (s *session) listCommands(*command, [][]byte) {
 	s.reply.text(names...)
 }
 
-// docs has none. It spares redis-cli an error.
+// docs answers COMMAND DOCS with an empty map, so that redis-cli shows no error.
 func (s *session) docs(*command, [][]byte) { s.reply.pairs(0) }
 
-// describe is COMMAND and COMMAND INFO.
+// describe answers COMMAND and COMMAND INFO.
 func (s *session) describe(_ *command, args [][]byte) {
 	names := s.names("")
 	if len(args) > 2 {
@@ -107,7 +107,8 @@ func (s *session) describeOne(c *command) {
 	s.reply.array(10)
 	s.reply.text(c.name)
 	s.reply.integer(int64(c.arity))
-	var first, last int64 = 1, 1 // the places of its keys
+	// first and last are the positions of the command's keys among its arguments.
+	var first, last int64 = 1, 1
 	switch {
 	case c.traits&reads != 0:
 		s.reply.lines("readonly")
@@ -115,7 +116,8 @@ func (s *session) describeOne(c *command) {
 		s.reply.lines("write")
 	default:
 		s.reply.lines()
-		first, last = 0, 0
+		first = 0
+		last = 0
 	}
 	step := first
 	switch {

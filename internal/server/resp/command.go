@@ -16,13 +16,13 @@ import (
 type session struct {
 	server *Server
 	ctx    context.Context
-	// tx is the plain keys. On a shared store it is nil between transactions.
+	// tx gives access to the plain keys. On a shared store it is nil between transactions.
 	tx      plain.Tx
-	local   *embedded.Tx // the same, on the embedded ledger
+	local   *embedded.Tx // It is the same as tx on the embedded ledger, and otherwise nil.
 	reply   writer
-	leases  []leaseStep // whose replies come next
+	leases  []leaseStep // These steps have been read, and their replies must come next.
 	effects effects
-	// scriptTime is what scripts have taken of the present batch of commands.
+	// scriptTime is the time that scripts have used in the current batch of commands.
 	scriptTime time.Duration
 
 	id            int64
@@ -33,12 +33,12 @@ type session struct {
 	lettuce       bool // the client has said that it is Lettuce
 	multi         *multi
 	subscriptions []*subscription
-	lastMessage   uint64 // the number of the last that a subscriber has looked at
+	lastMessage   uint64 // It is the number of the last message that this subscriber has looked at.
 }
 
-// effects are what commands do outside their transaction. They wait until it can no longer be taken back.
+// effects holds what commands do outside their transaction. They are applied once it can no longer be rolled back.
 type effects struct {
-	won, lost int // SET NX
+	won, lost int // These count the SET NX commands that set their key, and those that found it.
 	messages  []message
 }
 
@@ -61,7 +61,8 @@ func (s *session) applyEffects() {
 	}
 }
 
-// A batch of commands ends early at either limit, so that the backlog is looked at, and others get their turn.
+// A batch of commands ends early at either limit, so that the backlog of replies is checked and
+// other clients get their turn.
 const (
 	batchReplyBytes = 256 << 10
 	batchScriptTime = 10 * time.Millisecond
@@ -82,18 +83,18 @@ type command struct {
 type traits uint16
 
 const (
-	reads         traits = 1 << iota // a plain key
-	writes                           // a plain key
-	manyKeys                         // every argument is one
-	keyValuePairs                    // every other argument is one
-	keyless                          // it needs only the time of a transaction
-	scripting                        // it runs a script, and says how many keys follow
-	inScripts                        // scripts may call it, though it uses no key
-	subscribing                      // it changes the connection's subscriptions
-	leases                           // its reply may be put off
-	beforeAuth                       // strangers may send it
-	immediate                        // MULTI does not queue it
-	parent                           // an argument names a subcommand
+	reads         traits = 1 << iota // It reads a plain key.
+	writes                           // It writes a plain key.
+	manyKeys                         // Every argument is a key.
+	keyValuePairs                    // Every other argument is a key.
+	keyless                          // It uses no key, and needs a transaction only for the time.
+	scripting                        // It runs a script, and an argument says how many keys follow.
+	inScripts                        // Scripts may call it, though it uses no key.
+	subscribing                      // It changes the connection's subscriptions.
+	leases                           // It is a step of the lease protocol, so its reply may be deferred.
+	beforeAuth                       // A client may send it before it has authenticated.
+	immediate                        // MULTI does not queue it.
+	parent                           // Its first argument names a subcommand.
 )
 
 func commandTable() map[string]*command {
@@ -198,10 +199,10 @@ const (
 
 func errArity(name string) string { return "ERR wrong number of arguments for '" + name + "' command" }
 
-// A word is room for a command's or option's name in lower case.
+// A word is a buffer for the name of a command or option in lower case.
 type word [24]byte
 
-// of returns nothing for an argument that is too long to be a name.
+// of returns arg in lower case, in w's memory. It returns nil if arg is too long to be a name.
 func (w *word) of(arg []byte) []byte {
 	if len(arg) > len(w) {
 		return nil
@@ -223,19 +224,20 @@ const shownBytes = 128
 func clip(arg []byte) []byte { return arg[:min(len(arg), shownBytes)] }
 
 func (s *session) dispatch(args [][]byte) {
-	switch c, fault := s.find(args); {
+	c, fault := s.find(args)
+	switch {
 	case c == nil && (lower(args[0]) == "post" || lower(args[0]) == "host:"):
 		// A web page can make a browser send HTTP here, with commands for a body.
 		s.closing = true
 	case fault != "":
-		s.settle()
+		s.flushLeases()
 		s.refuse(c, fault)
 	case s.multi != nil && c.traits&immediate == 0:
 		s.enqueue(c, args)
 	case c.traits&leases != 0:
 		c.run(s, c, args)
 	default:
-		s.settle()
+		s.flushLeases()
 		s.run(c, args)
 	}
 }
@@ -246,7 +248,8 @@ func (s *session) run(c *command, args [][]byte) {
 	s.reply.limit = before + maxReplyBytes
 	c.run(s, c, args)
 	if s.reply.overflowed() {
-		// It has taken effect, which an error alone would deny.
+		// The command has taken effect, but an error reply would say that it had not. So the
+		// connection is closed instead.
 		s.reply.data = s.reply.data[:before]
 		s.closing = true
 		s.server.options.Log.Warn(fmt.Sprintf("closed a connection whose reply to %s was over %d bytes", c.name, maxReplyBytes))
@@ -254,13 +257,16 @@ func (s *session) run(c *command, args [][]byte) {
 	s.reply.limit = 0
 }
 
-// find returns the command, if there is one, and why it may not run.
+// find looks up the command that args name, or returns nil. If it may not run, fault is the error to reply with.
 func (s *session) find(args [][]byte) (c *command, fault string) {
-	if c = s.server.commands[string(new(word).of(args[0]))]; c == nil {
+	c = s.server.commands[string(new(word).of(args[0]))]
+	if c == nil {
 		return nil, unknown(args)
 	}
-	if name := c.name; c.traits&parent != 0 && len(args) > 1 {
-		if c = s.server.commands[name+"|"+lower(args[1])]; c == nil {
+	if c.traits&parent != 0 && len(args) > 1 {
+		name := c.name
+		c = s.server.commands[name+"|"+lower(args[1])]
+		if c == nil {
 			return nil, fmt.Sprintf("ERR unknown subcommand '%s'. Try %s HELP.", clip(args[1]), strings.ToUpper(name))
 		}
 	}

@@ -17,30 +17,30 @@ const (
 	greetingTimeout = 10 * time.Second
 	lingerTimeout   = 500 * time.Millisecond
 
-	// A read buffer grows to keptBytes while reads fill it, and beyond only for one large command.
+	// A read buffer grows to keptBytes as long as reads fill it. It grows further only to hold one large command.
 	firstReadBytes = 4 << 10
 	keptBytes      = 128 << 10
 )
 
-// A conn reads all the commands that have come, runs them as one transaction,
-// and reads on. Its outbox sends the replies once the ledger lets them go.
+// A conn reads all the commands that have arrived, runs them as one transaction, and reads again. Its outbox sends the
+// replies once the ledger has made them durable.
 type conn struct {
 	session
-	socket, stream net.Conn // the same, unless there is TLS
+	socket, stream net.Conn // These are the same, unless stream is TLS over socket.
 	greetBy        time.Time
 	out            outbox
 
 	in      []byte
 	parser  parser
-	args    [][]byte   // of all the commands in waiting
-	parsed  [][][]byte // the memory of waiting
+	args    [][]byte   // It holds the arguments of all the commands in parsed.
+	parsed  [][][]byte // It holds the commands of the last parse, and is reused.
 	waiting [][][]byte
-	fault   error // what is wrong with the input after waiting
+	fault   error // It is the protocol error, if any, that follows the waiting commands.
 
-	pollAt  time.Time // when a subscriber next looks for messages
-	polling bool      // it is to look now
+	pollAt  time.Time // It is when a subscriber next looks for messages.
+	polling bool      // It is set when that time has come.
 
-	// These are bound once, as each binding allocates.
+	// These method values are made once, since each use of a method as a value allocates.
 	work func(*embedded.Tx)
 	done func(error)
 }
@@ -57,7 +57,8 @@ func newConn(s *Server, socket net.Conn, id int64) *conn {
 	return c
 }
 
-// serve reads until reading ends, and gives up its replies when working does.
+// serve handles the connection. It stops reading commands when the reading context ends, and abandons unsent replies
+// when the working context ends.
 func (c *conn) serve(reading, working context.Context) {
 	defer func() { _ = c.socket.Close() }()
 	defer context.AfterFunc(working, func() { _ = c.socket.Close() })()
@@ -98,19 +99,21 @@ func (c *conn) read(reading context.Context) bool {
 		// A deadline that has passed would keep us from reading at all.
 		deadline = time.Now().Add(max(time.Until(c.pollAt), time.Millisecond))
 	}
-	// In this order, lest our deadline replace the one that the end of reading, or a broken outbox, has set.
+	// The deadline is set before the checks. Otherwise it could replace the one that the end of reading, or a broken
+	// outbox, has set to interrupt the read.
 	if c.socket.SetReadDeadline(deadline) != nil || reading.Err() != nil || c.out.isBroken() {
 		return false
 	}
 	n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
 	c.in = c.in[:len(c.in)+n]
-	// An error that comes with data comes again.
+	// An error that comes with data is ignored here, since the next read returns it again.
 	return n > 0 || err == nil || subscribed && errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // keep moves the start of an unfinished command to the front of a buffer that has room for more.
 func (c *conn) keep(rest []byte) {
-	switch size := cap(c.in); {
+	size := cap(c.in)
+	switch {
 	case len(rest) == size || len(c.in) == size && size < keptBytes:
 		c.in = append(make([]byte, 0, 2*size), rest...)
 	case size > keptBytes && len(rest) < keptBytes:
@@ -128,8 +131,10 @@ func (c *conn) parse(data []byte) (rest []byte, more bool) {
 	c.args = c.args[:0]
 	c.parsed = c.parsed[:0]
 	for !more {
-		first, n := len(c.args), 0
-		if c.args, n, c.fault = c.parser.next(c.args, data, c.trusted); n == 0 {
+		first := len(c.args)
+		var n int
+		c.args, n, c.fault = c.parser.next(c.args, data, c.trusted)
+		if n == 0 {
 			break
 		}
 		data = data[n:]
@@ -172,13 +177,14 @@ func (c *conn) runWaiting(tx *embedded.Tx) {
 		ran += c.runNext(c.waiting[ran:])
 		full = c.hasRunEnough() || tx != nil && tx.Full()
 	}
-	c.settle()
+	c.flushLeases()
 	c.applyEffects()
 	if c.polling {
 		c.poll()
 	}
 	c.server.Counts.Commands.Add(int64(ran))
-	if c.waiting = c.waiting[ran:]; len(c.waiting) == 0 && c.fault != nil && !c.closing {
+	c.waiting = c.waiting[ran:]
+	if len(c.waiting) == 0 && c.fault != nil && !c.closing {
 		c.reply.fail("ERR Protocol error: " + c.fault.Error())
 		c.closing = true
 	}
@@ -186,7 +192,7 @@ func (c *conn) runWaiting(tx *embedded.Tx) {
 	c.reply.data = emptied(c.reply.data)
 }
 
-// runNext runs at least the first of waiting, and returns how many.
+// runNext runs at least the first of the waiting commands, and returns how many it ran.
 func (c *conn) runNext(waiting [][][]byte) int {
 	if c.local == nil {
 		if ran := c.runShared(waiting); ran > 0 {
@@ -204,7 +210,7 @@ func (c *conn) poll() {
 	}
 }
 
-// emptied keeps a buffer's memory, unless there is much of it.
+// emptied returns buffer with no contents. It keeps the memory for reuse, unless that is over keptBytes.
 func emptied(buffer []byte) []byte {
 	if cap(buffer) > keptBytes {
 		return nil

@@ -4,7 +4,7 @@ package resp
 
 import "net"
 
-// A directWriter writes nothing here, which leaves it all to the write that waits.
+// On this platform a directWriter writes nothing, which leaves all to the outbox's blocking write.
 type directWriter struct{}
 
 func (*directWriter) open(net.Conn) {}

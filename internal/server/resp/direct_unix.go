@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// A directWriter writes what a socket takes without waiting. Under TLS that is nothing.
+// A directWriter writes as much as a socket accepts without blocking. Under TLS it writes nothing.
 type directWriter struct {
 	socket  syscall.RawConn
 	attempt func(fd uintptr)
@@ -19,7 +19,7 @@ func (w *directWriter) open(stream net.Conn) {
 	if tcp, ok := stream.(*net.TCPConn); ok {
 		w.socket, _ = tcp.SyscallConn()
 	}
-	// An error comes again, to the write that waits.
+	// An error is ignored here, since the outbox's blocking write meets it again.
 	w.attempt = func(fd uintptr) { w.written, _ = syscall.Write(int(fd), w.data) }
 }
 

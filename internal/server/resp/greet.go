@@ -12,7 +12,8 @@ import (
 // The commands that clients send on connecting.
 
 const (
-	// redisVersion is what clients choose their commands by. A later one would have them send more than we have.
+	// redisVersion is the version that the server reports, by which clients choose their commands. With a later one
+	// they would send commands that it lacks.
 	redisVersion = "7.0.0"
 	databases    = plain.Databases
 
@@ -20,7 +21,7 @@ const (
 	errClientName = "ERR Client names cannot contain spaces, newlines or special characters."
 )
 
-// ping is also ECHO.
+// ping answers PING and ECHO.
 func (s *session) ping(c *command, args [][]byte) {
 	switch {
 	case len(args) > 2:
@@ -83,7 +84,8 @@ func (s *session) hello(_ *command, args [][]byte) {
 }
 
 func (s *session) negotiate(args [][]byte) (fault string) {
-	resp3, name := s.reply.resp3, s.name
+	resp3 := s.reply.resp3
+	name := s.name
 	if len(args) > 0 {
 		version, ok := parseInt(args[0])
 		if !ok {
@@ -91,18 +93,21 @@ func (s *session) negotiate(args [][]byte) (fault string) {
 		} else if version != 2 && version != 3 {
 			return "NOPROTO unsupported protocol version"
 		}
-		resp3, args = version == 3, args[1:]
+		resp3 = version == 3
+		args = args[1:]
 	}
 	var login [][]byte
 	for len(args) > 0 {
 		switch option := lower(args[0]); {
 		case option == "auth" && len(args) >= 3:
-			login, args = args[1:3], args[3:]
+			login = args[1:3]
+			args = args[3:]
 		case option == "setname" && len(args) >= 2:
 			if !isName(args[1]) {
 				return errClientName
 			}
-			name, args = string(args[1]), args[2:]
+			name = string(args[1])
+			args = args[2:]
 		default:
 			return fmt.Sprintf("ERR Syntax error in HELLO option '%s'", clip(args[0]))
 		}
@@ -123,7 +128,8 @@ func isName(text []byte) bool {
 }
 
 func (s *session) selectDB(_ *command, args [][]byte) {
-	switch db, ok := parseInt(args[1]); {
+	db, ok := parseInt(args[1])
+	switch {
 	case !ok:
 		s.reply.fail(errInteger)
 	case db != int64(int32(db)):
@@ -149,7 +155,7 @@ func (s *session) setName(_ *command, args [][]byte) {
 	s.reply.ok()
 }
 
-// setInfo notes only what changes a reply.
+// setInfo answers CLIENT SETINFO. It remembers only whether the client is Lettuce, since nothing else changes a reply.
 func (s *session) setInfo(_ *command, args [][]byte) {
 	if lower(args[2]) == "lib-name" {
 		s.lettuce = strings.Contains(strings.ToLower(string(args[3])), "lettuce")

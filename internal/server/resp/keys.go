@@ -7,7 +7,7 @@ import (
 	"example.com/nodup/internal/server/plain"
 )
 
-// A unit is a way to give a time.
+// A unit says how a command gives a time: in seconds or milliseconds, and from now or from the Unix epoch.
 type unit struct {
 	millis   int64
 	absolute bool
@@ -40,7 +40,8 @@ func (u unit) origin(tx plain.Tx) int64 {
 	return tx.Now()
 }
 
-// read returns the ledger's time that arg, which must be least or more, stands for. If it cannot, it replies.
+// read parses arg, which must not be below least, and returns the ledger's time that it stands for. If arg is invalid,
+// it replies with an error.
 func (u unit) read(s *session, c *command, arg []byte, least int64) (at int64, ok bool) {
 	n, ok := parseInt(arg)
 	if !ok {
@@ -86,7 +87,8 @@ func (o *setOptions) parse(args [][]byte) (ok bool) {
 	return !clash
 }
 
-// parseValued takes an option that has a value. It may come again, but no other of its kind may.
+// parseValued parses an option that has a value. The same option may be repeated, but may not be
+// combined with another of its kind.
 func (o *setOptions) parseValued(option, value []byte) (ok bool) {
 	if u, isTime := unitOf(option); isTime {
 		ok = o.unit == unit{} || o.unit == u
@@ -105,7 +107,8 @@ func (s *session) set(c *command, args [][]byte) {
 		s.reply.fail(errSyntax)
 		return
 	}
-	key, expires := args[1], int64(plain.Forever)
+	key := args[1]
+	expires := int64(plain.Forever)
 	if o.unit != (unit{}) {
 		var ok bool
 		if expires, ok = o.unit.read(s, c, o.time, 1); !ok {
@@ -114,7 +117,7 @@ func (s *session) set(c *command, args [][]byte) {
 	}
 	old, oldExpires, found := s.tx.Get(s.db, key)
 	if o.nx {
-		s.noteSetNX(found)
+		s.countSetNX(found)
 	}
 	allowed := found && !o.nx || !found && !o.xx
 	if o.condition.given {
@@ -142,7 +145,7 @@ func (s *session) set(c *command, args [][]byte) {
 
 func (s *session) setNX(_ *command, args [][]byte) {
 	_, _, found := s.tx.Get(s.db, args[1])
-	s.noteSetNX(found)
+	s.countSetNX(found)
 	s.reply.flag(!found)
 	if !found {
 		s.tx.Set(s.db, args[1], args[2], plain.Forever)
@@ -156,7 +159,7 @@ func (u unit) setEx(s *session, c *command, args [][]byte) {
 	}
 }
 
-func (s *session) noteSetNX(found bool) {
+func (s *session) countSetNX(found bool) {
 	if found {
 		s.effects.lost++
 	} else {
@@ -247,14 +250,14 @@ func (s *session) strlen(_ *command, args [][]byte) {
 	s.reply.integer(int64(len(value)))
 }
 
-// time gives the clock that expiries follow, which counts milliseconds.
+// time answers TIME from the clock that expiries follow, which counts milliseconds.
 func (s *session) time(*command, [][]byte) {
 	now := s.tx.Now() - s.tx.Skew()
 	s.reply.array(2)
 	s.reply.text(strconv.FormatInt(now/1000, 10), strconv.FormatInt(now%1000*1000, 10))
 }
 
-// get is also MGET and GETDEL.
+// get answers GET, MGET and GETDEL.
 func (s *session) get(c *command, args [][]byte) {
 	if c.traits&manyKeys != 0 {
 		s.reply.array(len(args) - 1)
@@ -271,7 +274,7 @@ func (s *session) get(c *command, args [][]byte) {
 	}
 }
 
-// count is EXISTS and DEL.
+// count answers EXISTS, DEL and UNLINK.
 func (s *session) count(c *command, args [][]byte) {
 	var n int64
 	for _, key := range args[1:] {
@@ -339,13 +342,15 @@ func (s *session) persist(_ *command, args [][]byte) {
 }
 
 func (u unit) ttl(s *session, _ *command, args [][]byte) {
-	switch _, expires, found := s.tx.Get(s.db, args[1]); {
+	_, expires, found := s.tx.Get(s.db, args[1])
+	switch {
 	case !found:
 		s.reply.integer(-2)
 	case expires == plain.Forever:
 		s.reply.integer(-1)
 	default:
 		left := expires - u.origin(s.tx)
-		s.reply.integer(left/u.millis + 2*(left%u.millis)/u.millis) // rounded, without overflow
+		// This rounds to the nearest unit, in a way that cannot overflow.
+		s.reply.integer(left/u.millis + 2*(left%u.millis)/u.millis)
 	}
 }

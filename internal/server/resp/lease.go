@@ -21,7 +21,7 @@ type step gate.Op
 // A leaseStep is a step that waits for its reply.
 type leaseStep struct {
 	gate.Request
-	asText bool // the reply is to be one string
+	asText bool // The reply is to be one string.
 }
 
 var stepUsage = [...]string{
@@ -35,20 +35,21 @@ func (op step) run(s *session, _ *command, args [][]byte) {
 	q := leaseStep{Request: gate.Request{Op: gate.Op(op), Key: gate.Key{ID: string(args[1])}, Lease: s.server.options.Lease, TTL: s.server.options.TTL}}
 	err := readStep(&q, args[2:])
 	if s.db != 0 {
-		// Those who keep two services apart by database would otherwise see one's work pass for the other's.
+		// Each database has its own namespaces. Otherwise, where two services are kept apart by database, one's work
+		// would count as the other's.
 		q.Key.Namespace = fmt.Sprintf("db%d/%s", s.db, q.Key.Namespace)
 	}
 	if err == nil {
 		err = gate.Check(q.Request)
 	}
 	if err != nil {
-		s.settle()
+		s.flushLeases()
 		s.reply.fail("ERR " + err.Error())
 		return
 	}
 	s.leases = append(s.leases, q)
 	if s.local != nil || len(s.leases) >= maxLeaseBatch {
-		s.settle()
+		s.flushLeases()
 	}
 }
 
@@ -67,8 +68,10 @@ func readStep(q *leaseStep, args [][]byte) error {
 		return usage()
 	}
 	for w := new(word); len(args) > 0; args = args[2:] {
-		option, value := w.of(args[0]), args[1]
-		switch u, isTime := unitOf(option); {
+		option := w.of(args[0])
+		value := args[1]
+		u, isTime := unitOf(option)
+		switch {
 		case string(option) == "namespace":
 			q.Key.Namespace = string(value)
 		case string(option) == "reply" && lower(value) == "text":
@@ -93,8 +96,9 @@ func readStep(q *leaseStep, args [][]byte) error {
 	return nil
 }
 
-// settle answers the steps that were put off. It must precede any other reply.
-func (s *session) settle() {
+// flushLeases applies the lease steps that were deferred, and writes their replies. It must be
+// called before any other reply is written.
+func (s *session) flushLeases() {
 	if len(s.leases) == 0 {
 		return
 	}
@@ -104,10 +108,10 @@ func (s *session) settle() {
 	}
 	for i := range s.leases {
 		if err != nil {
-			s.note(s.leases[i].Op, 0)
+			s.countAnswer(s.leases[i].Op, 0)
 			s.reply.fail("ERR the ledger failed, before or after it applied the command; send it again")
 		} else {
-			s.note(s.leases[i].Op, replies[i].Status)
+			s.countAnswer(s.leases[i].Op, replies[i].Status)
 			s.answerStep(&s.leases[i], &replies[i])
 		}
 	}
@@ -128,13 +132,14 @@ func (s *session) applyLeases() ([]gate.Reply, error) {
 	return s.server.ledger.Apply(ctx, requests)
 }
 
-func (s *session) note(op gate.Op, status gate.Status) {
+func (s *session) countAnswer(op gate.Op, status gate.Status) {
 	if answered := s.server.options.Answered; answered != nil {
 		answered(op, status)
 	}
 }
 
-// answerStep gives a pair, so that a client can unpack it before it looks.
+// answerStep replies with the outcome and a value. Every outcome has the same shape, so that a client can unpack the
+// reply before it knows which it is.
 func (s *session) answerStep(step *leaseStep, r *gate.Reply) {
 	var value script.Reply
 	switch {
@@ -159,7 +164,7 @@ func (s *session) answerStep(step *leaseStep, r *gate.Reply) {
 		s.reply.text(text)
 		return
 	}
-	// Spring has Lettuce read the reply to a command that it does not know as one string.
-	// That fails on an integer, and keeps only an array's last element, which so must say it all.
+	// Spring has Lettuce read the reply to an unknown command as one string. That fails on an integer, and keeps only
+	// the last element of an array, so that element must hold the whole answer.
 	s.reply.value([]script.Reply{outcome, value, text})
 }

@@ -11,11 +11,11 @@ import (
 // maxMultiBytes limits the memory of the commands between MULTI and EXEC.
 const maxMultiBytes = 64 << 20
 
-// A multi is the commands that wait for EXEC.
+// A multi holds the commands that wait for EXEC.
 type multi struct {
 	queue   []queued
 	bytes   int
-	spoiled bool // one was refused, so none will run
+	aborted bool // A command was refused, so none will run.
 }
 
 type queued struct {
@@ -35,10 +35,11 @@ func (s *session) begin(*command, [][]byte) {
 func (s *session) enqueue(c *command, args [][]byte) {
 	const overheadBytes = 32
 	m := s.multi
-	if !m.spoiled {
+	if !m.aborted {
 		kept := make([][]byte, len(args))
 		for i, arg := range args {
-			kept[i], m.bytes = bytes.Clone(arg), m.bytes+len(arg)+overheadBytes
+			kept[i] = bytes.Clone(arg)
+			m.bytes += len(arg) + overheadBytes
 		}
 		m.queue = append(m.queue, queued{c, kept})
 		if m.bytes > maxMultiBytes {
@@ -52,9 +53,10 @@ func (s *session) enqueue(c *command, args [][]byte) {
 // refuse answers a command that is not run at all.
 func (s *session) refuse(c *command, fault string) {
 	if c != nil && c.name == "exec" {
-		s.multi, fault = nil, "EXECABORT Transaction discarded because of: "+strings.TrimPrefix(fault, "ERR ")
+		s.multi = nil
+		fault = "EXECABORT Transaction discarded because of: " + strings.TrimPrefix(fault, "ERR ")
 	} else if s.multi != nil {
-		*s.multi = multi{spoiled: true}
+		*s.multi = multi{aborted: true}
 	}
 	s.reply.fail(fault)
 }
@@ -65,7 +67,7 @@ func (s *session) exec(*command, [][]byte) {
 	switch {
 	case m == nil:
 		s.reply.fail("ERR EXEC without MULTI")
-	case m.spoiled:
+	case m.aborted:
 		s.reply.fail("EXECABORT Transaction discarded because of previous errors.")
 	default:
 		s.execQueue(m.queue)
@@ -77,11 +79,11 @@ func (s *session) execQueue(queue []queued) {
 		s.reply.array(len(queue))
 		for _, q := range queue {
 			if q.command.traits&leases == 0 {
-				s.settle()
+				s.flushLeases()
 			}
 			q.command.run(s, q.command, q.args)
 		}
-		s.settle()
+		s.flushLeases()
 	}
 	var all traits
 	for _, q := range queue {

@@ -25,9 +25,9 @@ type outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	data    []byte
-	ready   int   // how much of data may be sent
-	held    []int // the sizes of the batches after that
-	sending bool  // the goroutine is at work
+	ready   int   // This many bytes at the start of data may be sent.
+	held    []int // These are the sizes of the batches that follow, which are not yet durable.
+	sending bool  // The goroutine that runs send is active.
 	broken  bool
 }
 
@@ -45,15 +45,16 @@ func (o *outbox) hold(replies []byte) {
 	o.held = append(o.held, len(replies))
 }
 
-// release sends the oldest replies that are held, and never blocks. If their
-// transaction failed, nobody knows its outcome: a lost connection says just that.
+// release sends the oldest batch of held replies, and never blocks. If their transaction failed, its outcome is
+// unknown, so the connection is dropped: that is how a client learns of an unknown outcome.
 func (o *outbox) release(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer o.changed.Broadcast()
 	size := o.held[0]
 	o.held = slices.Delete(o.held, 0, 1)
-	if o.broken = o.broken || err != nil; o.broken {
+	o.broken = o.broken || err != nil
+	if o.broken {
 		_ = o.stream.SetReadDeadline(time.Now())
 		return
 	}
@@ -103,7 +104,8 @@ func (o *outbox) isBroken() bool {
 	return o.broken
 }
 
-// maxHeld keeps a client that never waits for replies from filling the ledger's groups alone.
+// maxHeld limits a connection's held batches, so that one client that never waits for replies cannot
+// fill the ledger's groups.
 const maxHeld = 256
 
 // awaitRoom waits until the backlog is under limit, and reports whether replies can still be sent.

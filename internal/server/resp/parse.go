@@ -18,26 +18,29 @@ const (
 	maxCommandBytes = 8 << 20
 	maxInlineBytes  = 64 << 10
 
-	// Before AUTH, as in Redis.
-	strangerArgs     = 10
-	strangerArgBytes = 16 << 10
+	// As in Redis, these lower limits apply before AUTH.
+	maxArgsBeforeAuth     = 10
+	maxArgBytesBeforeAuth = 16 << 10
 )
 
 // A parser finds commands, as arrays of bulk strings or as lines.
 type parser struct {
-	// Of an unfinished array, so that one which trickles in is not scanned again and again.
+	// For an unfinished array, these are the bytes scanned so far and the elements still to come. They keep a command
+	// that arrives slowly from being scanned again at every read.
 	scanned, left int
 }
 
-// next appends the arguments of the command that data begins with, and returns its
-// size. If that is zero there is a fault, or the next call must bring the same data and more.
+// next appends the arguments of the command at the start of data, and returns the command's size. A size of zero means
+// an error or an unfinished command. In the second case, the next call must pass the same data with more added.
 func (p *parser) next(args [][]byte, data []byte, trusted bool) (_ [][]byte, size int, err error) {
 	if len(data) == 0 {
 		return args, 0, nil
 	} else if data[0] != '*' {
 		return inline(args, data)
 	}
-	at, left, first := p.scanned, p.left, len(args)
+	at := p.scanned
+	left := p.left
+	first := len(args)
 	if at == 0 {
 		count, n := length(data)
 		switch {
@@ -45,12 +48,13 @@ func (p *parser) next(args [][]byte, data []byte, trusted bool) (_ [][]byte, siz
 			return args, 0, errors.New("invalid multibulk length")
 		case n == 0 || count <= 0:
 			return args, n, nil
-		case count > strangerArgs && !trusted:
+		case count > maxArgsBeforeAuth && !trusted:
 			return args, 0, errors.New("unauthenticated multibulk length")
 		case count > maxArgs:
 			return args, 0, fmt.Errorf("invalid multibulk length: a command has at most %d arguments", maxArgs)
 		}
-		at, left = n, int(count)
+		at = n
+		left = int(count)
 	}
 	for ; left > 0; left-- {
 		arg, n, err := bulk(data, at, trusted)
@@ -59,7 +63,8 @@ func (p *parser) next(args [][]byte, data []byte, trusted bool) (_ [][]byte, siz
 			p.left = left
 			return args[:first], 0, err
 		}
-		args, at = append(args, arg), at+n
+		args = append(args, arg)
+		at += n
 	}
 	if p.scanned > 0 {
 		*p = parser{}
@@ -80,7 +85,7 @@ func bulk(command []byte, at int, trusted bool) (arg []byte, size int, err error
 	switch {
 	case n < 0 || count < 0:
 		return nil, 0, errors.New("invalid bulk length")
-	case count > strangerArgBytes && !trusted:
+	case count > maxArgBytesBeforeAuth && !trusted:
 		return nil, 0, errors.New("unauthenticated bulk length")
 	case count > maxArgBytes:
 		return nil, 0, fmt.Errorf("invalid bulk length: an argument has at most %d bytes", maxArgBytes)
@@ -98,7 +103,8 @@ func bulk(command []byte, at int, trusted bool) (arg []byte, size int, err error
 	return nil, 0, nil
 }
 
-// length reads a line of a type and a number. Its size is zero if it is unfinished, and negative if it is wrong.
+// length parses a line that holds a type byte and a number. The size is zero if the line is
+// unfinished, and negative if it is malformed.
 func length(data []byte) (count int64, size int) {
 	const longest = len("$-9223372036854775808\r")
 	for i := 1; i < longest; i++ {
@@ -116,7 +122,8 @@ func length(data []byte) (count int64, size int) {
 
 // parseInt takes only a number's shortest form, as Redis does.
 func parseInt(text []byte) (n int64, ok bool) {
-	digits, negative := text, len(text) > 0 && text[0] == '-'
+	digits := text
+	negative := len(text) > 0 && text[0] == '-'
 	if negative {
 		digits = text[1:]
 	}
@@ -140,17 +147,20 @@ const spaces = " \t\r\n\v\f"
 
 // inline splits a line into words, with the quoting of redis-cli.
 func inline(args [][]byte, data []byte) (_ [][]byte, size int, err error) {
-	end, first := bytes.IndexByte(data[:min(len(data), maxInlineBytes)], '\n'), len(args)
+	end := bytes.IndexByte(data[:min(len(data), maxInlineBytes)], '\n')
+	first := len(args)
 	if end < 0 && len(data) >= maxInlineBytes {
 		return args, 0, errors.New("too big inline request")
 	}
 	for line := data[:end+1]; ; {
-		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
 			return args, end + 1, nil
 		}
 		n := bytes.IndexAny(line, " \t\r\n\"'")
 		word := line[:n:n]
-		if line = line[n:]; line[0] == '"' || line[0] == '\'' {
+		line = line[n:]
+		if line[0] == '"' || line[0] == '\'' {
 			var ok bool
 			if word, line, ok = appendQuoted(word, line); !ok {
 				return args[:first], 0, errors.New("unbalanced quotes in request")
@@ -174,7 +184,8 @@ func appendQuoted(word, line []byte) (_, rest []byte, ok bool) {
 			i += 3
 			continue
 		default:
-			c, i = next, i+1
+			c = next
+			i++
 			if strings.IndexByte("nrtba", c) >= 0 {
 				c = "\n\r\t\b\a"[strings.IndexByte("nrtba", c)]
 			}

@@ -170,7 +170,7 @@ func testRandomCommands(t *testing.T, open func() gate.Ledger) {
 				commands = append(commands, s.command())
 			}
 			if round == 0 {
-				commands = [][]string{commands[0][:min(len(commands[0]), strangerArgs)]} // as a stranger
+				commands = [][]string{commands[0][:min(len(commands[0]), maxArgsBeforeAuth)]} // as a stranger
 			}
 			var wire string
 			for _, args := range commands {

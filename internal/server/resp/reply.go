@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// maxReplyBytes limits one reply, and the backlog behind which a client's commands wait.
+// maxReplyBytes limits one reply. A client's commands also wait while that many bytes of its replies are unsent.
 const maxReplyBytes = 64 << 20
 
 // A writer gathers replies.
 type writer struct {
 	data  []byte
 	resp3 bool
-	limit int // on data, unless it is zero
+	limit int // Once data is longer than this, strings are left out. Zero means no limit.
 }
 
 // overflowed reports whether strings have been left out.
@@ -30,7 +30,7 @@ func (w *writer) ok() { w.line('+', "OK") }
 
 func (w *writer) fail(text string) { w.line('-', oneLine(strings.TrimRight(text, "\r\n"))) }
 
-// oneLine keeps a client's text from ending the line, and so passing for another reply.
+// oneLine replaces line breaks, so that a client's text cannot end the line and be read as another reply.
 func oneLine(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r", " "), "\n", " ")
 }
@@ -77,7 +77,7 @@ func (w *writer) text(texts ...string) {
 	}
 }
 
-// page is text for people to read.
+// page writes text that is meant for people to read, as a verbatim string in RESP3.
 func (w *writer) page(text string) {
 	if !w.resp3 || w.overflowed() {
 		w.text(text)

@@ -82,7 +82,7 @@ func (s *session) runShared(waiting [][][]byte) (ran int) {
 	if len(batch) == 0 {
 		return 0
 	}
-	s.settle()
+	s.flushLeases()
 	err := s.transact(keys, func() {
 		for ran = 0; ran < len(batch) && (ran == 0 || !s.hasRunEnough()); ran++ {
 			s.run(batch[ran].command, batch[ran].args)
