@@ -22,14 +22,16 @@ type attempt struct {
 	fingerprint         []byte
 	label               string
 	caller              caller
-	// salt comes of the key and the request. secret comes of these and the caller, and seals the response.
+	// salt is derived from the key and the request. secret is derived from these and the caller, and
+	// seals the response.
 	salt, secret []byte
 
 	v1ID     string
 	v1Secret func() []byte
 }
 
-// identify hashes the key into everything, so that a reader of the ledger cannot even test guesses at a password.
+// identify derives the attempt's IDs, fingerprint and secret. The key goes into every hash, so that a reader of the
+// ledger cannot even test guesses at a password.
 func (m *idempotency) identify(x *exchange, key string) *attempt {
 	r := x.request
 	random := isRandom(key) && !isNameBased(key, r.Header)
@@ -47,7 +49,7 @@ func (m *idempotency) identify(x *exchange, key string) *attempt {
 	ofCaller.add(m.upstream.given())
 	a.callerID = ofCaller.id(key, "caller")
 
-	// Here a wrong yes only refuses a request, so a UUID that is made from a name will do.
+	// Here, wrongly taking a key for random can only refuse a request, so a name-based UUID counts as random too.
 	if m.ScopeMayChange && isRandom(key) {
 		scope = ""
 	}

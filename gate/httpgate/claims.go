@@ -17,7 +17,7 @@ type claims struct {
 type claim struct {
 	key   gate.Key
 	token int64
-	// auxiliary marks a key that keeps no result, and whose loss is not the request's.
+	// auxiliary marks a key that keeps no result, and whose loss does not mean that the request's lease is lost.
 	auxiliary bool
 }
 
@@ -32,8 +32,8 @@ func (c *claims) send(ctx context.Context, requests []gate.Request) ([]gate.Repl
 	return replies, err
 }
 
-// note adds the key of a claim to those held, if the reply gave it a token.
-func (c *claims) note(key gate.Key, reply gate.Reply, auxiliary bool) {
+// keep adds the key of a claim to those held, if the reply gave it a token.
+func (c *claims) keep(key gate.Key, reply gate.Reply, auxiliary bool) {
 	if reply.Status == gate.Acquired && reply.Token != 0 {
 		c.held = append(c.held, claim{key, reply.Token, auxiliary})
 	}
@@ -53,7 +53,8 @@ func (c *claims) steps(step gate.Request) []gate.Request {
 	return requests
 }
 
-// follow takes a step that follows the claim. The answer is Lost if any key that matters is.
+// follow sends a Renew, Complete or Release for all the held keys. The answer is Lost if any key
+// that is not auxiliary is lost.
 func (c *claims) follow(ctx context.Context, step gate.Request) (reply gate.Reply, err error) {
 	replies, err := c.send(ctx, c.steps(step))
 	for i := range replies {

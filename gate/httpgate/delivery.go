@@ -30,7 +30,8 @@ type delivery struct {
 	fault error
 }
 
-// identify includes the query, which may be all that tells two endpoints for one event apart.
+// identify derives a delivery's ids. They include the URL's query, which may be all that tells two
+// endpoints for one event apart.
 func (m *webhook) identify(x *exchange) (d delivery) {
 	r := x.request
 	body := []byte("{}")

@@ -10,7 +10,7 @@ import (
 	"example.com/nodup"
 )
 
-// A digest is of a list of parts, which never run together.
+// A digest collects a list of parts to be hashed, in an encoding that keeps their boundaries.
 type digest []byte
 
 func (d *digest) add(parts ...string) {
@@ -24,7 +24,7 @@ func (d *digest) addList(name string, values []string) {
 	d.add(values...)
 }
 
-// sum gives unrelated values for different purposes.
+// sum hashes the parts together with purpose, so that different purposes give unrelated values.
 func (d digest) sum(purpose string) []byte {
 	d = slices.Clip(d)
 	d.add(purpose)

@@ -68,8 +68,8 @@ var (
 	wordLike = regexp.MustCompile(`[A-Z]?[a-z]{3,}|[A-Z]{4,}|[0-9]{4,}`)
 )
 
-// isRandom reports whether key is too random to have been guessed, or chosen by two callers. A wrong
-// yes could show a response to a stranger, and a wrong no can only refuse a retry, so it leans towards no.
+// isRandom reports whether key is too random to have been guessed, or chosen by two callers. A wrong true could show a
+// response to a stranger, while a wrong false can only refuse a retry, so in doubt it returns false.
 func isRandom(key string) bool {
 	if distinctBytes(uuid.FindString(key)) > 8 {
 		return true

@@ -50,9 +50,10 @@ func (k *requestKeys) claim(ctx context.Context, ofRequest gate.Request) (gate.R
 		return gate.Reply{}, err
 	}
 	callerReply, reply, v1Replies := replies[0], replies[1], replies[2:]
-	// The caller's record comes first in every step, so that whoever finds the request's settled finds both so.
-	k.note(ofCaller.Key, callerReply, true)
-	k.note(ofRequest.Key, reply, false)
+	// The caller's record comes first in every step, so that whoever finds the request's record
+	// settled finds both settled.
+	k.keep(ofCaller.Key, callerReply, true)
+	k.keep(ofRequest.Key, reply, false)
 
 	if callerReply.Status == gate.Conflict {
 		return callerReply, k.explainConflict(ctx, ofCaller)

@@ -89,7 +89,7 @@ const (
 	maxCachedNameBytes = 128
 )
 
-// A roleCache spares requests the rules, which would cost more than the rest of the middleware.
+// A roleCache remembers the roles of names, since matching the rules would cost more than the rest of the middleware.
 type roleCache struct {
 	find func(name string) role
 

@@ -122,7 +122,7 @@ func (k *deliveryKeys) claim(ctx context.Context, request gate.Request) (gate.Re
 	}
 	answer := replies[0]
 	for i, reply := range replies[:len(k.ids)] {
-		k.note(requests[i].Key, reply, false)
+		k.keep(requests[i].Key, reply, false)
 		if answer.Status == gate.Completed || answer.Status == gate.Acquired && reply.Status != gate.Completed {
 			answer = reply
 		}

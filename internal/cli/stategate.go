@@ -83,7 +83,7 @@ type gateExplanation struct {
 	Entries []saved.GateKey `json:"entries"`
 }
 
-// run is why or, if the outcome is forgotten, forget.
+// run carries out "state why" for a gate, or "state forget" if outcome is forgotten.
 func (o *gateKeyOptions) run(cmd *cobra.Command, args []string, outcome string, asJSON bool) error {
 	if len(args) != 2 {
 		return errors.New("a gate's key is one argument; put quotes around one with spaces")

@@ -24,7 +24,8 @@ func (m *Monitor) AddDifferences(report func() differ.Report) {
 // dataInName matches the end of a path through an object whose members are named by ids or addresses.
 var dataInName = regexp.MustCompile(`(?s)\.("[^"]*|[^."]*)(\w@|\d{3}|[0-9a-f]{8}).*`)
 
-// fieldSamples keeps such names out of the metrics, which need no token.
+// fieldSamples returns a sample for each field. It masks the names that dataInName matches, since
+// the metrics can be read without a token.
 func fieldSamples(fields []differ.FieldCount) (samples []Sample) {
 	for _, f := range fields {
 		label := dataInName.ReplaceAllString(f.Field, ".*")

@@ -51,13 +51,14 @@ func New(o Options) *Audit {
 	return &Audit{Options: o, sorter: extsort.Sorter{MemoryBytes: o.MemoryBytes}}
 }
 
-// A sighting is an event, less its key.
+// A sighting is an event without its key.
 type sighting struct {
 	nodup.Sighting
 	side Side
 }
 
-// An entry is what is sorted. By their bytes, those of one key are together and in the order of time:
+// appendEntry encodes an event for sorting. In byte order, the entries of one key are together and
+// in the order of time:
 //
 //	uvarint size | key | time, 8 bytes, big-endian, sign flipped | side | uvarint input | line, 8 bytes, big-endian
 func appendEntry(entry, key []byte, s sighting) []byte {
@@ -68,14 +69,17 @@ func appendEntry(entry, key []byte, s sighting) []byte {
 
 func parseEntry(entry []byte) (key []byte, s sighting) {
 	size, n := binary.Uvarint(entry)
-	key, rest := entry[n:][:size], entry[n:][size:]
+	key = entry[n:][:size]
+	rest := entry[n:][size:]
 	input, n := binary.Uvarint(rest[9:])
-	s.Time, s.side = int64(binary.BigEndian.Uint64(rest)^1<<63), Side(rest[8])
-	s.Input, s.Line = int64(input), int64(binary.BigEndian.Uint64(rest[9+n:]))
+	s.Time = int64(binary.BigEndian.Uint64(rest) ^ 1<<63)
+	s.side = Side(rest[8])
+	s.Input = int64(input)
+	s.Line = int64(binary.BigEndian.Uint64(rest[9+n:]))
 	return key, s
 }
 
-// rank only spares most comparisons of bytes.
+// rank is a short hash that entries are sorted by first, which only serves to avoid most comparisons of bytes.
 func rank(key []byte) uint64 { return xxh3.Hash(key) >> 32 }
 
 // Add takes some of a side's events. One without a key counts as invalid.

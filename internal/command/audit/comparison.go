@@ -22,7 +22,7 @@ type Comparison struct {
 	OutKey, OutTime, OutTable string
 	OutFormat                 format.Name
 
-	// sides read one side each. That of a table has it as its Out, and no input.
+	// sides holds a job that reads each side. For a table, the job has the table as its Out, and no input.
 	sides [Output + 1]job.Job
 }
 
@@ -32,7 +32,8 @@ const recordTime = "@timestamp"
 // Complete fills in the defaults. Its error means that the audit is wrongly described.
 func (c *Comparison) Complete() error {
 	in, out := c.Inputs[0], c.Out
-	inTopic, outTopic, inTable, outTable := cluster.IsAddress(in), cluster.IsAddress(out), pg.IsAddress(in), pg.IsAddress(out)
+	inTopic, outTopic := cluster.IsAddress(in), cluster.IsAddress(out)
+	inTable, outTable := pg.IsAddress(in), pg.IsAddress(out)
 	if err := cmp.Or(
 		refuse.If(in == "" || out == "", "INPUT or OUTPUT is empty"),
 		refuse.If(in == file.Standard && out == file.Standard, "only one side can be standard input"),
@@ -70,7 +71,8 @@ func (c *Comparison) Complete() error {
 	output.Key = cmp.Or(c.OutKey, c.Key)
 	output.Time = cmp.Or(c.OutTime, c.Time)
 	output.Table = cmp.Or(c.OutTable, c.Table)
-	if output.Format = cmp.Or(c.OutFormat, c.outputFormat()); output.Format != input.Format {
+	output.Format = cmp.Or(c.OutFormat, c.outputFormat())
+	if output.Format != input.Format {
 		output.Delimiter = 0
 	}
 	if err := completeSide(output, out); err != nil {
@@ -90,7 +92,8 @@ func (c *Comparison) Complete() error {
 func (c *Comparison) outputFormat() format.Name {
 	input := &c.sides[Input]
 	named, hasExtension := format.ByExtension(file.Uncompressed(c.Out))
-	switch toTopic := cluster.IsAddress(c.Out); {
+	toTopic := cluster.IsAddress(c.Out)
+	switch {
 	case input.ToPostgres():
 		return c.Format
 	case toTopic && !input.FromKafka():

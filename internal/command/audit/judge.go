@@ -7,8 +7,8 @@ import (
 
 // A judge is shown each key's events in the order of time. It holds only a few of them, however many there are.
 //
-// Going forward in time, it counts the fewest events that would mend the output.
-// So the copies of a missing event count once, and those of an unexpected one as duplicates.
+// Going forward in time, it counts the fewest events that would have to be added or removed to make the output right.
+// So the copies of a missing event count once, and those of an unexpected one count as duplicates.
 type judge struct {
 	horizon int64
 	refresh bool
@@ -25,9 +25,10 @@ type judge struct {
 	duplicate faults
 }
 
-// A claim waits for an event of the other side. All times are the first that is too late.
+// A claim is an event that waits for its match on the other side. Its times are exclusive: each is
+// the first that is too late.
 type claim struct {
-	// matchedTill is how far the other side's last event reaches.
+	// matchedTill is the end of the horizon of the other side's last event.
 	matchedTill int64
 	waiting     bool
 	event       sighting
@@ -42,7 +43,9 @@ func (j *judge) see(key []byte, s sighting) {
 		j.key = append(j.key[:0], key...)
 	}
 	j.expire(s.Time)
-	own, other, reach := &j.sides[s.side], &j.sides[Output-s.side], s.Time+j.horizon
+	own := &j.sides[s.side]
+	other := &j.sides[Output-s.side]
+	reach := s.Time + j.horizon
 	other.waiting = false
 	other.matchedTill = reach
 
@@ -54,7 +57,8 @@ func (j *judge) see(key []byte, s sighting) {
 		j.kept = s
 		j.keptTill = reach
 	}
-	switch extends := j.refresh && s.side == Input; {
+	extends := j.refresh && s.side == Input
+	switch {
 	case s.Time < own.matchedTill:
 		if extends {
 			own.matchedTill = reach
@@ -80,5 +84,7 @@ func (j *judge) expire(now int64) {
 
 func (j *judge) endKey() {
 	j.expire(math.MaxInt64)
-	j.sides[Input].matchedTill, j.sides[Output].matchedTill, j.keptTill = never, never, never
+	j.sides[Input].matchedTill = never
+	j.sides[Output].matchedTill = never
+	j.keptTill = never
 }

@@ -16,7 +16,7 @@ import (
 	"example.com/nodup/postgres"
 )
 
-// TuneCollector holds the whole process to the budget.
+// TuneCollector sets the garbage collector's limit, to hold the whole process to the memory budget.
 func (c *Comparison) TuneCollector() { debug.SetMemoryLimit(c.MemoryBytes * 3 / 4) }
 
 // Run reads the input and then the output of an audit that is complete.
@@ -74,7 +74,7 @@ type reader struct {
 	keys  *postgres.Keys
 }
 
-// open finds a mistyped file or table before the other side is read.
+// open checks the file or opens the table, so that a mistyped name is found before the other side is read.
 func (s *reader) open(ctx context.Context, table postgres.Options) error {
 	if !s.ToPostgres() {
 		if s.FromKafka() || s.Inputs[0] == file.Standard {

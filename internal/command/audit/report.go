@@ -26,7 +26,7 @@ type Report struct {
 	Examples Examples `json:"examples"`
 }
 
-// Counts are one side's.
+// Counts are the records of one side.
 type Counts struct {
 	Read    int64 `json:"read"`
 	Invalid int64 `json:"invalid"`
@@ -62,7 +62,7 @@ type fault struct {
 	err   error
 }
 
-// faults are those of one kind.
+// faults counts the faults of one kind, and keeps the earliest as examples.
 type faults struct {
 	count    int64
 	earliest []fault

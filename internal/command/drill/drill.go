@@ -19,7 +19,7 @@ import (
 	"example.com/nodup/internal/connector/pg"
 )
 
-// File is the end of a route that is on no server.
+// File stands for an end of a route that is a local file.
 const File = "file"
 
 // The events' identity and time, as nodup run names them.
@@ -61,7 +61,7 @@ type Places struct {
 	State        string
 }
 
-// A Result is one scenario's. Its JSON form is a contract. A figure that was not measured is nil.
+// A Result is the outcome of one scenario. Its JSON form is a contract. A figure that was not measured is nil.
 type Result struct {
 	Scenario Scenario `json:"scenario"`
 	// Held says that the guarantee was kept.
@@ -81,7 +81,7 @@ type Result struct {
 	CheckpointBytes *int64 `json:"checkpoint_bytes"`
 	// RecoverySeconds is from the end of a fault until an event that was written after it is seen.
 	RecoverySeconds *float64 `json:"recovery_seconds"`
-	// Requests are the pipeline's, to outside systems.
+	// Requests counts what the pipeline sent to outside systems.
 	Requests *int64 `json:"requests"`
 }
 
@@ -139,7 +139,7 @@ type output interface {
 // A sink can be made to fail.
 type sink interface {
 	fail(ctx context.Context) error
-	// struck is called again and again while it fails, and reports whether a writer has had to notice.
+	// struck is polled while the sink fails, and reports whether a writer has met the failure.
 	struck(ctx context.Context) (bool, error)
 	mend(ctx context.Context) error
 }
@@ -147,8 +147,8 @@ type sink interface {
 // cleanUpTime is enough for a killed member to drop out of its group.
 const cleanUpTime = 90 * time.Second
 
-// Run runs one scenario in new places, and removes them, also if ctx ends. An
-// error with a result is one of removing them.
+// Run runs one scenario in new scratch places, and removes them afterwards, even if ctx ends. If it returns both a
+// result and an error, the error is from removing them.
 func (o *Options) Run(ctx context.Context, s Scenario) (r *Result, err error) {
 	t := &trial{Options: o, scenario: s, name: "nodup_drill_" + strings.ToLower(rand.Text()[:12])}
 	o.Log.Info(fmt.Sprintf("%s, in %s", s, t.name))
@@ -167,14 +167,15 @@ func (o *Options) Run(ctx context.Context, s Scenario) (r *Result, err error) {
 	if r, err = t.run(ctx); err != nil {
 		return nil, err
 	}
-	// Chance drops more than four standard deviations above their mean are no chance.
+	// An approximate store may drop events by chance, but not over four standard deviations more than expected.
 	mean := o.MayDrop * float64(r.Expected)
 	mayRepeat := o.AtLeastOnce && (s == Kill || s == FailingSink)
 	r.Held = float64(r.Missing) <= math.Ceil(mean+4*math.Sqrt(mean)) && (mayRepeat || r.Duplicate+r.Unexpected == 0)
 	return r, nil
 }
 
-// prepare makes the places. Each is listed for removal before it is asked for, as the answer may never come.
+// prepare makes the scratch places. Each is listed for removal before it is requested, as a server
+// may create it and never answer.
 func (t *trial) prepare(ctx context.Context) (err error) {
 	if t.dir, err = filepath.Abs(filepath.Join(cmp.Or(t.Dir, os.TempDir()), t.name)); err != nil {
 		return err

@@ -63,12 +63,15 @@ type generator struct {
 
 func newGenerator(s Scenario, total int64, ttl time.Duration, forgets bool) *generator {
 	g := &generator{scenario: s, total: total, forgets: forgets, replayed: time.Now().UTC(), source: rand.NewChaCha8([32]byte{})}
-	g.began, g.random = g.replayed.Add(-3*max(ttl, time.Minute)), rand.New(g.source)
+	g.began = g.replayed.Add(-3 * max(ttl, time.Minute))
+	g.random = rand.New(g.source)
 	return g
 }
 
 func (g *generator) next(line []byte) event {
-	id, base, isCopy := g.serials, g.began, false
+	id := g.serials
+	base := g.began
+	isCopy := false
 	replaying := g.scenario == Replay && g.sent >= g.total/2
 	if replaying {
 		base = g.replayed
@@ -80,27 +83,32 @@ func (g *generator) next(line []byte) event {
 	switch {
 	case g.sent < edgeEvents || g.sent >= g.total-edgeEvents:
 	case replaying:
-		id, isCopy = (g.sent-g.total/2)%g.originals, true
+		id = (g.sent - g.total/2) % g.originals
+		isCopy = true
 	case g.scenario == Bursts:
 		// Two fifths of the time, a producer sends one event again and again, and then its latest ones.
 		if since := g.sent%tenth - tenth*3/5; since >= 0 {
-			id, isCopy = g.serials-1-max(0, since-tenth/5)%g.serials, true
+			id = g.serials - 1 - max(0, since-tenth/5)%g.serials
+			isCopy = true
 		}
 	case g.random.IntN(20) == 0:
-		id, isCopy = g.serials-1-g.random.Int64N(edgeEvents), true
+		id = g.serials - 1 - g.random.Int64N(edgeEvents)
+		isCopy = true
 	case g.random.IntN(20) == 0:
-		id, isCopy = g.random.Int64N(g.serials), true
+		id = g.random.Int64N(g.serials)
+		isCopy = true
 	}
 	serial := id
 	if replaying && isCopy && g.forgets {
 		serial += g.originals
 	}
-	g.sent = g.sent + 1
+	g.sent++
 	g.serials = max(g.serials, serial+1)
 	return g.spell(line, id, serial, base, isCopy)
 }
 
-// spell gives an id a source and a number within it, so that neither alone is an identity.
+// spell writes an event's line. It splits id into a source and a number within that source, so that
+// neither alone identifies the event.
 func (g *generator) spell(line []byte, id, serial int64, base time.Time, isCopy bool) event {
 	source, number := id%sources, id/sources
 	if g.scenario == HotSource {

@@ -86,7 +86,8 @@ func (f *fileOutput) read(visit func(int64)) (rest []byte, err error) {
 	} else if info.Size() < f.offset {
 		f.offset = 0
 	}
-	for f.buffer.Reset(io.NewSectionReader(file, f.offset, info.Size()-f.offset)); ; {
+	f.buffer.Reset(io.NewSectionReader(file, f.offset, info.Size()-f.offset))
+	for {
 		line, err := f.buffer.ReadSlice('\n')
 		if err == io.EOF {
 			return line, nil

@@ -68,7 +68,7 @@ func (t *trial) newTopic(ctx context.Context, end, role string) (_ *topic, addre
 		return nil, "", fmt.Errorf("reach %s: %w", end, cluster.Explain(err))
 	}
 	t.removers = append(t.removers, func(ctx context.Context) error { return k.removeAll(ctx, t.name) })
-	// A signal must not leave the request to overtake the removal.
+	// A signal does not cancel this request, which could otherwise take effect after the removal.
 	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
 	defer cancel()
 	if _, err := k.admin.CreateTopic(steady, partitions, -1, nil, k.name); err != nil {
@@ -92,7 +92,7 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 	}
 }
 
-// ends has those of the partitions that hold anything.
+// ends returns the end offsets of the partitions that hold any records.
 func (k *topic) ends(ctx context.Context) (ends map[int32]int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()
@@ -174,7 +174,7 @@ func (k *topic) fail(ctx context.Context) error {
 	return err
 }
 
-// struck cannot see the refusals, so it gives a pipeline time to meet them.
+// struck reports true after a fixed time, since the broker's refusals cannot be seen from here.
 func (k *topic) struck(context.Context) (bool, error) {
 	return time.Since(k.failed) > 2*outageTime, nil
 }

@@ -46,7 +46,7 @@ func (t *trial) newTable(ctx context.Context) (output, string, error) {
 		_, err := b.pool.Exec(ctx, "DROP SCHEMA IF EXISTS "+t.name+" CASCADE")
 		return err
 	})
-	// A signal must not leave the request to overtake the removal.
+	// A signal does not cancel this request, which could otherwise take effect after the removal.
 	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
 	defer cancel()
 	if _, err := b.pool.Exec(steady, fmt.Sprintf(`CREATE SCHEMA %s;
@@ -112,7 +112,8 @@ func (b *table) fail(ctx context.Context) (err error) {
 	return err
 }
 
-// struck cuts only connections that are waiting to write to this table. A role may do that to its own.
+// struck cuts the connections that are waiting to write to this table, and no others. A role may do
+// that to its own connections.
 func (b *table) struck(ctx context.Context) (cut bool, err error) {
 	err = b.pool.QueryRow(ctx, `SELECT coalesce(bool_or(pg_terminate_backend(pid)), false) FROM pg_locks
 		WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND relation = $1::text::regclass

@@ -14,14 +14,14 @@ import (
 	"time"
 )
 
-// A process is one life of the pipeline, with all that it starts.
+// A process is one run of the pipeline, with all the processes that it starts.
 type process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
 
 	mu      sync.Mutex
-	tail    []byte // of what it has printed
-	address string // of its metrics
+	tail    []byte // It holds the end of what the process has printed.
+	address string // It is where the process serves its metrics.
 }
 
 const (
@@ -45,13 +45,15 @@ func (t *trial) start() error {
 		"DRILL_INPUT=" + t.places.Input, "DRILL_OUTPUT=" + t.places.Output, "DRILL_TABLE=" + t.places.Table,
 		"DRILL_GROUP=" + t.places.Group, "DRILL_STATE=" + t.places.State, "DRILL_TTL_SECONDS=" + ttl,
 	})
-	p.cmd.Stdout, p.cmd.Stderr = p, p
+	p.cmd.Stdout = p
+	p.cmd.Stderr = p
 	if err := startGroup(p.cmd); err != nil {
 		return fmt.Errorf("start the pipeline: %w", err)
 	}
 	go func() {
 		defer close(p.done)
-		_ = p.cmd.Wait() // for all that share its output; ProcessState says how it ended
+		// This also waits for children that share the output. ProcessState says how it ended.
+		_ = p.cmd.Wait()
 	}()
 	t.process = p
 	return nil
@@ -107,7 +109,8 @@ func (p *process) explain(err error) error {
 
 var requestSeries = regexp.MustCompile(`(?m)^nodup_requests_total\{.*\} (\S+)$`)
 
-// countRequests adds those of a process that is about to be ended. One that has ended already leaves the sum unknown.
+// countRequests adds the requests of a process that is about to be ended. If it has ended already,
+// the sum becomes unknown.
 func (t *trial) countRequests(ctx context.Context) {
 	if t.requests == nil {
 		return
@@ -117,7 +120,8 @@ func (t *trial) countRequests(ctx context.Context) {
 	ok = ok && (len(series) > 0 || t.From == File && t.To == File)
 	for _, s := range series {
 		count, err := strconv.ParseFloat(string(s[1]), 64)
-		*t.requests, ok = *t.requests+int64(count), ok && err == nil
+		*t.requests += int64(count)
+		ok = ok && err == nil
 	}
 	if !ok {
 		t.requests = nil

@@ -11,7 +11,7 @@ type tally struct {
 	began time.Time
 
 	mu sync.Mutex
-	// These are by serial, and since began. Zero means not yet.
+	// These are indexed by serial, and hold times since began. Zero means not yet.
 	written, seen []time.Duration
 	progress      progress
 }
@@ -41,7 +41,9 @@ func (t *tally) see(serial int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := &t.progress; serial >= 0 && serial < p.written && t.seen[serial] == 0 {
-		t.seen[serial], p.seen, p.highest = t.now(), p.seen+1, max(p.highest, serial+1)
+		t.seen[serial] = t.now()
+		p.seen++
+		p.highest = max(p.highest, serial+1)
 	}
 }
 
@@ -51,7 +53,7 @@ func (t *tally) soFar() progress {
 	return t.progress
 }
 
-// measure leaves out the events that woke the pipeline. Nothing else may use t any more.
+// measure sets r's latencies and rate, leaving out the events that woke the pipeline. Nothing else may use t any more.
 func (t *tally) measure(r *Result) {
 	var waits []time.Duration
 	for serial := edgeEvents; serial < len(t.seen); serial++ {
@@ -63,7 +65,8 @@ func (t *tally) measure(r *Result) {
 		return
 	}
 	slices.Sort(waits)
-	r.P50Seconds, r.P99Seconds = seconds(waits[len(waits)/2]), seconds(waits[len(waits)*99/100])
+	r.P50Seconds = seconds(waits[len(waits)/2])
+	r.P99Seconds = seconds(waits[len(waits)*99/100])
 	r.EventsPerSecond = new(int64(float64(r.Sent-edgeEvents) / max(slices.Max(t.seen)-t.written[edgeEvents], 1).Seconds()))
 }
 

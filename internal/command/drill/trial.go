@@ -30,7 +30,7 @@ type trial struct {
 	// fileLimit is the most bytes that the pipeline may write to a file, if it is set.
 	fileLimit int64
 	process   *process
-	// While the sink is failing the pipeline may end. After that, it is started again so many times.
+	// While failing is set, the pipeline may exit. Afterwards it is started again up to restarts times.
 	failing  bool
 	restarts int
 	requests *int64 // nil if some could not be counted
@@ -185,7 +185,8 @@ func (t *trial) failSink(ctx context.Context) error {
 			struck = time.Now()
 		}
 		if p := t.tally.soFar(); p.seen != seen {
-			seen, moved = p.seen, time.Now()
+			seen = p.seen
+			moved = time.Now()
 		} else if struck.IsZero() && time.Since(moved) > t.Patience {
 			return t.process.explain(errors.New("the sink was made to fail, but the pipeline never met the fault"))
 		}
@@ -206,7 +207,7 @@ func (t *trial) failSink(ctx context.Context) error {
 	return t.endFault(ctx, replace)
 }
 
-// tend starts again, as a supervisor would, a pipeline that a fault has ended.
+// tend restarts a pipeline that a fault has ended, as a supervisor would.
 func (t *trial) tend(ctx context.Context) error {
 	switch {
 	case !t.process.ended() || t.failing:
@@ -227,7 +228,8 @@ const (
 
 // send writes events, at the rate, until so many have been sent in all.
 func (t *trial) send(ctx context.Context, until int64) error {
-	batch, lines := make([]event, 0, maxWrites), make([][]byte, maxWrites)
+	batch := make([]event, 0, maxWrites)
+	lines := make([][]byte, maxWrites)
 	for began, first := time.Now(), t.events.sent; t.events.sent < until; {
 		due := until
 		if t.Rate != 0 {
@@ -235,7 +237,8 @@ func (t *trial) send(ctx context.Context, until int64) error {
 		}
 		for batch = batch[:0]; t.events.sent < due && len(batch) < maxWrites; {
 			e := t.events.next(lines[len(batch)][:0])
-			lines[len(batch)], batch = e.line, append(batch, e)
+			lines[len(batch)] = e.line
+			batch = append(batch, e)
 		}
 		t.tally.write(batch)
 		if err := t.in.write(ctx, batch); err != nil {
@@ -251,14 +254,15 @@ func (t *trial) send(ctx context.Context, until int64) error {
 	return nil
 }
 
-// await reports false if the output has stood still for too long.
+// await waits until done reports true. It returns false if no new event has come out for the length of patience.
 func (t *trial) await(ctx context.Context, patience time.Duration, done func(progress) bool) (bool, error) {
 	for seen, moved := int64(0), time.Now(); time.Since(moved) < patience; {
 		p := t.tally.soFar()
 		if done(p) {
 			return true, nil
 		} else if p.seen != seen {
-			seen, moved = p.seen, time.Now()
+			seen = p.seen
+			moved = time.Now()
 		}
 		delay.Sleep(ctx, pollTime)
 		if err := cmp.Or(ctx.Err(), t.tend(ctx)); err != nil {
@@ -268,7 +272,8 @@ func (t *trial) await(ctx context.Context, patience time.Duration, done func(pro
 	return false, nil
 }
 
-// treeBytes is nil if there is nothing, as the pipeline then keeps its state elsewhere.
+// treeBytes returns the size of the files under dir. It is nil if there are none, as the pipeline
+// then keeps its state elsewhere.
 func treeBytes(dir string) *int64 {
 	var total int64
 	err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {

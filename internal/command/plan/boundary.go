@@ -44,7 +44,7 @@ func command(purpose string, pieces ...[]string) Command {
 
 func fixed(pieces ...string) []string { return pieces }
 
-// option is nothing if the value is empty.
+// option returns a flag with its quoted value, or nothing if the value is empty.
 func option(name, value string) []string {
 	if value == "" {
 		return nil
@@ -119,7 +119,7 @@ func boundary(q Question, r *Report) (*Boundary, []Command) {
 	}, commands
 }
 
-// runOptions never include credentials, or a URL that may hold them.
+// runOptions returns the start of a "nodup run" command. It never includes credentials, or a URL that may hold them.
 func runOptions(j job.Job, r *Report) []string {
 	pieces := slices.Concat(fixed("nodup run"), option("--cdc", j.CDC), option("--key", j.Key))
 	if j.TTL != 0 {

@@ -8,27 +8,29 @@ import (
 	"example.com/nodup/internal/record/timestamp"
 )
 
-// A clock says when each row came, in milliseconds.
+// A clock says when each row arrived, in milliseconds.
 //
-// A retry often carries its original's time, so a row's own time does not show
-// that. The stream's running time does: the newest time up to that row.
+// A retry often carries its original's time, so a row's own time does not show when it arrived. The stream's running
+// time does, which is the newest time seen up to that row.
 type clock struct {
-	field    string  // empty if the rows were spaced out by --rate
-	own      []int64 // nil likewise
+	field    string  // It is empty if the rows were spaced out by --rate.
+	own      []int64 // It holds each row's own time, and is nil if field is empty.
 	running  []int64
-	order    []int32 // the rows, as they came
-	low, top int64   // own times outside these are wild
+	order    []int32 // It lists the rows in the order of their arrival.
+	low, top int64   // A row's own time is an outlier if it is outside these.
 	span     int64
 	// disorder is how far the median row is behind the running time, as a share of the span.
 	disorder, meanLag float64
 }
 
-// maxDisorder is exceeded by a field such as a birthday, and by a sample that was sorted some other way.
+// maxDisorder is the most disorder that a detected clock may have. A field such as a birthday has more, as has a
+// sample that was sorted by something else.
 const maxDisorder = 0.1
 
 const noTime = math.MinInt64
 
-// findClock returns nil if nothing tells the time.
+// findClock returns the clock of --time, or else of the best field that holds times, or else of
+// --rate. It returns nil if there is none.
 func (s *Sample) findClock(q Question) (best *clock) {
 	if s.job.Time != "" {
 		return s.newClock(s.job.Time, s.times)
@@ -52,7 +54,7 @@ func (s *Sample) findClock(q Question) (best *clock) {
 	return best
 }
 
-// times is nil if most rows have no time that can be read.
+// times parses the field's value in each row as a time. It returns nil unless most rows have one.
 func (f *field) times() []int64 {
 	parsed := slices.Repeat([]int64{noTime}, len(f.values))
 	for id, value := range f.values {
@@ -60,9 +62,11 @@ func (f *field) times() []int64 {
 			parsed[id] = t.UnixMilli()
 		}
 	}
-	own, known := make([]int64, len(f.ids)), 0
+	own := make([]int64, len(f.ids))
+	known := 0
 	for row, id := range f.ids {
-		if own[row] = parsed[id]; own[row] != noTime {
+		own[row] = parsed[id]
+		if own[row] != noTime {
 			known++
 		}
 	}
@@ -79,7 +83,8 @@ func (s *Sample) newClock(field string, own []int64) *clock {
 	sorted := slices.DeleteFunc(slices.Sorted(slices.Values(own)), func(t int64) bool { return t == noTime })
 	trim := min(len(sorted)/10, len(sorted)/100+1)
 	low, top := sorted[trim], sorted[len(sorted)-1-trim]
-	c.low, c.top = low-(top-low), top+(top-low)
+	c.low = low - (top - low)
+	c.top = top + (top - low)
 
 	// A topic's partitions are read in any order, so each keeps its own time, and they are then merged.
 	lanes := map[int64][]int32{}
@@ -95,31 +100,35 @@ func (s *Sample) newClock(field string, own []int64) *clock {
 	slices.SortStableFunc(c.order, func(a, b int32) int { return cmp.Compare(c.running[a], c.running[b]) })
 	c.span = c.running[c.order[s.rows-1]] - c.running[c.order[0]]
 
-	lags, behind := make([]float64, 0, s.rows), 0.0
+	lags := make([]float64, 0, s.rows)
+	behind := 0.0
 	for row, t := range own {
-		if !c.isWild(t) {
+		if !c.isOutlier(t) {
 			lags = append(lags, float64(c.running[row]-t)/float64(max(c.top-c.low, 1))*3)
 			behind += lags[len(lags)-1]
 		}
 	}
 	slices.Sort(lags)
 	c.disorder = lags[len(lags)/2]
-	// A coarse field, such as a date, lags behind nothing, and shows nothing either.
+	// A coarse field, such as a date, has no lag but tells little, so a field with few distinct values is penalised.
 	c.meanLag = behind/float64(len(lags)) + 1/float64(len(slices.Compact(sorted)))
 	return c
 }
 
-func (c *clock) isWild(t int64) bool { return t < c.low || t > c.top }
+func (c *clock) isOutlier(t int64) bool { return t < c.low || t > c.top }
 
-// run sets the running time of one lane. A time far ahead counts only if the stream never carries on from where it was.
+// run sets the running time of the rows of one partition. An outlier far ahead moves it only if no
+// later row continues from the earlier time.
 func (c *clock) run(rows []int32, start int64) {
-	now, lastStep := int64(noTime), 0
+	now := int64(noTime)
+	lastStep := 0
 	for i, row := range rows {
-		if t := c.own[row]; !c.isWild(t) && t > now {
+		if t := c.own[row]; !c.isOutlier(t) && t > now {
 			if now == noTime {
 				start = t
 			}
-			now, lastStep = t, i
+			now = t
+			lastStep = i
 		}
 	}
 	now = start
@@ -134,7 +143,7 @@ func (c *clock) run(rows []int32, start int64) {
 // between is how long after one row another came, or how far apart their own times are if that is more.
 func (c *clock) between(earlier, later int32) int64 {
 	gap := c.running[later] - c.running[earlier]
-	if c.own != nil && !c.isWild(c.own[earlier]) && !c.isWild(c.own[later]) {
+	if c.own != nil && !c.isOutlier(c.own[earlier]) && !c.isOutlier(c.own[later]) {
 		gap = max(gap, c.own[later]-c.own[earlier], c.own[earlier]-c.own[later])
 	}
 	return gap

@@ -44,7 +44,7 @@ func (s *Sample) debezium() *key {
 	return k
 }
 
-// either is the field first|second. The second may be nil.
+// either returns a field with first's value or, where that is absent, second's. second may be nil.
 func (s *Sample) either(first, second *field) *field {
 	f := newField(first.name)
 	for row := range int32(s.rows) {

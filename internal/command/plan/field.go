@@ -9,17 +9,17 @@ import (
 
 // A field is one column of a sample.
 type field struct {
-	name    string   // as --key spells it; empty for the other fields
-	order   int      // among the sample's fields
-	derived bool     // whether it is a part of --key that other fields hold
-	ids     []uint32 // for each row, a place in values
-	values  []string // the first stands for absent
+	name    string   // It is spelled as for --key, and is empty for the field that stands for all unnamed ones.
+	order   int      // It is the field's position among the sample's fields.
+	derived bool     // The field is a part of --key whose value comes from other fields.
+	ids     []uint32 // It holds an index into values for each row.
+	values  []string // The first value stands for an absent field.
 	index   map[string]uint32
 
 	// describe sets these.
 	traits.Field
 	absent, distinct int
-	bits             float64 // how surprising it is that two rows agree
+	bits             float64 // It is how unlikely two rows are to agree by chance, as -log2 of the probability.
 }
 
 func newField(name string) *field {
@@ -40,7 +40,8 @@ func (f *field) describe() {
 			f.distinct++
 		}
 	}
-	f.absent, f.bits = counts[0], -math.Log2(agree)
+	f.absent = counts[0]
+	f.bits = -math.Log2(agree)
 	if f.name != "" {
 		f.Field = traits.Describe(f.name, f.values[1:], len(f.ids))
 	}

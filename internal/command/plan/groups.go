@@ -12,10 +12,11 @@ func (g groups) repeats() (n int) {
 	return n
 }
 
-// A tally belongs to one value, while one group is being split.
+// A tally counts the rows with one value while a group is being split. place is the position of
+// their new group, counted from 1.
 type tally struct{ rows, place int32 }
 
-// all is one group of the rows that pass a test.
+// all returns the rows that pass a test, as one group.
 func (s *Sample) all(test func(row int32) bool) groups {
 	rows := make([]int32, 0, s.rows)
 	for row := range int32(s.rows) {
@@ -69,7 +70,7 @@ func splitRows(parts groups, rows []int32, ids []uint32, tallies []tally) groups
 	return parts
 }
 
-// firsts gives each row the first of its group, or itself.
+// firsts returns, for each row, the first row of its group, or the row itself if it is in none.
 func (g groups) firsts(rows int) []int32 {
 	first := make([]int32, rows)
 	for row := range first {

@@ -76,9 +76,9 @@ func deliveries(events int, chance float64, write func(d delivery) string) (text
 	return strings.Join(lines, ""), len(lines) - events
 }
 
-func (s *Sign) names() (names []string) {
-	if s != nil {
-		for _, f := range s.Fields {
+func (e *Evidence) names() (names []string) {
+	if e != nil {
+		for _, f := range e.Fields {
 			names = append(names, f.Field)
 		}
 	}

@@ -11,7 +11,7 @@ const (
 
 	// margin is how many times the latest copy's delay a horizon should be.
 	margin = 2
-	// leastTTL outlasts a restart, which a sample seldom includes.
+	// leastTTL is the shortest horizon that is advised. It outlasts a restart, which a sample seldom includes.
 	leastTTL = time.Hour
 	// blindTTL is the least that is advised when the sample does not show where the copies end.
 	blindTTL = day
@@ -95,7 +95,8 @@ func (t *stream) adviseHorizon(q Question) (*HorizonAdvice, error) {
 	}
 	slices.Sort(delays)
 	latest := delays[len(delays)-1]
-	h.Median, h.Latest = millis(delays[(len(delays)-1)/2]), millis(latest)
+	h.Median = millis(delays[(len(delays)-1)/2])
+	h.Latest = millis(latest)
 	h.Blind = margin*latest >= t.clock.running[t.clock.order[t.rows-1]]-t.clock.running[t.clock.order[0]]
 	for _, ttl := range ladder() {
 		h.Recommended = Seconds(ttl)

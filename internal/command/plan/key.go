@@ -26,8 +26,8 @@ type KeyAdvice struct {
 	Duplicates  int         `json:"duplicates"`
 	RetryFields []string    `json:"retry_fields"`
 	Candidates  []Candidate `json:"candidates"`
-	Narrow      *Sign       `json:"too_narrow,omitempty"`
-	Wide        *Sign       `json:"too_wide,omitempty"`
+	Narrow      *Evidence   `json:"too_narrow,omitempty"`
+	Wide        *Evidence   `json:"too_wide,omitempty"`
 }
 
 // A Candidate is what a key would do to the sample, with no horizon.
@@ -44,8 +44,8 @@ type Candidate struct {
 	Lucky bool `json:"lucky,omitempty"`
 }
 
-// A Sign is the evidence against a key: the fields in which pairs of records differ, and one pair.
-type Sign struct {
+// An Evidence shows what is wrong with a key: the fields in which pairs of records differ, and one such pair.
+type Evidence struct {
 	Fields  []FieldCount `json:"fields"`
 	Example [2]Excerpt   `json:"example"`
 }
@@ -62,38 +62,39 @@ type Value struct {
 	Text  string `json:"text"`
 }
 
-// A jury measures keys against one guess at the retry fields.
-type jury struct {
+// An evaluator measures keys against one guess at the retry fields.
+type evaluator struct {
 	*Sample
 	retrying, stable []*field
-	events           groups // the copies of each event
+	events           groups // Each group holds the copies of one event.
 }
 
 func (s *Sample) adviseKey(r *Report) *key {
-	j, changes := &jury{Sample: s}, s.debezium()
+	e := &evaluator{Sample: s}
+	changes := s.debezium()
 	var found []*key
 	if changes != nil {
 		found = []*key{changes}
-		j.retrying = changes.retrying
+		e.retrying = changes.retrying
 	} else {
 		found = s.search()
-		j.retrying = s.retryFields(found)
+		e.retrying = s.retryFields(found)
 	}
-	j.stable = s.payload(j.retrying)
-	j.events = s.split(s.all(anyRow), j.stable...)
-	ranked := j.rank(found)
+	e.stable = s.payload(e.retrying)
+	e.events = s.split(s.all(anyRow), e.stable...)
+	ranked := e.rank(found)
 
 	k := ranked[0]
 	if len(s.given) > 0 {
-		k = j.rate(&key{parts: s.given, text: s.job.Key, given: true})
+		k = e.rate(&key{parts: s.given, text: s.job.Key, given: true})
 	}
 	k.groups = s.group(k)
 	a := &KeyAdvice{
 		Candidate: k.candidate(), Given: len(s.given) > 0, Changes: changes != nil,
-		Duplicates: j.events.repeats(), RetryFields: []string{},
+		Duplicates: e.events.repeats(), RetryFields: []string{},
 	}
 	for _, f := range s.fields {
-		if slices.Contains(j.retrying, f) && (&key{groups: j.events}).differsIn(f) {
+		if slices.Contains(e.retrying, f) && (&key{groups: e.events}).differsIn(f) {
 			a.RetryFields = append(a.RetryFields, f.name)
 		}
 	}
@@ -101,10 +102,10 @@ func (s *Sample) adviseKey(r *Report) *key {
 		a.Candidates = append(a.Candidates, c.candidate())
 	}
 	if k.lost > 0 {
-		a.Narrow = s.sign(k, k.groups, j.stable)
+		a.Narrow = s.evidence(k, k.groups, e.stable)
 	}
 	if k.missed > 0 {
-		a.Wide = s.sign(k, j.events, k.parts)
+		a.Wide = s.evidence(k, e.events, k.parts)
 	}
 	r.Key = a
 	return k
@@ -114,44 +115,46 @@ func (k *key) candidate() Candidate {
 	return Candidate{Fields: k.text, CDC: k.changes, Caught: k.copies, Missed: k.missed, Lost: k.lost, Keyless: k.invalid(), Lucky: k.lucky}
 }
 
-func (j *jury) rate(k *key) *key {
-	k.groups = j.group(k)
-	j.count(k, j.stable)
-	k.groups, k.missed = nil, j.events.repeats()-j.split(j.events, k.parts...).repeats()
+func (e *evaluator) rate(k *key) *key {
+	k.groups = e.group(k)
+	e.count(k, e.stable)
+	k.groups = nil
+	k.missed = e.events.repeats() - e.split(e.events, k.parts...).repeats()
 	return k
 }
 
 // rank puts the best key first. That one never loses an event of the sample.
-func (j *jury) rank(found []*key) []*key {
+func (e *evaluator) rank(found []*key) []*key {
 	better := func(a, b *key) int {
-		return cmp.Or(j.class(a)-j.class(b), cmp.Compare(b.score(), a.score()), a.lost-b.lost, a.missed-b.missed, a.keyless-b.keyless)
+		return cmp.Or(e.class(a)-e.class(b), cmp.Compare(b.score(), a.score()), a.lost-b.lost, a.missed-b.missed, a.keyless-b.keyless)
 	}
 	for _, k := range found {
-		k.missed = max(0, j.events.repeats()-k.copies)
+		k.missed = max(0, e.events.repeats()-k.copies)
 	}
 	slices.SortStableFunc(found, better)
 	var ranked []*key
 	for _, k := range found {
-		// Of the many ways to pad a key out, only the best are worth a line.
+		// Many keys differ only in the fields that are added to their strongest part. Only the best
+		// of those is listed.
 		pads := func(other *key) bool {
 			return len(k.parts) > 1 && len(other.parts) > 1 && slices.Contains(other.parts, slices.MaxFunc(k.parts, byWeight))
 		}
 		if len(ranked) < maxRated && (k.plausible() || len(k.parts) == 1) && !slices.ContainsFunc(ranked, pads) {
-			ranked = append(ranked, j.rate(k))
-			k.lucky = j.class(k) == lucky
+			ranked = append(ranked, e.rate(k))
+			k.lucky = e.class(k) == lucky
 		}
 	}
 	slices.SortStableFunc(ranked, better)
-	if i := slices.IndexFunc(ranked, func(k *key) bool { return j.class(k) == wrong }); i >= 0 {
+	if i := slices.IndexFunc(ranked, func(k *key) bool { return e.class(k) == wrong }); i >= 0 {
 		ranked = ranked[:i+1] // Most fields are wrong keys, and the likeliest stands for them all.
 	}
-	if len(ranked) == 0 || j.class(ranked[0]) > partial {
-		return slices.Insert(ranked, 0, j.everything())
+	if len(ranked) == 0 || e.class(ranked[0]) > partial {
+		return slices.Insert(ranked, 0, e.everything())
 	}
 	best := ranked[0]
-	for _, f := range j.stable {
+	for _, f := range e.stable {
 		if f.IsSource && f.varies() && len(best.parts) == 1 && best.parts[0] != f {
-			return slices.Insert(ranked, 1, j.rate(j.newKey(best.parts[0], f)))
+			return slices.Insert(ranked, 1, e.rate(e.newKey(best.parts[0], f)))
 		}
 	}
 	return ranked
@@ -167,11 +170,11 @@ const (
 	wrong
 )
 
-func (j *jury) class(k *key) int {
+func (e *evaluator) class(k *key) int {
 	switch {
 	case k.changes && k.lost == 0:
 		return right
-	case k.lost > max(k.copies, j.rows/100):
+	case k.lost > max(k.copies, e.rows/100):
 		return wrong
 	case k.copies == 0 && (k.missed > 0 || k.weight() == traits.OfDelivery):
 		return useless
@@ -181,7 +184,7 @@ func (j *jury) class(k *key) int {
 		return wrong
 	case !k.plausible():
 		return lucky
-	case k.missed > 0 || k.invalid() > j.rows/10:
+	case k.missed > 0 || k.invalid() > e.rows/10:
 		return partial
 	}
 	return right
@@ -196,20 +199,20 @@ func (k *key) invalid() int {
 }
 
 // everything is the key that cannot lose an event: all fields but the retry fields.
-func (j *jury) everything() *key {
+func (e *evaluator) everything() *key {
 	unnamed := func(f *field) bool { return f.name == "" }
-	complete := slices.IndexFunc(j.stable, func(f *field) bool { return f.absent == 0 })
-	whole := j.rate(&key{parts: j.payload(nil)})
-	if whole.missed == 0 || complete < 0 || slices.ContainsFunc(j.stable, unnamed) {
+	complete := slices.IndexFunc(e.stable, func(f *field) bool { return f.absent == 0 })
+	whole := e.rate(&key{parts: e.payload(nil)})
+	if whole.missed == 0 || complete < 0 || slices.ContainsFunc(e.stable, unnamed) {
 		return whole
 	}
-	parts := slices.Clone(j.stable)
+	parts := slices.Clone(e.stable)
 	parts[0], parts[complete] = parts[complete], parts[0]
-	return j.rate(j.newKey(parts...))
+	return e.rate(e.newKey(parts...))
 }
 
-// sign describes the rows that differ from their group's first in any of fields.
-func (s *Sample) sign(k *key, g groups, fields []*field) *Sign {
+// evidence describes the rows that differ from their group's first in any of fields.
+func (s *Sample) evidence(k *key, g groups, fields []*field) *Evidence {
 	counts := map[*field]int{}
 	pair := [2]int32{0, int32(s.rows)}
 	for _, rows := range g {
@@ -227,25 +230,25 @@ func (s *Sample) sign(k *key, g groups, fields []*field) *Sign {
 	fields = slices.DeleteFunc(slices.Clone(fields), func(f *field) bool { return counts[f] == 0 })
 	slices.SortFunc(fields, func(a, b *field) int { return cmp.Or(counts[b]-counts[a], a.order-b.order) })
 
-	sign := new(Sign)
+	e := new(Evidence)
 	agrees := func(f *field) bool { return f.ids[pair[0]] == f.ids[pair[1]] }
 	same := slices.DeleteFunc(slices.Clone(k.parts), func(f *field) bool { return !agrees(f) })
 	different := slices.DeleteFunc(slices.Clone(fields), agrees)
 	for _, f := range fields {
-		sign.Fields = append(sign.Fields, FieldCount{f.label(), counts[f]})
+		e.Fields = append(e.Fields, FieldCount{f.label(), counts[f]})
 	}
 	for i, row := range pair {
-		sign.Example[i].Place = s.place(s.origins[row])
+		e.Example[i].Place = s.place(s.origins[row])
 		for _, f := range slices.Concat(same[:min(len(same), 2)], different[:min(len(different), 2)]) {
 			if f.name != "" {
-				sign.Example[i].Values = append(sign.Example[i].Values, Value{f.name, shorten(f.value(row), traits.MaxValueBytes)})
+				e.Example[i].Values = append(e.Example[i].Values, Value{f.name, shorten(f.value(row), traits.MaxValueBytes)})
 			}
 		}
 	}
-	return sign
+	return e
 }
 
-// suitsBitmap reports whether the key's last part is an integer, and few of its range are left out.
+// suitsBitmap reports whether the key's last part is an integer, and its values fill most of their range.
 func (k *key) suitsBitmap() bool {
 	if k.text == "" || k.changes {
 		return false

@@ -23,7 +23,7 @@ const (
 	yellow style = "33"
 )
 
-// A page lays text out. All of it passes through line, which lets no control character out.
+// A page lays out text. All of it passes through line, which escapes control characters.
 type page struct {
 	text   strings.Builder
 	styled bool
@@ -57,7 +57,8 @@ func (p *page) warn(format string, args ...any) {
 	p.wrap(yellow, indent+"! ", indent+indent, "", strings.Split(fmt.Sprintf(format, args...), " "))
 }
 
-// wrap fills lines with words. Those after the first begin with next, and those before the last end with more.
+// wrap fills lines with words. The first line begins with first, and the others with next. All but
+// the last end with more.
 func (p *page) wrap(s style, first, next, more string, words []string) {
 	line := first + words[0]
 	for _, word := range words[1:] {

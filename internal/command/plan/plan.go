@@ -59,7 +59,8 @@ func Answer(q Question, s *Sample) (r *Report, err error) {
 		r.Key.Bytes = stream.meanKeyBytes()
 		load.rate = cmp.Or(q.Rate, r.Sample.Rate)
 		load.keyBytes = cmp.Or(q.KeyBytes, r.Key.Bytes)
-		load.newShare, load.bitmap = 1-float64(key.groups.repeats())/float64(s.rows), key.suitsBitmap()
+		load.newShare = 1 - float64(key.groups.repeats())/float64(s.rows)
+		load.bitmap = key.suitsBitmap()
 	}
 	if load.rate > 0 {
 		r.Sizing = size(q, load)

@@ -62,7 +62,8 @@ func (t *stream) escapesLive(j job.Job) (escaped int) {
 		stamp := t.clock.running[rows[0]]
 		for _, row := range rows[1:] {
 			if now := t.clock.running[row]; now-stamp >= j.TTL.Milliseconds() {
-				escaped, stamp = escaped+1, now
+				escaped++
+				stamp = now
 			} else if j.Refresh {
 				stamp = now
 			}
@@ -71,7 +72,8 @@ func (t *stream) escapesLive(j job.Job) (escaped int) {
 	return escaped
 }
 
-// escapesInEventTime asks the real store, which needs to see only the keys that repeat.
+// escapesInEventTime counts the copies that a job with --time passes on. It replays the keys that
+// repeat into a real store.
 func (t *stream) escapesInEventTime(j job.Job) (int, error) {
 	repeated := make([]bool, t.rows)
 	for _, rows := range t.key.groups {
@@ -82,8 +84,8 @@ func (t *stream) escapesInEventTime(j job.Job) (int, error) {
 	return t.key.groups.repeats() - dropped, err
 }
 
-// stateBytes measures a store that has met the whole sample. A formula would
-// not do for so few keys, as the newest have no index on disk yet.
+// stateBytes measures a store after the whole sample has been replayed into it. A formula would be wrong for so few
+// keys, as the newest have no index on disk yet.
 func (t *stream) stateBytes(j job.Job) (size int64, err error) {
 	dir, err := os.MkdirTemp("", "nodup-plan-")
 	if err != nil {
@@ -115,7 +117,8 @@ func (t *stream) replay(dir string, j job.Job, wanted func(row int32) bool) (dro
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	order, watermark := t.inOrder(), nodup.NewWatermark()
+	order := t.inOrder()
+	watermark := nodup.NewWatermark()
 	if eventTime {
 		order = t.clock.order
 	}
@@ -137,7 +140,8 @@ func (t *stream) replay(dir string, j job.Job, wanted func(row int32) bool) (dro
 			e := nodup.Event{Key: keys[start:], Judged: !t.key.has(row)}
 			e.Line = int64(row)
 			if eventTime {
-				e.Time, e.Judged = t.clock.own[row], e.Judged || t.clock.own[row] == noTime
+				e.Time = t.clock.own[row]
+				e.Judged = e.Judged || t.clock.own[row] == noTime
 			}
 			b.Events = append(b.Events, e)
 		}

@@ -33,20 +33,20 @@ type Sample struct {
 	fields  []*field
 	given   []*field // the parts of --key
 	origins []nodup.Origin
-	lengths []int32 // of the records
-	times   []int64 // by --time
-	batches []int   // the row at which each began
+	lengths []int32 // It holds each record's length.
+	times   []int64 // It holds each row's value of --time.
+	batches []int   // It holds the row at which each batch began.
 
 	job          job.Job
 	inputs       map[int64]string
 	byName       map[string]*field
 	repeated     map[string]bool // names that several columns have, which no key can use
-	bytes        int64           // of the values, in memory
+	bytes        int64           // It is the memory that the values take.
 	invalid      int
 	firstInvalid string
 	cutBy        string
 
-	text    []byte // scratch, as are those below
+	text    []byte // This and the fields below are scratch space.
 	others  uint64 // the hash of the row's fields that are past the limits
 	walker  flatten.Walker
 	tallies []tally
@@ -163,7 +163,8 @@ func (s *Sample) field(name string) *field {
 	if f == nil {
 		f = newField(name)
 		f.order = len(s.fields)
-		s.byName[name], s.fields = f, append(s.fields, f)
+		s.byName[name] = f
+		s.fields = append(s.fields, f)
 	}
 	return f
 }
@@ -189,13 +190,14 @@ func (f *field) intern(text []byte) uint32 {
 
 func (f *field) pad(rows int) { f.ids = append(f.ids, make([]uint32, rows-len(f.ids))...) }
 
-// finish describes the fields, and puts a field in the place of each part of --key that is just that field.
+// finish describes the fields. A part of --key that simply names a field is replaced by that field.
 func (s *Sample) finish() {
 	for i, part := range s.given {
 		if same := s.named(part.name); same != nil {
 			s.given[i] = same
 		} else {
-			part.order, s.fields = len(s.fields), append(s.fields, part)
+			part.order = len(s.fields)
+			s.fields = append(s.fields, part)
 		}
 	}
 	for _, f := range s.fields {

@@ -82,7 +82,7 @@ func (s *Sample) payload(retrying []*field) []*field {
 }
 
 // search tries every field, and then adds fields to the most promising keys that lose events.
-// The keys that it returns have let go of their groups.
+// The keys that it returns have no groups, to save memory.
 func (s *Sample) search() (found []*key) {
 	usable := slices.DeleteFunc(slices.Clone(s.fields), func(f *field) bool {
 		return f.name == "" || f.derived || !f.varies() && s.rows > 1 && f.Weight < traits.OfID
@@ -96,13 +96,15 @@ func (s *Sample) search() (found []*key) {
 		if tried[k.text] {
 			return
 		}
-		tried[k.text], k.groups = true, s.split(within, k.parts[len(k.parts)-1])
+		tried[k.text] = true
+		k.groups = s.split(within, k.parts[len(k.parts)-1])
 		if len(k.parts) > 1 && k.groups.repeats() == within.repeats() {
 			return
 		}
 		s.suppose(k)
 		kept := *k
-		kept.groups, found = nil, append(found, &kept)
+		kept.groups = nil
+		found = append(found, &kept)
 		if k.lost > 0 {
 			beam = append(beam, k)
 			slices.SortStableFunc(beam, func(a, b *key) int { return cmp.Compare(b.promise(), a.promise()) })
@@ -130,13 +132,14 @@ func (s *Sample) search() (found []*key) {
 	return found
 }
 
-// promise weighs a key's looks against how far it is from telling all events apart.
+// promise ranks the keys to extend. It is a key's score, less a penalty for the events that it still loses.
 func (k *key) promise() float64 { return float64(k.score()) - math.Log10(float64(k.lost))/2 }
 
-// suppose takes k for the true key, and works out which fields its retries would have to change.
+// suppose assumes that k is the true key, and works out which fields its retries would have to change.
 func (s *Sample) suppose(k *key) {
 	var differing []*field
-	var evidence float64 // against the rest agreeing by chance
+	// evidence measures how unlikely the repeats are to agree in the other fields by chance.
+	var evidence float64
 	for _, f := range s.payload(k.parts) {
 		if !k.differsIn(f) {
 			evidence += f.bits
@@ -175,7 +178,7 @@ func (k *key) differsIn(f *field) bool {
 	})
 }
 
-// shareDiffering is the share of groups whose first and last rows differ in f. It looks at a selection.
+// shareDiffering is the share of groups whose first and last rows differ in f. It samples up to a thousand groups.
 func (k *key) shareDiffering(f *field) float64 {
 	return k.shareOfGroups(func(rows []int32) bool { return f.ids[rows[0]] != f.ids[rows[len(rows)-1]] })
 }
@@ -197,7 +200,8 @@ func (k *key) shareOfGroups(test func(rows []int32) bool) float64 {
 	return passed / tried
 }
 
-// retryFields believes the likeliest key whose repeats are nearly all copies.
+// retryFields returns the retry fields of the best key whose repeats are nearly all copies. Without such a key, it
+// returns the fields that look like retry fields.
 func (s *Sample) retryFields(found []*key) []*field {
 	var best *key
 	for _, k := range found {

@@ -12,7 +12,8 @@ const (
 	// measuredKeyBytes is the packed length of the key that the costs were measured with: a source and a UUID.
 	measuredKeyBytes   = 22
 	defaultWorkerBytes = 16 * gib
-	// betweenTopics is nodup's slowest route, through the repartition topic. It is the route that sets the pace, not the store.
+	// betweenTopics is the events a second of nodup's slowest route, through the repartition topic. The route limits
+	// the rate, whatever the store.
 	betweenTopics = 560_000
 )
 
@@ -22,7 +23,7 @@ type cost struct {
 	disk, memory float64 // bytes a key
 	base         float64 // bytes of memory a worker
 	rate         float64 // events a second a worker
-	holdsKeys    bool    // so that a longer key costs more
+	holdsKeys    bool    // It stores whole keys, so a longer key costs more.
 	note         string
 }
 
@@ -40,7 +41,7 @@ func costs() []cost {
 	}
 }
 
-// A load is a stream, as far as its size goes.
+// A load holds the properties of a stream that decide the size of its state.
 type load struct {
 	rate, newShare, keyBytes float64
 	bitmap                   bool // whether that store could take the keys
@@ -98,8 +99,8 @@ func size(q Question, l load) *Sizing {
 	return s
 }
 
-// steadily adds to the exact store's bytes a key what a benchmark, which is one
-// fast burst of short keys, does not show. exact/block.go has a record's layout.
+// steadily returns the exact store's bytes a key in steady use. It adds the costs that the benchmark, one fast burst
+// of short keys, does not show. exact/block.go has a record's layout.
 func (s *Sizing) steadily(perKey float64) float64 {
 	if s.KeyBytes >= 32 {
 		perKey++ // for its length
@@ -110,7 +111,7 @@ func (s *Sizing) steadily(perKey float64) float64 {
 	if s.TTL == 0 {
 		return perKey
 	}
-	// Space returns a segment at a time, which spans up to an eighth of the horizon.
+	// Space is reclaimed a segment at a time, and a segment spans up to an eighth of the horizon.
 	const segmentBytes = 48 * mib
 	return perKey + min(perKey/8, segmentBytes/s.Keys)/2
 }

@@ -47,7 +47,7 @@ func (s Seconds) String() string {
 	return figure(math.Round(float64(s)/float64(u.size)*10)/10) + u.name
 }
 
-// flagDuration is exact, and --ttl reads it.
+// flagDuration writes d exactly, in a form that --ttl accepts.
 func flagDuration(d time.Duration) string {
 	for _, u := range unitsOf(d) {
 		if d%u.size == 0 {

@@ -176,17 +176,17 @@ func (c Candidate) verdict() string {
 	return ""
 }
 
-func (s *Sign) fields() string {
+func (e *Evidence) fields() string {
 	var names []string
-	for _, f := range s.Fields {
+	for _, f := range e.Fields {
 		names = append(names, shorten(f.Field, nameWidth))
 	}
 	return list(names)
 }
 
 // example puts two records side by side.
-func (p *page) example(s *Sign) {
-	a, b := s.Example[0], s.Example[1]
+func (p *page) example(e *Evidence) {
+	a, b := e.Example[0], e.Example[1]
 	rows := [][]string{{"", "", a.Place, b.Place}}
 	text := func(v Value) string { return cmp.Or(shorten(v.Text, 26), "(absent)") }
 	for i, v := range a.Values {

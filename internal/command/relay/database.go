@@ -27,7 +27,7 @@ func (r *Relay) open(ctx context.Context) error {
 	}
 	for tries := 0; ; tries++ {
 		var exists bool
-		err := r.persist(ctx, "open the outbox", func(ctx context.Context) (err error) {
+		err := r.retry(ctx, "open the outbox", func(ctx context.Context) (err error) {
 			r.table.name, exists, err = pg.Resolve(ctx, r.pool, r.options.Outbox)
 			if err != nil {
 				return err
@@ -66,8 +66,8 @@ func (r *Relay) openTable(ctx context.Context) error {
 	return nil
 }
 
-// persist repeats a statement through lost connections, and while the table is being recreated.
-func (r *Relay) persist(ctx context.Context, doing string, statement func(context.Context) error) error {
+// retry repeats a statement through lost connections, and while the table is being recreated.
+func (r *Relay) retry(ctx context.Context, doing string, statement func(context.Context) error) error {
 	for tries := 0; ; tries++ {
 		limited, cancel := context.WithTimeout(ctx, statementWait)
 		err := statement(limited)

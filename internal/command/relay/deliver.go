@@ -71,9 +71,11 @@ func (r *Relay) deliver(ctx, closing context.Context) error {
 
 // attempt sends a batch, unless the relay has paused or stopped since it was claimed.
 func (r *Relay) attempt(running, sending context.Context, stop context.CancelCauseFunc, claims []claim) []outcome {
-	entries, outcomes := make([]Entry, len(claims)), make([]outcome, len(claims))
+	entries := make([]Entry, len(claims))
+	outcomes := make([]outcome, len(claims))
 	for i, c := range claims {
-		entries[i], outcomes[i] = c.Entry, outcome{claim: c, fate: released}
+		entries[i] = c.Entry
+		outcomes[i] = outcome{claim: c, fate: released}
 	}
 	if running.Err() != nil || r.judge.pause() > 0 {
 		return outcomes
@@ -87,7 +89,7 @@ func (r *Relay) attempt(running, sending context.Context, stop context.CancelCau
 	}
 	now := time.Now()
 	for i, result := range results {
-		// An attempt that we cut short is nobody's failure.
+		// An attempt that the relay itself cut short does not count as a failure.
 		if result.Verdict == Acknowledged || result.Verdict != Skipped && sending.Err() == nil {
 			outcomes[i] = r.judge.decide(claims[i], result, now)
 		}
@@ -161,18 +163,19 @@ func (d *delivery) dispatch() {
 	}
 }
 
-// hasRoom allows for a slow key at each sender, with a whole claim waiting behind it.
+// hasRoom reports whether more entries may be claimed. The limit allows a slow key at each sender,
+// with a whole claim waiting behind it.
 func (d *delivery) hasRoom() bool {
 	return d.queue.underWay <= d.claimSize && len(d.queue.waiting) < d.concurrency*d.claimSize && d.heldBytes < maxHeldBytes
 }
 
-// advance keeps up and claims a step, and reports whether either has more to do at once.
+// advance does any maintenance that is due and claims one batch. It reports whether either has more to do at once.
 func (d *delivery) advance(ctx context.Context) (busy bool, err error) {
-	busy, err = d.keepUp(ctx)
+	busy, err = d.maintain(ctx)
 	if err != nil || !d.hasRoom() || d.judge.pause() > 0 || time.Now().Before(d.claimAt) {
 		return busy, err
 	}
-	// The look lengthens while it meets entries that must wait, so as to get past them soon.
+	// The more entries the last claim had to park, the more this one looks at, so as to get past them soon.
 	r := request{look: d.claimSize + min(2*d.lastParked, stepRows), take: 2 * d.claimSize}
 	if d.queue.serial {
 		for held := range d.held {
@@ -181,7 +184,7 @@ func (d *delivery) advance(ctx context.Context) (busy bool, err error) {
 	}
 	var claims []claim
 	var parkedKeys []int64
-	err = d.persist(ctx, "claim entries", func(ctx context.Context) (err error) {
+	err = d.retry(ctx, "claim entries", func(ctx context.Context) (err error) {
 		claims, parkedKeys, err = d.table.claim(ctx, r)
 		return err
 	})
@@ -196,7 +199,8 @@ func (d *delivery) advance(ctx context.Context) (busy bool, err error) {
 	for _, c := range claims {
 		// After an outage, our own lapsed leases are among those that are due.
 		if d.held[c.row()] == 0 {
-			d.held[c.row()] = min(c.Size(), claimBytes) // One giant must not shut the others out.
+			// The weight is capped, so that one huge entry cannot keep others from being claimed.
+			d.held[c.row()] = min(c.Size(), claimBytes)
 			d.heldBytes += d.held[c.row()]
 			d.queue.waiting = append(d.queue.waiting, c)
 		}
@@ -211,7 +215,7 @@ func (d *delivery) unpark(ctx context.Context, keyHashes []int64) error {
 		return nil
 	}
 	each := min(max(stepRows/len(keyHashes), 1), d.claimSize)
-	return d.persist(ctx, "go on with the next entries of their keys", func(ctx context.Context) error {
+	return d.retry(ctx, "go on with the next entries of their keys", func(ctx context.Context) error {
 		n, err := d.table.unpark(ctx, keyHashes, each)
 		if n > 0 || err != nil {
 			d.claimAt = time.Time{}
@@ -222,7 +226,7 @@ func (d *delivery) unpark(ctx context.Context, keyHashes []int64) error {
 
 // finish reports whether nothing is left to deliver or to prune.
 func (d *delivery) finish(ctx context.Context) (done bool, err error) {
-	err = d.persist(ctx, "look for pending entries", func(ctx context.Context) (err error) {
+	err = d.retry(ctx, "look for pending entries", func(ctx context.Context) (err error) {
 		done, err = d.table.isDone(ctx)
 		return err
 	})
@@ -240,7 +244,7 @@ func (d *delivery) renew(ctx context.Context) error {
 	if len(d.held) == 0 {
 		return nil
 	}
-	return d.persist(ctx, "renew leases", func(ctx context.Context) error { return d.table.renew(ctx, d.held) })
+	return d.retry(ctx, "renew leases", func(ctx context.Context) error { return d.table.renew(ctx, d.held) })
 }
 
 func (d *delivery) settle(ctx context.Context, outcomes []outcome) error {
@@ -248,7 +252,7 @@ func (d *delivery) settle(ctx context.Context, outcomes []outcome) error {
 		return nil
 	}
 	outcomes = d.queue.end(outcomes)
-	if err := d.persist(ctx, "record deliveries", func(ctx context.Context) error { return d.table.settle(ctx, outcomes) }); err != nil {
+	if err := d.retry(ctx, "record deliveries", func(ctx context.Context) error { return d.table.settle(ctx, outcomes) }); err != nil {
 		return err
 	}
 	fates := map[fate]int64{}

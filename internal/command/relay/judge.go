@@ -13,7 +13,8 @@ const (
 	maxPause      = 30 * time.Second
 	maxRetryAfter = time.Hour
 
-	// So many entries in a row, with none acknowledged between them, put the fault on the destination.
+	// This many failures or refusals in a row, with no acknowledgement between them, are taken to be
+	// the destination's fault.
 	suspectFailures = 10
 	suspectRefusals = 20
 )
@@ -78,7 +79,7 @@ func (j *judge) decide(c claim, r Result, now time.Time) outcome {
 		r.Reason += fmt.Sprintf(", after %d entries in a row were refused; check --to, or give up on each with --max-attempts", suspectRefusals)
 	}
 
-	// An entry that has failed before says little about the destination, and its own wait keeps it rare.
+	// An entry that has failed before says little about the destination, and its own backoff keeps its retries rare.
 	first := c.attempts == 0
 	if first {
 		j.failures++

@@ -8,7 +8,7 @@ type queue struct {
 	batch int
 	// limit bounds the entries that are under way.
 	limit int
-	// serial has no entry overtake one that waits, whatever their keys.
+	// serial keeps every entry from overtaking one that waits, whatever their keys.
 	serial bool
 
 	waiting []claim
@@ -79,7 +79,7 @@ func (q *queue) end(outcomes []outcome) []outcome {
 	return outcomes
 }
 
-// finishedKeys returns the hashes of the keys of which outcomes has a sent entry, and the queue no more.
+// finishedKeys returns the hashes of the keys that have a sent entry in outcomes, and no entry left in the queue.
 func (q *queue) finishedKeys(outcomes []outcome) (hashes []int64) {
 	passed := map[int64]bool{}
 	for _, c := range q.waiting {

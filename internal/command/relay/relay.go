@@ -63,7 +63,7 @@ type Relay struct {
 	counts Counts
 }
 
-// New connects to nothing.
+// New returns a relay. It does not connect until Run is called.
 func New(options Options, to Destination, log *slog.Logger) *Relay {
 	return &Relay{
 		options: options, to: to, log: log, poll: time.Second,
@@ -109,7 +109,7 @@ func (r *Relay) Run(ctx context.Context) (left *Backlog, err error) {
 		return nil, err
 	}
 	left = new(Backlog)
-	if uncounted := r.persist(closing, "count the entries", func(ctx context.Context) (err error) {
+	if uncounted := r.retry(closing, "count the entries", func(ctx context.Context) (err error) {
 		*left, _, err = r.table.backlog(ctx)
 		return err
 	}); uncounted != nil {
@@ -118,11 +118,11 @@ func (r *Relay) Run(ctx context.Context) (left *Backlog, err error) {
 	return left, err
 }
 
-// begin states the guarantee, and revives or mentions the dead.
+// begin logs the guarantee. It revives the dead entries if that was asked for, and otherwise warns of them.
 func (r *Relay) begin(ctx context.Context) error {
 	var found Backlog
 	var at time.Time
-	err := r.persist(ctx, "count the entries", func(ctx context.Context) (err error) {
+	err := r.retry(ctx, "count the entries", func(ctx context.Context) (err error) {
 		found, at, err = r.table.backlog(ctx)
 		return err
 	})
@@ -138,7 +138,7 @@ func (r *Relay) begin(ctx context.Context) error {
 		r.log.Warn(fmt.Sprintf("dead entries in the outbox: %d; --retry-dead tries them again", found.Dead))
 	}
 	for more := r.options.RetryDead; more && err == nil; {
-		err = r.persist(ctx, "revive dead entries", func(ctx context.Context) error {
+		err = r.retry(ctx, "revive dead entries", func(ctx context.Context) error {
 			n, err := r.table.revive(ctx, at)
 			r.count(&r.counts.Revived, n)
 			more = n > 0

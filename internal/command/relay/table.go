@@ -11,7 +11,7 @@ const (
 	// pending is the condition of the index on (due_at, id). Queries order by both
 	// columns, so that stale statistics cannot make the primary key look as good.
 	pending = `sent_at IS NULL AND dead_at IS NULL`
-	// claimBytes ends a claim, after at least one entry.
+	// claimBytes limits the payloads of one claim, which always takes at least one entry.
 	claimBytes = 16 << 20
 	// stepRows bounds a statement that prunes or revives.
 	stepRows = 2000
@@ -23,8 +23,8 @@ type row struct {
 	delivery string
 }
 
-// A table is the statements on an outbox. Each is a transaction of its own, is safe
-// to repeat after a lost reply, and goes by the server's clock alone.
+// A table runs the statements on an outbox. Each is a transaction of its own, is safe to repeat after a lost reply,
+// and goes by the server's clock alone.
 type table struct {
 	db    pg.DB
 	name  pg.Name
@@ -49,7 +49,8 @@ func (t *table) settle(ctx context.Context, outcomes []outcome) error {
 	var serials, waits []int64
 	var ids, fates, reasons []string
 	for _, o := range outcomes {
-		serials, waits = append(serials, o.serial), append(waits, o.wait.Microseconds())
+		serials = append(serials, o.serial)
+		waits = append(waits, o.wait.Microseconds())
 		ids = append(ids, o.ID)
 		fates = append(fates, string(o.fate))
 		reasons = append(reasons, o.reason)
@@ -67,7 +68,7 @@ func (t *table) settle(ctx context.Context, outcomes []outcome) error {
 	return err
 }
 
-// prune deletes one step of the entries that were sent more than keep ago.
+// prune deletes up to stepRows of the entries that were sent more than keep ago.
 func (t *table) prune(ctx context.Context, keep time.Duration) (int64, error) {
 	name := t.name.SQL()
 	tag, err := t.db.Exec(ctx, `DELETE FROM `+name+` WHERE id = ANY (ARRAY(
@@ -75,7 +76,7 @@ func (t *table) prune(ctx context.Context, keep time.Duration) (int64, error) {
 	return tag.RowsAffected(), err
 }
 
-// revive makes one step of the entries that were dead at some time as good as new.
+// revive makes up to stepRows of the entries that were dead by the time at pending again, with no attempts counted.
 func (t *table) revive(ctx context.Context, at time.Time) (int64, error) {
 	name := t.name.SQL()
 	tag, err := t.db.Exec(ctx, `UPDATE `+name+` SET dead_at = NULL, due_at = NULL, attempts = 0 WHERE id = ANY (ARRAY(

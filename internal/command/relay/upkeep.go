@@ -9,8 +9,8 @@ import (
 
 const pruneInterval = 10 * time.Second
 
-// keepUp does what is due of the work that no delivery waits for, and reports whether there is more to do at once.
-func (d *delivery) keepUp(ctx context.Context) (more bool, err error) {
+// maintain does the background work that is due, and reports whether there is more to do at once.
+func (d *delivery) maintain(ctx context.Context) (more bool, err error) {
 	if time.Now().After(d.sweepAt) {
 		if err := d.sweep(ctx); err != nil {
 			return false, err
@@ -25,9 +25,10 @@ func (d *delivery) keepUp(ctx context.Context) (more bool, err error) {
 	return d.prune(ctx)
 }
 
-// sweep reads all parked entries, so it waits longer the more there are.
+// sweep unparks the entries that need wait no longer. It reads all parked entries, so the longer it
+// takes, the less often it runs.
 func (d *delivery) sweep(ctx context.Context) error {
-	return d.persist(ctx, "look for entries that need wait no longer", func(ctx context.Context) error {
+	return d.retry(ctx, "look for entries that need wait no longer", func(ctx context.Context) error {
 		began := time.Now()
 		n, err := d.table.sweep(ctx)
 		d.sweepAt = time.Now().Add(min(max(d.poll, 20*time.Since(began)), time.Minute))
@@ -43,7 +44,7 @@ func (d *delivery) sweep(ctx context.Context) error {
 
 // inspect notices an index that is built or dropped while the relay runs.
 func (d *delivery) inspect(ctx context.Context) error {
-	return d.persist(ctx, "look at the outbox", func(ctx context.Context) error {
+	return d.retry(ctx, "look at the outbox", func(ctx context.Context) error {
 		layout, err := outbox.Inspect(ctx, d.pool, d.table.name)
 		d.table.hasKeyIndex = layout.HasKeyIndex
 		return err
@@ -52,7 +53,7 @@ func (d *delivery) inspect(ctx context.Context) error {
 
 func (d *delivery) prune(ctx context.Context) (more bool, err error) {
 	if d.options.KeepSent >= 0 {
-		err = d.persist(ctx, "prune sent entries", func(ctx context.Context) error {
+		err = d.retry(ctx, "prune sent entries", func(ctx context.Context) error {
 			n, err := d.table.prune(ctx, d.options.KeepSent)
 			d.count(&d.counts.Pruned, n)
 			more = n == stepRows

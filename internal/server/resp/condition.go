@@ -18,7 +18,7 @@ const (
 	errDigest   = "ERR must be exactly 16 hexadecimal characters"
 )
 
-// conditionOf takes an option in lower case, and gives no condition for another than these.
+// conditionOf returns the condition for an option in lower case. For any other option it returns the zero condition.
 func conditionOf(option, operand []byte) condition {
 	switch string(option) {
 	case "ifeq":
@@ -35,7 +35,7 @@ func conditionOf(option, operand []byte) condition {
 
 func (c *condition) isMalformed() bool { return c.digest && len(c.operand) != digestBytes }
 
-// holds takes an absent key to differ from every value.
+// holds reports whether a key meets the condition. An absent key differs from every value.
 func (c *condition) holds(value []byte, found bool) bool {
 	switch {
 	case !found:
@@ -71,7 +71,8 @@ func (s *session) deleteIfEqual(_ *command, args [][]byte) {
 }
 
 func (s *session) deleteOn(key []byte, c condition) {
-	switch value, _, found := s.tx.Get(s.db, key); {
+	value, _, found := s.tx.Get(s.db, key)
+	switch {
 	case !found:
 		s.reply.integer(0)
 	case !c.given:

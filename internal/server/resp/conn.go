@@ -33,7 +33,7 @@ type conn struct {
 	in      []byte
 	parser  parser
 	args    [][]byte   // It holds the arguments of all the commands in parsed.
-	parsed  [][][]byte // It holds the commands of the last parse, and is reused.
+	parsed  [][][]byte // It holds the commands of the last parse. waiting is the part that has yet to run.
 	waiting [][][]byte
 	fault   error // It is the protocol error, if any, that follows the waiting commands.
 

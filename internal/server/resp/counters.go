@@ -41,7 +41,7 @@ func (d direction) count(s *session, _ *command, args [][]byte) {
 	}
 }
 
-// counter takes an absent key for a zero that never expires.
+// counter returns a key's value and expiry. An absent key counts as a zero that never expires.
 func (s *session) counter(key []byte) (value []byte, expires int64) {
 	value, expires, found := s.tx.Get(s.db, key)
 	if !found {

@@ -12,9 +12,10 @@ import (
 
 const errNoScript = "NOSCRIPT No matching script. Please use EVAL."
 
-// splitEval takes the arguments of EVAL and its kin apart.
+// splitEval splits the arguments of EVAL and its variants into keys and other arguments.
 func splitEval(args [][]byte) (keys, others [][]byte, fault string) {
-	switch count, ok := parseInt(args[2]); {
+	count, ok := parseInt(args[2])
+	switch {
 	case !ok:
 		return nil, nil, errInteger
 	case count > int64(len(args)-3):
@@ -128,7 +129,7 @@ func (s *scriptSession) call(args [][]byte) (reply script.Reply, takenBytes int)
 	return reply, len(s.reply.data) + max(s.draft.Bytes()-before, 0)
 }
 
-// readReply reads one that a writer has made in RESP2.
+// readReply parses one reply that a writer has encoded in RESP2.
 func readReply(data []byte) (reply script.Reply, rest []byte) {
 	line, rest, _ := bytes.Cut(data[1:], []byte("\r\n"))
 	n, _ := parseInt(line)

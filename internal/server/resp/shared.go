@@ -13,7 +13,8 @@ import (
 // maxSharedBatch is how many pipelined commands share a transaction.
 const maxSharedBatch = 256
 
-// transact calls work with s.tx set. If that has to be done again, it first takes back what work did to the session.
+// transact calls work with s.tx set. If the transaction has to be retried, it first undoes what work
+// did to the session.
 func (s *session) transact(keys []plain.Key, work func()) error {
 	if s.tx != nil {
 		work()
@@ -76,7 +77,7 @@ func (s *session) appendKeys(keys []plain.Key, q queued) []plain.Key {
 	return keys
 }
 
-// runShared runs the commands on plain keys that waiting begins with, or some of them, and returns their number.
+// runShared runs some or all of the leading commands of waiting that use plain keys, and returns how many it ran.
 func (s *session) runShared(waiting [][][]byte) (ran int) {
 	batch, keys := s.sharedBatch(waiting)
 	if len(batch) == 0 {
@@ -107,7 +108,8 @@ func (s *session) sharedBatch(waiting [][][]byte) (batch []queued, keys []plain.
 			break
 		}
 		more := s.appendKeys(keys, queued{c, args})
-		next, _ := s.server.shared.Partition(more[len(keys):]) // The transaction reports keys of two.
+		// If a command's keys are in two partitions, the transaction reports it.
+		next, _ := s.server.shared.Partition(more[len(keys):])
 		if len(batch) > 0 && next != partition {
 			break
 		}

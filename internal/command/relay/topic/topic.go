@@ -36,7 +36,7 @@ type Producer struct {
 	warm       bool
 }
 
-// New connects to nothing.
+// New returns a producer. It does not connect yet.
 func New(address string, access cluster.Access, timeout time.Duration) (*Producer, error) {
 	at, err := cluster.ParseAddress(address)
 	if err != nil {

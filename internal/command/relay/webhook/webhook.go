@@ -33,7 +33,7 @@ func IsAddress(text string) bool {
 	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
 }
 
-// New connects to nothing. Each of headers is one or more lines of "Name: value".
+// New returns an endpoint, without connecting to it. Each of headers is one or more lines of "Name: value".
 func New(address string, headers []string, timeout time.Duration, concurrency int) (*Endpoint, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" {
