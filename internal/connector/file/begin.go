@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// begin opens an input's text at its place.
+// begin opens an input, so that its text continues from its cursor.
 func (s *Source) begin(in *input) (err error) {
 	c, _ := codecFor(in.path)
 	in.lastRead = time.Now()
-	if in.place == nil {
+	if in.cursor == nil {
 		in.pipe = newPipeClock(s.clock.began)
 		in.pump = s.startPump(func() (io.Reader, error) { return s.openPipe(in, c) }, in.pipe.readUpTo, func() {})
 		in.text = in.pump
@@ -54,7 +54,7 @@ func (s *Source) begin(in *input) (err error) {
 		raw = in.follow
 	}
 	open := func() (text io.Reader, err error) {
-		text = (counter{raw, &s.readBytes})
+		text = counter{raw, &s.readBytes}
 		if seek > 0 {
 			return text, nil
 		}
@@ -72,16 +72,19 @@ func (s *Source) begin(in *input) (err error) {
 	return err
 }
 
-// recheck returns an open input's place, as the file may have changed since Open looked at it.
-func (s *Source) recheck(in *input, c *codec) (place, error) {
+// recheck returns the cursor of an input that has just been opened. If the file has been replaced since Open
+// looked at it, the cursor goes back to the start.
+func (s *Source) recheck(in *input, c *codec) (cursor, error) {
 	s.mu.Lock()
-	p := *in.place
+	p := *in.cursor
 	s.mu.Unlock()
-	if in.planned == nil || !os.SameFile(in.opened, in.planned) || *endOf(in.opened) != *endOf(in.planned) {
-		if kin, err := p.kinship(in.file, c, s.Format); err != nil {
-			return p, err
-		} else if kin != continued {
-			p = place{ID: p.ID, Input: p.Input}
+	if in.planned == nil || !os.SameFile(in.opened, in.planned) || *fileEndOf(in.opened) != *fileEndOf(in.planned) {
+		match, err := p.match(in.file, c, s.Format)
+if err != nil {
+return p, err
+}
+if match != sameFile {
+			p = cursor{ID: p.ID, Input: p.Input}
 		}
 		if err := p.identify(in.file, s.Format); err != nil {
 			return p, err
@@ -90,12 +93,13 @@ func (s *Source) recheck(in *input, c *codec) (place, error) {
 	p.Following = s.Follow
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.Turn = in.place.Turn
-	s.history.set(in.place, p)
+	p.Turn = in.cursor.Turn
+	s.history.set(in.cursor, p)
 	return p, nil
 }
 
-// openPipe runs in a pump, since opening a named pipe waits for its writer.
+// openPipe opens standard input or a named pipe. It runs in a pump, since opening a named pipe waits for its
+// writer.
 func (s *Source) openPipe(in *input, c *codec) (text io.Reader, err error) {
 	text = s.Stdin
 	if in.name != Standard {

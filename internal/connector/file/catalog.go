@@ -12,7 +12,7 @@ import (
 
 // A Catalog stores the pages of a source's history, which would otherwise be
 // written again with every checkpoint. A page never changes, and is named by its content.
-// The catalog must outlast whatever the checkpoints do.
+// The catalog must last at least as long as the checkpoints that refer to it.
 type Catalog interface {
 	// Put stores a page durably.
 	Put(id string, page []byte) error
@@ -29,7 +29,7 @@ const PagePrefix = "INPUTS-"
 type DirCatalog struct {
 	FS  vfs.FS
 	Dir string
-	// ReadOnly is for a run that leaves nothing behind.
+	// ReadOnly makes Put and Prune do nothing, for a run that must leave nothing behind.
 	ReadOnly bool
 }
 
@@ -60,8 +60,8 @@ func (c DirCatalog) Prune(keep map[string]bool) error {
 	return err
 }
 
-// A MirroredCatalog is for checkpoints that are on a server. Its pages are there too,
-// and also in the state directory, for the commands that look only at that.
+// A MirroredCatalog serves a job whose checkpoints are on a server. It keeps each page both on that server and in
+// the state directory, since some commands read only the state directory.
 type MirroredCatalog struct {
 	Server, Local Catalog
 }

@@ -5,17 +5,17 @@ import (
 	"time"
 )
 
-// A sourceClock has what a source has said of when its events came.
+// A sourceClock holds the arrival times that a source has reported for its events.
 //
-// A file's events were all there when the run began. A followed file's came
-// after we last saw its end. A pipe's came when we read them, unless we held its writer up.
+// A file's events were all there when the run began. A followed file's events arrived after we last saw its end. A
+// pipe's events arrived when we read them, unless we kept its writer waiting.
 type sourceClock struct {
-	began time.Time // when the run did
-	since time.Time // the last that a chunk has had
-	saved time.Time // the last that a barrier has had
+	began time.Time // when the run began
+	since time.Time // the last time given to a chunk
+	saved time.Time // the last time given to a barrier
 }
 
-// unreadSince returns a time before which nothing came that is still to be read.
+// unreadSince returns the earliest time at which any text that is still unread may have arrived.
 func (s *Source) unreadSince() time.Time {
 	inputs := s.inputs
 	if !s.Follow {
@@ -36,14 +36,16 @@ func (s *Source) unreadSince() time.Time {
 	return earliest
 }
 
-// moveClock gives c its time. next is the input to be read, if any is ready. If the time must be checkpointed first, c becomes a barrier.
+// moveClock sets the arrival time of c. If that time must be checkpointed first, c becomes a barrier. next is the
+// input that is about to be read, or nil if none is ready.
 func (s *Source) moveClock(c *chunk, next *input) {
 	if c.backlog {
 		return
 	}
 	since := s.unreadSince()
 	if s.ClockStep == 0 || next != nil && next.pipe != nil {
-		s.clock.since, c.since = since, since
+		s.clock.since = since
+c.since = since
 		return
 	}
 	if c.barrier || since.Sub(s.clock.since).Abs() >= s.ClockStep {

@@ -39,7 +39,7 @@ func Uncompressed(path string) string {
 	return plain
 }
 
-// decompress passes r through if c is nil.
+// decompress returns a reader of the decompressed content of r, or r itself if c is nil.
 func (c *codec) decompress(r io.Reader) (io.Reader, error) {
 	if c == nil {
 		return r, nil
@@ -51,7 +51,7 @@ func (c *codec) decompress(r io.Reader) (io.Reader, error) {
 	return plain, err
 }
 
-// wholeFrames returns the length of the sound frames that r begins with.
+// wholeFrames returns the length of the undamaged frames that r begins with.
 func (c *codec) wholeFrames(r *io.SectionReader) (whole int64) {
 	for {
 		size, err := c.frameSize(io.NewSectionReader(r, whole, r.Size()-whole))
@@ -92,7 +92,8 @@ func gzipFrameSize(r *io.SectionReader) (int64, error) {
 	return read - int64(buffered.Buffered()), err
 }
 
-// zstdReader starts no goroutines, so it needs no closing. Its window is the zstd command's limit.
+// zstdReader returns a decoder that starts no goroutines, and so needs no closing. It has the same limit on the
+// window size as the zstd command.
 func zstdReader(r io.Reader) (io.Reader, error) {
 	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 }
@@ -124,7 +125,8 @@ func zstdFrameSize(r *io.SectionReader) (int64, error) {
 			return 0, err
 		}
 		bits := int64(b[0]) | int64(b[1])<<8 | int64(b[2])<<16
-		last, size = bits&1 == 1, size+3
+		last = bits&1 == 1
+size += 3
 		if repeatedByte := bits>>1&3 == 1; repeatedByte {
 			size++
 		} else {

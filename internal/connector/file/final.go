@@ -25,12 +25,13 @@ type Final struct {
 	checked bool
 }
 
-// columns is the position of a Final: the header that the stored rows came under.
+// columns is the position of a Final. It holds the header of the input from which the stored rows came.
 type columns struct {
 	Header []byte `json:"header,omitempty"`
 }
 
-// Open implements [nodup.Sink]. It finds out now whether the end can be written.
+// Open implements [nodup.Sink]. It checks now that the output can be written, rather than when the input has
+// ended.
 func (f *Final) Open(position json.RawMessage) error {
 	if position != nil {
 		if err := json.Unmarshal(position, &f.columns); err != nil {
@@ -56,7 +57,8 @@ func (f *Final) Open(position json.RawMessage) error {
 
 const temporaryPrefix = ".nodup-"
 
-// paths follows a link, and keeps the extension, which picks the compression.
+// paths returns the file to replace, with any symbolic link resolved, and a temporary file beside it. The
+// temporary name keeps the extension, which picks the compression.
 func (f *Final) paths() (target, temporary string) {
 	target = f.Sink.Path
 	if resolved, err := filepath.EvalSymlinks(target); err == nil {
@@ -103,7 +105,7 @@ func (f *Final) replace() (err error) {
 		return errors.Join(err, s.Close())
 	}
 	target, temporary := f.paths()
-	if err := s.Locks.Hold(target); err != nil { // It may be another file by now.
+	if err := s.Locks.Hold(target); err != nil { // The path may name another file by now.
 		return err
 	}
 	s.Path = temporary
@@ -124,7 +126,7 @@ func (f *Final) replace() (err error) {
 		err = s.FS.Rename(temporary, target)
 	}
 	if err != nil {
-		_ = s.FS.Remove(temporary) // The next run would.
+		_ = s.FS.Remove(temporary) // If this fails, the next run removes it.
 		return err
 	}
 	return s.FS.SyncDir(filepath.Dir(target))
@@ -134,8 +136,10 @@ func (f *Final) writeRows() error {
 	text := append(make([]byte, 0, 2*chunkBytes), f.columns.Header...)
 	err := f.Rows(func(row []byte) (err error) {
 		f.Written++
-		if text = appendLine(text, row); len(text) >= chunkBytes {
-			text, err = text[:0], f.Sink.emit(text)
+		text = appendLine(text, row)
+if len(text) >= chunkBytes {
+err = f.Sink.emit(text)
+text = text[:0]
 		}
 		return err
 	})

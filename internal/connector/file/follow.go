@@ -16,11 +16,11 @@ const (
 	// retireAfter is how long a rotated file must be quiet before we let it go:
 	// its writers carry on in it until they reopen the name.
 	retireAfter = time.Minute
-	// recentBytes is how much of what was read must still be there, or the file was truncated.
+	// recentBytes is how many of the last bytes read are kept. If the file no longer has them, it was truncated.
 	recentBytes = 16 << 10
 )
 
-// pollInterval is the time between looks at each of so many followed files.
+// pollInterval returns how long a follower waits between polls, given the number of followed files.
 func pollInterval(files int) time.Duration {
 	return max(20*time.Millisecond, time.Duration(files)*100*time.Microsecond)
 }
@@ -33,28 +33,28 @@ type follower struct {
 	ctx      context.Context
 	handle   *handle
 	interval time.Duration
-	// isFinal is for a file that was compressed after its rotation, and so cannot grow.
+	// isFinal is set if the file was compressed after its rotation, and so cannot grow.
 	isFinal bool
 	// onGone is called once if the file can no longer be reached.
 	onGone func()
 	// copies lists the files that this one may have been copied to before it was truncated.
 	copies func() []sibling
-	// copyPath is the one that is being read in its place.
+	// copyPath is the copy that is being read instead of the truncated file.
 	copyPath string
 
 	offset  int64
 	recent  []byte  // the last bytes before offset
-	checked fileEnd // the file when they were last found there
-	awaited *look   // one whose end has not been read
+	checked fileEnd // the file's size and time when recent was last found in it
+	awaited *sizeSample   // a size that reading has not reached yet
 
-	reached atomic.Pointer[look] // the last one whose end has been read
+	reached atomic.Pointer[sizeSample] // the last size that reading has reached
 	rotated atomic.Bool          // whether the name has passed to another file
 	isGone  atomic.Bool          // whether it can no longer be reached, so that another file may have its inode
 	drained atomic.Bool          // whether the end was reached since the rotation
 }
 
-// A look is how long a file was at some time, or later.
-type look struct {
+// A sizeSample is the size of a file, measured at a certain time or just after it.
+type sizeSample struct {
 	at   time.Time
 	size int64
 }
@@ -106,7 +106,7 @@ func (f *follower) Read(p []byte) (int, error) {
 
 // poll reads what the file has, without waiting.
 func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
-	now := look{at: time.Now(), size: f.offset}
+	now := sizeSample{at: time.Now(), size: f.offset}
 	info, err := f.handle.stat()
 	if errors.Is(err, errGone) {
 		if !f.isGone.Swap(true) {
@@ -118,12 +118,13 @@ func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
 		return 0, false, err
 	}
 	now.size = info.Size()
-	if now.size <= f.offset && *endOf(info) == f.checked {
+	if now.size <= f.offset && *fileEndOf(info) == f.checked {
 		f.reached.Store(&now)
 		f.awaited = nil
 		return 0, true, nil
 	}
-	// Each look is seen through before the next, so that time moves on even if we never reach the file's end.
+	// A sample is kept until reading has reached its size, so that time moves on even if we never catch up with
+	// the file's end.
 	if f.awaited != nil && f.offset >= f.awaited.size {
 		f.reached.Store(f.awaited)
 		f.awaited = nil
@@ -134,7 +135,7 @@ func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
 	err = f.handle.use(func(file *os.File) (err error) {
 		n, err = f.readChecked(file, p)
 		if err == nil {
-			f.checked = *endOf(info)
+			f.checked = *fileEndOf(info)
 		}
 		return err
 	})
@@ -143,14 +144,15 @@ func (f *follower) poll(p []byte) (n int, isAtEnd bool, err error) {
 
 // readCopy reads the rest of a truncated file from the copy that a rotation made of it. Then it returns errTruncated.
 func (f *follower) readCopy(p []byte) (int, error) {
-	f.awaited = nil // It is a look at the new content.
+	f.awaited = nil // That sample measured the content after the truncation.
 	f.handle.pool.brief <- struct{}{}
 	defer func() { <-f.handle.pool.brief }()
 	if n := f.readFrom(f.copyPath, p); n > 0 {
 		return n, nil
 	}
 	for _, c := range slices.Backward(f.copies()) {
-		// An older log may begin alike.
+		// An older log may begin with the same bytes, so files that were last written before our last check are
+		// skipped.
 		if c.info.ModTime().UnixNano() < f.checked.Modified || os.SameFile(c.info, f.handle.info) {
 			continue
 		}
@@ -162,7 +164,7 @@ func (f *follower) readCopy(p []byte) (int, error) {
 	return 0, errTruncated
 }
 
-// readFrom reads nothing unless the file at path goes on from what was read.
+// readFrom reads from the copy at path. It returns 0 unless that file has the recent bytes just before our offset.
 func (f *follower) readFrom(path string, p []byte) int {
 	file, err := os.Open(path)
 	if err != nil {
@@ -175,13 +177,14 @@ func (f *follower) readFrom(path string, p []byte) int {
 
 var checkBuffers = sync.Pool{New: func() any { return new([recentBytes]byte) }}
 
-// readChecked also sees a file that was truncated and has grown past our offset again.
+// readChecked reads at the follower's offset, and returns errTruncated if the recent bytes are no longer before
+// it. So it also detects a file that was truncated and has grown past the offset again.
 func (f *follower) readChecked(file *os.File, p []byte) (int, error) {
 	n, err := file.ReadAt(p, f.offset)
 	if err != nil && err != io.EOF {
 		return 0, err
 	}
-	// Checked after the read, so that what was read cannot be from other content.
+	// The check comes after the read, so that what was read cannot be from other content.
 	buffer := checkBuffers.Get().(*[recentBytes]byte)
 	defer checkBuffers.Put(buffer)
 	found, _ := file.ReadAt(buffer[:len(f.recent)], f.offset-int64(len(f.recent)))

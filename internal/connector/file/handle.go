@@ -27,13 +27,13 @@ type handle struct {
 	lastRead time.Time
 }
 
-// closeAfter is how long a file must be quiet to give way to others.
+// closeAfter is how long a file must be quiet before it is closed so that another can be kept open.
 const closeAfter = 10 * time.Second
 
-// errGone is for a file that was deleted, or moved out of its directory, while it was closed.
+// errGone means that a file was deleted, or moved out of its directory, while it was closed.
 var errGone = errors.New("the file is gone")
 
-// newHandle takes over f.
+// newHandle returns a handle that owns f, and closes f at once if no more files can be kept open.
 func newHandle(pool handles, f *os.File, info os.FileInfo) *handle {
 	h := &handle{pool: pool, path: f.Name(), info: info, lastRead: time.Now()}
 	h.keepOrClose(f)
@@ -84,7 +84,8 @@ func (h *handle) stat() (os.FileInfo, error) {
 	return candidates[i].info, nil
 }
 
-// use calls read with the file open, unless it has just been renamed: the next stat then finds it.
+// use calls read with the open file. If the file has just been renamed, it does nothing, and the next call of stat
+// finds the new name.
 func (h *handle) use(read func(*os.File) error) error {
 	h.lastRead = time.Now()
 	if h.file != nil {

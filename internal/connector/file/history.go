@@ -17,30 +17,32 @@ import (
 //
 // A checkpoint holds only the latest changes to it. The rest is a chain of pages in a [Catalog].
 type history struct {
-	// names has the path of every input ever read, by its number in an origin.
+	// names holds the path of every input ever read, indexed by the input number that a [nodup.Origin] has.
 	names []string
-	// places has one for each path, after those of its rotated files that may still grow, in the order of their ids.
-	places map[int64]*place
+	// cursors holds a cursor for each path, by id. A path's rotated files that may still grow have cursors too,
+	// with lower ids.
+	cursors map[int64]*cursor
 	lastID int64
-	// firstQueued is the id from which on the places are those that the last run set out to read, in that order.
+	// firstQueued is the id of the first cursor that the last run queued for reading. The others follow it in the
+	// order of their ids.
 	firstQueued int64
 	// held has the followed inputs that hold the watermark back, in the turn under way.
 	held []int64
-	turn *place
+	turn *cursor
 
 	catalog    Catalog // nil if there is none
 	pages      []string
 	savedNames int
-	changed    map[int64]bool // the ids of the places that the pages lack, or that have been forgotten
+	changed    map[int64]bool // the ids of the cursors that the pages lack, or that have been forgotten
 	// isUnpruned says that the catalog has pages which the last position no longer needs.
 	isUnpruned bool
 }
 
-// A page is what has changed in a history since an earlier page. A source's position is one too.
+// A page holds what has changed in a history since an earlier page. A source's position has the same form.
 type page struct {
 	Earlier   string   `json:"earlier,omitempty"`
 	Names     []string `json:"names"`
-	Files     []*place `json:"files"`
+	Files     []*cursor `json:"files"`
 	Forgotten []int64  `json:"forgotten,omitempty"`
 
 	// Only a position has these.
@@ -50,7 +52,7 @@ type page struct {
 }
 
 const (
-	// pageEntries is how many names and places a page can have. A position has fewer.
+	// pageEntries is how many names and cursors a page can have. A position has fewer.
 	pageEntries = 256
 	// followedEntries bounds the position of followed files, which is written again at each change of turn.
 	followedEntries = 32
@@ -62,7 +64,7 @@ func pageID(data []byte) string {
 }
 
 func loadHistory(position json.RawMessage, catalog Catalog) (*history, error) {
-	h := &history{places: map[int64]*place{}, changed: map[int64]bool{}, catalog: catalog}
+	h := &history{cursors: map[int64]*cursor{}, changed: map[int64]bool{}, catalog: catalog}
 	var last page
 	if position != nil {
 		if err := json.Unmarshal(position, &last); err != nil {
@@ -88,7 +90,7 @@ func loadHistory(position json.RawMessage, catalog Catalog) (*history, error) {
 	h.lastID = last.LastID
 	h.firstQueued = last.FirstQueued
 	h.apply(last)
-	for _, p := range h.places {
+	for _, p := range h.cursors {
 		if p.Turn {
 			h.turn = p
 		}
@@ -113,53 +115,53 @@ func (h *history) apply(changes page) {
 	h.names = append(h.names, changes.Names...)
 	for _, p := range changes.Files {
 		if p.ID == 0 {
-			h.add(p) // Format 1 lists the places in order, without ids.
+			h.add(p) // Format 1 lists the cursors in order, without ids.
 			continue
 		}
-		h.places[p.ID] = p
+		h.cursors[p.ID] = p
 		h.changed[p.ID] = true
 	}
 	for _, id := range changes.Forgotten {
-		delete(h.places, id)
+		delete(h.cursors, id)
 		h.changed[id] = true
 	}
 }
 
-// inOrder returns the places, oldest first.
-func (h *history) inOrder() []*place {
-	return slices.SortedFunc(maps.Values(h.places), func(a, b *place) int { return cmp.Compare(a.ID, b.ID) })
+// inOrder returns the cursors, oldest first.
+func (h *history) inOrder() []*cursor {
+	return slices.SortedFunc(maps.Values(h.cursors), func(a, b *cursor) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// add makes p the newest place.
-func (h *history) add(p *place) {
+// add makes p the newest cursor.
+func (h *history) add(p *cursor) {
 	h.forget(p)
 	h.lastID++
 	p.ID = h.lastID
-	h.places[p.ID] = p
+	h.cursors[p.ID] = p
 	h.changed[p.ID] = true
 }
 
-// set changes a place.
-func (h *history) set(p *place, to place) {
+// set gives a cursor a new value, and records that it must be saved if that value differs.
+func (h *history) set(p *cursor, to cursor) {
 	if p.ID != 0 && !p.equals(to) {
 		h.changed[p.ID] = true
 	}
 	*p = to
 }
 
-func (h *history) forget(p *place) {
-	if h.places[p.ID] != p {
+func (h *history) forget(p *cursor) {
+	if h.cursors[p.ID] != p {
 		return
 	}
-	delete(h.places, p.ID)
+	delete(h.cursors, p.ID)
 	h.changed[p.ID] = true
 	if len(h.pages) == 0 {
 		delete(h.changed, p.ID)
 	}
 }
 
-// giveTurn notes whose lines come next.
-func (h *history) giveTurn(to *place, held []int64) {
+// giveTurn records which followed file's lines come next, and which inputs hold the watermark back meanwhile.
+func (h *history) giveTurn(to *cursor, held []int64) {
 	if h.turn != nil {
 		h.turn.Turn = false
 		h.changed[h.turn.ID] = true
@@ -170,7 +172,8 @@ func (h *history) giveTurn(to *place, held []int64) {
 	h.held = held
 }
 
-// position returns what a checkpoint must hold. The one that it returned last must be committed.
+// position returns what a checkpoint must hold. The position that it returned last must have been committed, as
+// pages that only older ones need are deleted now.
 func (h *history) position() (json.RawMessage, error) {
 	if err := h.prune(); err != nil {
 		return nil, err
@@ -191,14 +194,14 @@ func (h *history) position() (json.RawMessage, error) {
 	return json.Marshal(p)
 }
 
-// page returns the next one, with these names and the places of these ids.
+// page returns the next page of the chain, with these names and the cursors that have these ids.
 func (h *history) page(names []string, ids []int64) page {
 	p := page{Names: names}
 	if len(h.pages) > 0 {
 		p.Earlier = h.pages[len(h.pages)-1]
 	}
 	for _, id := range ids {
-		if known := h.places[id]; known != nil {
+		if known := h.cursors[id]; known != nil {
 			p.Files = append(p.Files, known)
 		} else {
 			p.Forgotten = append(p.Forgotten, id)
@@ -210,7 +213,7 @@ func (h *history) page(names []string, ids []int64) page {
 // savePages moves the changes to the catalog. Once most of the chain is outdated, it begins a new one.
 func (h *history) savePages() error {
 	const sparePages = 16
-	if len(h.pages) > sparePages+3*(len(h.names)+len(h.places))/pageEntries {
+	if len(h.pages) > sparePages+3*(len(h.names)+len(h.cursors))/pageEntries {
 		h.unsave()
 		h.isUnpruned = true
 	}
@@ -236,12 +239,12 @@ func (h *history) savePages() error {
 	return nil
 }
 
-// unsave makes the whole history a change to nothing.
+// unsave marks the whole history as unsaved, so that the next page or position needs no earlier page.
 func (h *history) unsave() {
 	h.pages = nil
 	h.savedNames = 0
 	clear(h.changed)
-	for id := range h.places {
+	for id := range h.cursors {
 		h.changed[id] = true
 	}
 }
@@ -258,7 +261,7 @@ func (h *history) prune() error {
 	return h.catalog.Prune(keep)
 }
 
-// Inputs is what a source's position tells of them.
+// Inputs describes the inputs that a source's position records.
 type Inputs struct{ history *history }
 
 // IsPosition reports whether position is a [Source]'s.
@@ -273,12 +276,13 @@ func ReadInputs(position json.RawMessage, catalog Catalog) (Inputs, error) {
 	return Inputs{h}, err
 }
 
-// Paths returns each input's, by its number in an origin.
+// Paths returns the path of each input, indexed by the input number that a [nodup.Origin] has.
 func (in Inputs) Paths() []string { return in.history.names }
 
 // Unfinished returns the paths that the last run set out to read and did not finish, in its order.
 func (in Inputs) Unfinished() (paths []string) {
-	h, listed := in.history, map[int64]bool{}
+	h := in.history
+listed := map[int64]bool{}
 	for _, p := range h.inOrder() {
 		if p.ID >= h.firstQueued && p.End == nil && !listed[p.Input] {
 			listed[p.Input] = true

@@ -18,7 +18,7 @@ const (
 	chunkBytes    = 256 << 10
 	chunkLines    = 4096
 	minChunkBytes = 16 << 10
-	// detectBytes is the most text that a layout waits for.
+	// detectBytes is the most text that is read before the layout must be decided.
 	detectBytes = 64 << 10
 )
 
@@ -28,7 +28,7 @@ type input struct {
 	path    string // where it is now
 	number  int64
 	options format.Options
-	place   *place      // nil for a pipe
+	cursor   *cursor      // nil for a pipe
 	planned os.FileInfo // the file as Open saw it
 	file    *os.File    // unless a follower has it
 	opened  os.FileInfo // the file as begin saw it
@@ -40,8 +40,8 @@ type input struct {
 	older   *input     // the file that had this name before it was rotated
 
 	layout     *format.Layout
-	read       progress // of the text before carry
-	pace       int      // bytes that hold about chunkLines lines
+	read       progress // how much text precedes carry
+	pace       int      // the number of bytes that hold about chunkLines lines
 	spansLines bool     // whether the record in carry has a newline in it
 	carry      []byte   // text that is not yet a whole record
 	err        error    // what ended the text
@@ -49,7 +49,7 @@ type input struct {
 	exhausted  bool     // whether an earlier run read all that it has
 	ended      bool
 	lastRead   time.Time
-	since      time.Time // what is unread came no earlier; zero means as the run began
+	since      time.Time // the earliest that unread text can have arrived; zero means when the run began
 }
 
 // errQuiet is what a pump returns when it has nothing just now.
@@ -58,24 +58,27 @@ var errQuiet = errors.New("no input for now")
 // fill reads some text, and returns the whole records that it completes, in
 // buffer. There may be none. An error comes only after all the records before it.
 func (in *input) fill(buffer []byte) ([]byte, error) {
-	data, whole := in.carry, 0
+	data := in.carry
+whole := 0
 	if len(data) < chunkBytes {
 		data, buffer = append(buffer[:0], data...), data // The worker's own buffer is warm in its cache.
 	}
 	for quiet := false; whole == 0 && !quiet && in.err == nil; {
-		from, limit := len(data), in.options.MaxRecordBytes+len("\r\n")
+		from := len(data)
+limit := in.options.MaxRecordBytes + len("\r\n")
 		if from == limit {
 			in.err = in.tooLong()
 			break
 		}
 		room := min(max(in.pace, from, minChunkBytes), chunkBytes)
 		if in.spansLines {
-			room = max(room, from/4) // Cut starts again each time, so the times must be few.
+			room = max(room, from/4) // Cut rescans the record after each read, so reads must be few.
 		}
 		room = min(room, limit-from)
 		data = slices.Grow(data, room)
 		n, err := in.text.Read(data[from : from+room])
-		data, quiet = data[:from+n], errors.Is(err, errQuiet)
+		data = data[:from+n]
+quiet = errors.Is(err, errQuiet)
 		if !quiet {
 			in.err = err
 		}
@@ -106,7 +109,8 @@ func (in *input) fill(buffer []byte) ([]byte, error) {
 
 // detect sets the layout if data is enough to tell it, and takes off what precedes the records.
 func (in *input) detect(data []byte, quiet bool) (_ []byte, err error) {
-	head, more := data, in.err == nil && !quiet && len(data) < detectBytes
+	head := data
+more := in.err == nil && !quiet && len(data) < detectBytes
 	if in.err != io.EOF {
 		head = data[:bytes.LastIndexByte(data, '\n')+1]
 	}
@@ -140,21 +144,21 @@ type chunk struct {
 	data    []byte
 	events  []nodup.Event
 	lagging []int64
-	stretch
+	chunkInfo
 }
 
-// A stretch says where a chunk's data is from.
-type stretch struct {
+// A chunkInfo says where a chunk's data came from.
+type chunkInfo struct {
 	input    int64
 	layout   *format.Layout
-	place    *place
+	cursor    *cursor
 	from, to progress
-	end      *fileEnd // if the file ends here
+	end      *fileEnd // set if the file ends with this chunk
 	retired  bool     // whether it was followed, and has ended for good
 	backlog  bool
 	since    time.Time
 	barrier  bool   // whether it has no data, and asks for a checkpoint
-	turn     *place // whose turn a barrier begins, if any
+	turn     *cursor // the file whose turn begins at this barrier, if any
 }
 
 func (c *chunk) Decode(b *nodup.Batch) {
@@ -176,19 +180,21 @@ func (c *chunk) Consume(n int) {
 	if c.turn != nil {
 		h.giveTurn(c.turn, c.lagging)
 	}
-	if c.place == nil {
+	if c.cursor == nil {
 		return
 	}
-	next := *c.place
+	next := *c.cursor
 	next.progress = c.to
 	next.End = c.end
 	isWhole := n >= len(c.events)
 	if !isWhole {
-		next.progress = c.from.plus(c.data[:cap(c.data)-cap(c.events[n].Record)])
+		// A record is a slice of data, so the difference in capacity is its offset.
+consumed := cap(c.data) - cap(c.events[n].Record)
+next.progress = c.from.plus(c.data[:consumed])
 		next.End = nil
 	}
-	h.set(c.place, next)
+	h.set(c.cursor, next)
 	if c.retired && isWhole {
-		h.forget(c.place)
+		h.forget(c.cursor)
 	}
 }

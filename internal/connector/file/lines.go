@@ -12,15 +12,16 @@ import (
 
 // Lines picks a sink's events and writes them as text.
 type Lines interface {
-	// Append adds whole lines for the events that it is for.
+	// Append adds a whole line to text for each event that belongs in this output.
 	Append(text []byte, events []nodup.Event) []byte
-	// Stable is the length of the beginning of one event's text that a replay would repeat exactly.
+	// Stable returns how many bytes at the start of one event's text a replay would repeat exactly.
 	Stable(text []byte) int
 	// HasHeader reports whether the input's header goes with these lines.
 	HasHeader() bool
 }
 
-// Records are the events with some verdicts: byte for byte, or as rows if they have a Change.
+// Records selects the events that have certain verdicts. It writes each byte for byte, or as a row if it has a
+// Change.
 type Records struct {
 	Verdicts [nodup.Conflict + 1]bool
 	// Changelog writes each change as operations in JSON.
@@ -62,7 +63,7 @@ func appendLine(text, line []byte) []byte {
 // Reports are JSON lines about the events with one verdict.
 type Reports struct {
 	Verdict nodup.Verdict
-	// InputName names an origin's input.
+	// InputName returns the name of the input that has this number.
 	InputName func(input int64) string
 }
 
@@ -92,7 +93,7 @@ func (r Reports) Append(text []byte, events []nodup.Event) []byte {
 	encoder.SetEscapeHTML(false)
 	for i := range events {
 		if e := &events[i]; e.Verdict == r.Verdict {
-			_ = encoder.Encode(r.report(e)) // Strings and numbers into memory cannot fail.
+			_ = encoder.Encode(r.report(e)) // Encoding strings and numbers into memory cannot fail.
 		}
 	}
 	return buffer.Bytes()
@@ -110,7 +111,7 @@ func (r Reports) report(e *nodup.Event) *report {
 		out.Reason = e.Err.Error()
 	case nodup.Duplicate, nodup.Conflict:
 		if e.First == (nodup.Sighting{}) {
-			break // The store does not know.
+			break // The store does not know where the original was.
 		}
 		out.First = &original{
 			origin{r.InputName(e.First.Input), e.First.Line},
@@ -120,7 +121,8 @@ func (r Reports) report(e *nodup.Event) *report {
 	return out
 }
 
-// Stable implements [Lines]. An original that is replayed too gets a new time.
+// Stable implements [Lines]. It leaves out the description of the original, which gets a new time if it is
+// replayed too.
 func (Reports) Stable(text []byte) int {
 	if i := bytes.LastIndex(text, []byte(`,"first":{`)); i >= 0 {
 		return i

@@ -87,7 +87,7 @@ func heldByAnother(name string) error {
 // take reports false if another job holds path.
 func (l *Locks) take(path string, try tryLock) bool {
 	info, err := os.Stat(path)
-	if err != nil || runtime.GOOS == "windows" { // There, a lock on the file would bar our own writes.
+	if err != nil || runtime.GOOS == "windows" { // On Windows, a lock on the file would bar our own writes.
 		if !l.lockMarker(path, os.O_CREATE) {
 			return false
 		}
@@ -121,7 +121,8 @@ func (l *Locks) lockFile(path string, try tryLock) bool {
 	return locked || err != nil
 }
 
-// lockMarker creates a missing marker only if flag says so.
+// lockMarker locks the marker beside path, and reports false if another job holds it. It creates a missing marker
+// only if flag has os.O_CREATE.
 func (l *Locks) lockMarker(path string, flag int) bool {
 	marker := filepath.Join(filepath.Dir(path), ".nodup-"+filepath.Base(path)+".lock")
 	for l.markers[path] == nil {
@@ -176,7 +177,7 @@ func isOn(lock *flock.Flock, path string) bool {
 	return err == nil && os.SameFile(held, named)
 }
 
-// realPath gives a file one spelling, whether or not it exists yet.
+// realPath returns the absolute path with symbolic links resolved, whether or not the file exists yet.
 func realPath(path string) string {
 	const maxLinks = 40
 	path, _ = filepath.Abs(path) // If this fails, so will opening it.

@@ -17,7 +17,8 @@ type pipeClock struct {
 	// drained is when the pipe was last emptied, or found empty. We may have been
 	// frozen just before we noted that, so only drainedBefore can be relied on.
 	drained, drainedBefore time.Time
-	// absent is how long the last read left the pipe alone, if that was long and has not been accounted for.
+	// absent is how long the pipe went unread before the last read, if that was long and lag has not yet counted
+	// it.
 	absent time.Duration
 	quiet  time.Time // when the pipe was first found empty, since the last read
 	lag    lag.Estimate
@@ -26,7 +27,8 @@ type pipeClock struct {
 const (
 	// fullPipeBytes is the least that a pipe holds when its writer has to wait.
 	fullPipeBytes = 32 << 10
-	// A full pipe has held its writer up if minAway passed between two reads, or minFreeze within one.
+	// A full pipe is taken to have kept its writer waiting if minAway passed between two reads, or minFreeze
+	// within one.
 	minAway, minFreeze = 20 * time.Millisecond, 250 * time.Millisecond
 	// minQuiet is how long a pipe must stay empty to show that its writer has nothing left.
 	minQuiet = 250 * time.Millisecond

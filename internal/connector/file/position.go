@@ -12,9 +12,9 @@ import (
 	"example.com/nodup/internal/record/format"
 )
 
-// A place is how far a file has been consumed, and what tells that file from another.
-type place struct {
-	// ID is zero until a history has the place.
+// A cursor records how far a file has been consumed, and what distinguishes that file from any other.
+type cursor struct {
+	// ID is zero until the cursor has been added to a history.
 	ID    int64 `json:"id"`
 	Input int64 `json:"input"`
 	progress
@@ -22,7 +22,7 @@ type place struct {
 	Head      uint32 `json:"head"`
 	HeadBytes int64  `json:"head_bytes"`
 	Inode     uint64 `json:"inode,omitempty"`
-	// Stamp changes with any write to the file. While it holds, the checksum need not be checked.
+	// Stamp changes with any write to the file. As long as it is unchanged, the checksum need not be verified.
 	Stamp     string `json:"stamp,omitempty"`
 	Following bool   `json:"following,omitempty"`
 	// Turn marks the followed file whose lines come next.
@@ -31,14 +31,14 @@ type place struct {
 	End *fileEnd `json:"end,omitempty"`
 }
 
-func (p place) equals(q place) bool {
+func (p cursor) equals(q cursor) bool {
 	if p.End != nil && q.End != nil && *p.End == *q.End {
 		q.End = p.End
 	}
 	return p == q
 }
 
-// progress counts in a file's text, which is what is left after decompressing and transcoding.
+// progress is an amount of a file's text, which is what is left after decompressing and transcoding.
 type progress struct {
 	Offset   int64  `json:"offset"`
 	Lines    int64  `json:"lines"`
@@ -58,7 +58,7 @@ type fileEnd struct {
 	Modified int64 `json:"modified"`
 }
 
-func endOf(info os.FileInfo) *fileEnd { return &fileEnd{info.Size(), info.ModTime().UnixNano()} }
+func fileEndOf(info os.FileInfo) *fileEnd { return &fileEnd{info.Size(), info.ModTime().UnixNano()} }
 
 const headBytes = 4 << 10
 
@@ -68,8 +68,8 @@ func headChecksum(f io.ReaderAt, size int64) (uint32, int64, error) {
 	return sum.Sum32(), n, err
 }
 
-// identify notes what a file is like now.
-func (p *place) identify(f *os.File, o format.Options) (err error) {
+// identify records the file's present inode, stamp and head checksum in p.
+func (p *cursor) identify(f *os.File, o format.Options) (err error) {
 	p.Inode, p.Stamp = stamp(f, o)
 	p.Head, p.HeadBytes, err = headChecksum(f, headBytes)
 	return err
@@ -84,60 +84,63 @@ func stamp(f *os.File, o format.Options) (inode uint64, stamp string) {
 	return inode, fmt.Sprintf("%s %d %d %d", o.Name, inode, size, changed.UnixNano())
 }
 
-// A kinship is what a file is to the one that a place is in.
-type kinship int
+// A fileMatch says how a file relates to the one that a cursor belongs to.
+type fileMatch int
 
 const (
-	other     kinship = iota
-	continued         // the same, at most appended to
-	rewritten         // another with the very same bytes, which may be new events
-	lineGrown         // the same, but what was taken for its last line has grown since
+	otherFile     fileMatch = iota
+	sameFile         // It is the same file, unchanged or appended to.
+	rewrittenFile         // It is another file with the very same bytes, which may be new events.
+	lastLineGrown         // It is the same file, but what was read as its last line has grown since.
 )
 
-func (p *place) kinship(f *os.File, c *codec, o format.Options) (kinship, error) {
+// match reports how f relates to the file that p belongs to. It reads f only if the stamp cannot tell.
+func (p *cursor) match(f *os.File, c *codec, o format.Options) (fileMatch, error) {
 	if _, now := stamp(f, o); now != "" && now == p.Stamp {
-		return continued, nil
+		return sameFile, nil
 	}
 	info, err := f.Stat()
 	if err != nil {
-		return other, err
+		return otherFile, err
 	}
-	kin, err := p.compare(f, info.Size(), c, o)
-	if now := endOf(info); kin == continued && p.End != nil && p.End.Size == now.Size && p.End.Modified != now.Modified {
-		return rewritten, err
+	match, err := p.compare(f, info.Size(), c, o)
+	if now := fileEndOf(info); match == sameFile && p.End != nil && p.End.Size == now.Size && p.End.Modified != now.Modified {
+		return rewrittenFile, err
 	}
-	return kin, err
+	return match, err
 }
 
-// compare goes by the content alone.
-func (p *place) compare(f *os.File, size int64, c *codec, o format.Options) (kinship, error) {
+// compare is like match, but looks only at the content of f.
+func (p *cursor) compare(f *os.File, size int64, c *codec, o format.Options) (fileMatch, error) {
 	if p.Offset == 0 {
 		if sum, n, err := headChecksum(f, p.HeadBytes); err != nil || n != p.HeadBytes || sum != p.Head {
-			return other, err
+			return otherFile, err
 		}
-		return continued, nil
+		return sameFile, nil
 	}
 	text, _, _, err := openText(io.NewSectionReader(f, 0, size), c, o)
 	if err != nil {
-		return other, err
+		return otherFile, err
 	}
 	var seen progress
-	buffer, last := make([]byte, chunkBytes), byte('\n')
+	buffer := make([]byte, chunkBytes)
+last := byte('\n')
 	for seen.Offset < p.Offset {
 		piece := buffer[:min(chunkBytes, p.Offset-seen.Offset)]
 		if _, err := io.ReadFull(text, piece); err != nil {
 			// It is shorter, or damaged. Reading it from its start will report any fault.
-			return other, nil
+			return otherFile, nil
 		}
-		seen, last = seen.plus(piece), piece[len(piece)-1]
+		seen = seen.plus(piece)
+last = piece[len(piece)-1]
 	}
 	if seen != p.progress {
-		return other, nil
+		return otherFile, nil
 	}
 	if n, _ := io.ReadFull(text, buffer[:1]); n == 1 && last != '\n' && buffer[0] != '\n' && buffer[0] != '\r' {
-		return lineGrown, nil
+		return lastLineGrown, nil
 	}
-	return continued, nil
+	return sameFile, nil
 }
 
 func openText(raw io.Reader, c *codec, o format.Options) (text io.Reader, skipped int, verbatim bool, err error) {
@@ -148,7 +151,7 @@ func openText(raw io.Reader, c *codec, o format.Options) (text io.Reader, skippe
 	return text, skipped, verbatim && c == nil, err
 }
 
-// A start is what the beginning of a file shows.
+// A start holds what can be learned from the beginning of a file: its layout and how its text is encoded.
 type start struct {
 	layout   *format.Layout // nil if the file has nothing in it
 	skipped  int
@@ -163,7 +166,8 @@ func readStart(raw io.Reader, c *codec, o format.Options) (s start, err error) {
 	for in.layout == nil && err == nil {
 		_, err = in.fill(nil)
 	}
-	if s.layout = in.layout; s.layout != nil || errors.Is(err, io.EOF) {
+	s.layout = in.layout
+if s.layout != nil || errors.Is(err, io.EOF) {
 		return s, nil
 	}
 	return s, err

@@ -13,7 +13,7 @@ type pump struct {
 	pieces  chan piece
 	spent   chan []byte
 	current piece
-	// readUpTo tells a time before which all text that came has been read from the input.
+	// readUpTo returns a time such that all text which arrived before it has been read from the input.
 	readUpTo func() time.Time
 }
 
@@ -25,9 +25,12 @@ type piece struct {
 
 const pumpBuffers = 4
 
-// startPump wakes the source after each piece, and calls done after the last. Many followed files share the memory of a few.
+// startPump starts a pump on the reader that open returns. The pump wakes the source after each piece, and calls
+// done after the last. When many files are followed, each gets smaller buffers.
 func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.Time, done func()) *pump {
-	ctx, wake, size := s.ctx, s.wake, chunkBytes
+	ctx := s.ctx
+wake := s.wake
+size := chunkBytes
 	if s.Follow {
 		size = max(min(size, 8*size/len(s.Paths)), 4<<10)
 	}
@@ -70,9 +73,10 @@ func (p *pump) ready() bool {
 	return len(p.current.unread) > 0 || p.current.err != nil || len(p.pieces) > 0
 }
 
-// since returns a time before which all text that came has been returned by Read, or zero.
+// since returns a time such that Read has returned all text which arrived before it, or zero if none is known.
 func (p *pump) since() time.Time {
-	// Asked first, because whatever was read before that time is then in the pump, or has left it.
+	// The time is taken before the pump is checked, because whatever was read before that time is then in the
+	// pump, or has left it.
 	since := p.readUpTo()
 	if p.ready() {
 		return p.current.since
@@ -84,7 +88,7 @@ func (p *pump) since() time.Time {
 func (p *pump) Read(data []byte) (n int, err error) {
 	for n < len(data) {
 		copied := copy(data[n:], p.current.unread)
-		n = n + copied
+		n += copied
 		p.current.unread = p.current.unread[copied:]
 		switch {
 		case len(p.current.unread) > 0:

@@ -9,22 +9,24 @@ import (
 	"strings"
 )
 
-// knownPlaces are those of earlier runs.
-type knownPlaces struct {
-	byInput map[int64][]*place
-	// byHead has those that this run does not find under their old names.
-	byHead map[uint32][]*place
-	// byBase has the short ones of those by the last part of their names, as their heads change when they grow.
-	byBase map[string][]*place
+// knownCursors indexes the cursors that earlier runs left.
+type knownCursors struct {
+	byInput map[int64][]*cursor
+	// byHead holds the cursors whose files this run does not find under their old names, by the checksum of the
+	// file's head.
+	byHead map[uint32][]*cursor
+	// byBase holds those of byHead whose files were short, by base name, since a short file's head changes when it
+	// grows.
+	byBase map[string][]*cursor
 }
 
-func (s *Source) recall(inputs []*input) knownPlaces {
+func (s *Source) indexCursors(inputs []*input) knownCursors {
 	named := map[int64]bool{}
 	for _, in := range inputs {
 		_, err := os.Stat(in.name)
 		named[in.number] = err == nil
 	}
-	known := knownPlaces{map[int64][]*place{}, map[uint32][]*place{}, map[string][]*place{}}
+	known := knownCursors{map[int64][]*cursor{}, map[uint32][]*cursor{}, map[string][]*cursor{}}
 	for _, p := range s.history.inOrder() {
 		known.byInput[p.Input] = append(known.byInput[p.Input], p)
 		if named[p.Input] || p.HeadBytes == 0 {
@@ -39,44 +41,45 @@ func (s *Source) recall(inputs []*input) knownPlaces {
 	return known
 }
 
-// remove takes out a place that was known under this path.
-func (k knownPlaces) remove(p *place, path string) {
-	isIt := func(other *place) bool { return other == p }
+// remove takes out a cursor that was known under this path.
+func (k knownCursors) remove(p *cursor, path string) {
+	isIt := func(other *cursor) bool { return other == p }
 	base := filepath.Base(path)
 	k.byInput[p.Input] = slices.DeleteFunc(k.byInput[p.Input], isIt)
 	k.byHead[p.Head] = slices.DeleteFunc(k.byHead[p.Head], isIt)
 	k.byBase[base] = slices.DeleteFunc(k.byBase[base], isIt)
 }
 
-// findPlace gives in the place that an earlier run had in f, under this name or another.
-func (s *Source) findPlace(in *input, f *os.File, c *codec, known knownPlaces) error {
-	if places := known.byInput[in.number]; len(places) > 0 {
-		if err := s.findByName(in, f, c, places[len(places)-1]); err != nil || in.place != nil {
+// findCursor sets in.cursor to the cursor that an earlier run had in f, under this name or another, if there is
+// one.
+func (s *Source) findCursor(in *input, f *os.File, c *codec, known knownCursors) error {
+	if cursors := known.byInput[in.number]; len(cursors) > 0 {
+		if err := s.findByName(in, f, c, cursors[len(cursors)-1]); err != nil || in.cursor != nil {
 			return err
 		}
 	}
 	return s.findMoved(in, f, c, known)
 }
 
-// findByName gives in the place p, which was in the file of this name, if f is still that file.
-func (s *Source) findByName(in *input, f *os.File, c *codec, p *place) error {
-	kin, err := p.kinship(f, c, s.Format)
-	if kin == rewritten && s.Table != "" {
-		kin = continued
+// findByName sets in.cursor to p if f is still the file that had this name when p was recorded.
+func (s *Source) findByName(in *input, f *os.File, c *codec, p *cursor) error {
+	match, err := p.match(f, c, s.Format)
+	if match == rewrittenFile && s.Table != "" {
+		match = sameFile
 	}
 	switch {
 	case err != nil:
 		return err
-	case kin == continued && s.isFollowedFile(in, f, p):
-		in.place = p
+	case match == sameFile && s.isFollowedFile(in, f, p):
+		in.cursor = p
 	case p.Following || s.ResumeOnly:
-	case s.Summed && kin == lineGrown:
+	case s.Summed && match == lastLineGrown:
 		return fmt.Errorf("line %d was unfinished when it was read, and reading the file again would count its rows twice; "+
 			"use a new state directory to compute the totals again", p.Lines+1)
 	case s.Summed:
 		return errors.New("it has changed since it was read, and any rows that it had before would be counted again; " +
 			"if all its rows are new, give it a new name, or else use a new state directory to compute the totals again")
-	case kin == lineGrown:
+	case match == lastLineGrown:
 		s.Log.Warn(fmt.Sprintf("line %d of %s was unfinished when it was read, so part of it may be in the output in place of the whole; "+
 			"the file is read again from its start, and --follow would have waited", p.Lines+1, in.name))
 	default:
@@ -85,26 +88,28 @@ func (s *Source) findByName(in *input, f *os.File, c *codec, p *place) error {
 	return nil
 }
 
-// isFollowedFile prefers the very file that was followed to a like one, as logs may begin alike, with a header or a banner.
-func (s *Source) isFollowedFile(in *input, f *os.File, p *place) bool {
+// isFollowedFile reports whether f, whose content matches p, may be taken for p's file. If p's file was followed
+// and still exists under another name, it may not, as logs may begin alike, with a header or a banner.
+func (s *Source) isFollowedFile(in *input, f *os.File, p *cursor) bool {
 	if inode, _, _ := status(f); !p.Following || inode == p.Inode {
 		return true
 	}
-	return p.Offset > 0 && !slices.ContainsFunc(siblings(in.name), func(c sibling) bool { return s.isAt(p, c) })
+	return p.Offset > 0 && !slices.ContainsFunc(siblings(in.name), func(c sibling) bool { return s.isFileOf(p, c) })
 }
 
-// findMoved gives in the place that an earlier run had in f under another name.
+// findMoved sets in.cursor to the cursor that an earlier run had in f under another name, if there is one.
 //
-// Once a file has been read to its end, its content alone does not identify it, since a like file may hold new events.
-// It must also be the very file, or have kept its time of writing, as it does when it is moved to another file system.
-func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownPlaces) error {
+// Once a file has been read to its end, its content alone does not identify it, since an identical file may hold
+// new events. It must also have the same inode, or have kept its modification time, as it does when it is moved to
+// another file system.
+func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownCursors) error {
 	head, _, err := headChecksum(f, headBytes)
 	if err != nil {
 		return err
 	}
 	inode, _, _ := status(f)
-	now := *endOf(in.planned)
-	var twin *place
+	now := *fileEndOf(in.planned)
+	var twin *cursor
 	candidates := slices.Clone(known.byHead[head])
 	for _, p := range known.byBase[filepath.Base(in.name)] {
 		if p.Head != head && s.isNamedAlike(in, p) {
@@ -117,16 +122,17 @@ func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownPlaces) e
 		if !isSame && !isNamedAlike && (!s.Summed || twin != nil || p.End.Size != now.Size) {
 			continue
 		}
-		// A file that cannot be read is no kin, and reading it will tell why.
-		kin, _ := p.kinship(f, c, s.Format)
-		if kin == continued && isSame || isNamedAlike && (kin == continued || kin == rewritten) {
+		// A file that cannot be read does not match. The error is reported later, when the file is read for its
+		// events.
+		match, _ := p.match(f, c, s.Format)
+		if match == sameFile && isSame || isNamedAlike && (match == sameFile || match == rewrittenFile) {
 			known.remove(p, s.Path(p.Input))
 			p.Input = in.number
 			s.history.add(p)
-			in.place = p
+			in.cursor = p
 			return nil
 		}
-		if kin == rewritten && s.Summed {
+		if match == rewrittenFile && s.Summed {
 			twin = p
 		}
 	}
@@ -138,7 +144,7 @@ func (s *Source) findMoved(in *input, f *os.File, c *codec, known knownPlaces) e
 }
 
 // isNamedAlike reports whether in has, within its table, the name that p's file had.
-func (s *Source) isNamedAlike(in *input, p *place) bool {
+func (s *Source) isNamedAlike(in *input, p *cursor) bool {
 	if s.Table == "" {
 		return false
 	}

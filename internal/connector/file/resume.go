@@ -26,7 +26,7 @@ func (s *Source) Open(position json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	known := s.recall(inputs)
+	known := s.indexCursors(inputs)
 	for _, in := range inputs {
 		if !IsStream(in.name) {
 			if err := s.plan(in, known); err != nil {
@@ -36,22 +36,24 @@ func (s *Source) Open(position json.RawMessage) error {
 			s.inputs = append(s.inputs, in)
 		}
 	}
-	// The backlog goes first: the outputs may hold its lines, and its clock is not for other events.
+	// The backlog is read first, because the outputs may already hold its lines, and its clock must not apply to
+	// other events.
 	backlog := slices.DeleteFunc(slices.Clone(s.inputs), func(in *input) bool { return !in.backlog })
 	s.inputs = append(backlog, slices.DeleteFunc(s.inputs, func(in *input) bool { return in.backlog })...)
 	s.recordQueue(known)
 	return nil
 }
 
-// recordQueue gives the history this run's places, and has it forget any others under their names.
-// Those of files that this run does not name stay, since they may come back.
-func (s *Source) recordQueue(known knownPlaces) {
-	h, queued := s.history, map[*place]bool{}
+// recordQueue adds this run's cursors to the history, and removes any other cursors that have the same names. The
+// cursors of files that this run does not name stay, since those files may come back.
+func (s *Source) recordQueue(known knownCursors) {
+	h := s.history
+queued := map[*cursor]bool{}
 	h.firstQueued = h.lastID + 1
 	for _, in := range s.inputs {
-		queued[in.place] = true
-		if in.place != nil && (!in.exhausted || in.older != nil || in.rotated) {
-			h.add(in.place)
+		queued[in.cursor] = true
+		if in.cursor != nil && (!in.exhausted || in.older != nil || in.rotated) {
+			h.add(in.cursor)
 		}
 	}
 	for _, in := range s.inputs {
@@ -63,7 +65,8 @@ func (s *Source) recordQueue(known knownPlaces) {
 	}
 }
 
-// number gives each path the number that it had before. One that is named twice is two inputs.
+// number returns an input for each path, with the number that the path had in earlier runs, or else a new one. A
+// path that is named twice becomes two inputs.
 func (s *Source) number() (inputs []*input, err error) {
 	numbers := map[string][]int64{}
 	for number, path := range s.history.names {
@@ -81,16 +84,18 @@ func (s *Source) number() (inputs []*input, err error) {
 			s.history.names = append(s.history.names, path)
 		}
 		in := &input{name: name, path: name, number: numbers[path][0], options: s.Format}
-		numbers[path], s.names[in.number], inputs = numbers[path][1:], name, append(inputs, in)
+		numbers[path] = numbers[path][1:]
+s.names[in.number] = name
+inputs = append(inputs, in)
 	}
 	return inputs, nil
 }
 
-// plan queues a file, after its rotated forerunners.
-func (s *Source) plan(in *input, known knownPlaces) error {
-	places := known.byInput[in.number]
+// plan queues a file for reading, after any rotated files that had its name before.
+func (s *Source) plan(in *input, known knownCursors) error {
+	cursors := known.byInput[in.number]
 	f, err := os.Open(in.name)
-	if errors.Is(err, os.ErrNotExist) && s.Follow && s.planRotated(in, places, nil) {
+	if errors.Is(err, os.ErrNotExist) && s.Follow && s.planRotated(in, cursors, nil) {
 		in.older.rotated = false // It is still the newest, until a file takes its name.
 		return nil
 	} else if err != nil && s.ResumeOnly {
@@ -106,23 +111,23 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 		return fmt.Errorf("%s is a directory; name the files in it, as in %s", in.name, filepath.Join(in.name, "*"))
 	}
 	c, _ := codecFor(in.name)
-	if err := s.findPlace(in, f, c, known); err != nil {
+	if err := s.findCursor(in, f, c, known); err != nil {
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
-	s.planRotated(in, slices.DeleteFunc(slices.Clone(places), func(p *place) bool { return p == in.place }), in.planned)
-	resumed := in.place != nil
+	s.planRotated(in, slices.DeleteFunc(slices.Clone(cursors), func(p *cursor) bool { return p == in.cursor }), in.planned)
+	resumed := in.cursor != nil
 	if !resumed && s.ResumeOnly {
 		return nil
 	} else if !resumed {
-		in.place = &place{Input: in.number}
+		in.cursor = &cursor{Input: in.number}
 	}
-	now := *in.place
+	now := *in.cursor
 	if err := now.identify(f, s.Format); err != nil {
 		return err
 	}
 	s.enqueue(in, resumed)
 	if now.End != nil && now.End.Size == in.planned.Size() {
-		now.End = endOf(in.planned)
+		now.End = fileEndOf(in.planned)
 	} else if now.End != nil {
 		now.End = nil
 		// It has grown since a run finished it, and nothing in it came after its last write.
@@ -130,8 +135,8 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 			in.since = written
 		}
 	}
-	s.history.set(in.place, now)
-	in.exhausted = in.place.End != nil
+	s.history.set(in.cursor, now)
+	in.exhausted = in.cursor.End != nil
 	if s.Follow || s.Format.Name != format.CSV && s.Format.Name != format.TSV {
 		return nil
 	}
@@ -143,14 +148,15 @@ func (s *Source) plan(in *input, known knownPlaces) error {
 }
 
 func (s *Source) enqueue(in *input, resumed bool) {
-	if in.backlog = resumed && in.place.End == nil; in.backlog {
+	in.backlog = resumed && in.cursor.End == nil
+if in.backlog {
 		s.backlogs++
 	}
-	if in.backlog && in.place.Turn {
+	if in.backlog && in.cursor.Turn {
 		s.turn = in
 		s.held = s.history.held
 	}
-	s.Resumed = s.Resumed || resumed && in.place.Offset > 0
+	s.Resumed = s.Resumed || resumed && in.cursor.Offset > 0
 	s.inputs = append(s.inputs, in)
 }
 

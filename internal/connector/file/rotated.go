@@ -16,7 +16,8 @@ type sibling struct {
 	info  os.FileInfo
 }
 
-// siblings lists those of name, oldest first. What cannot be read is left out.
+// siblings lists the files that name may have been rotated to, oldest first. It leaves out any that cannot be
+// read.
 func siblings(name string) (found []sibling) {
 	stem, _, _ := strings.Cut(filepath.Base(name), ".")
 	entries, _ := os.ReadDir(filepath.Dir(name))
@@ -43,8 +44,8 @@ func siblings(name string) (found []sibling) {
 	return found
 }
 
-// isAt reports whether candidate is the file that p is in, or that file compressed.
-func (s *Source) isAt(p *place, candidate sibling) bool {
+// isFileOf reports whether candidate is the file that p belongs to, or a compressed copy of it.
+func (s *Source) isFileOf(p *cursor, candidate sibling) bool {
 	c, _ := codecFor(candidate.path)
 	if candidate.inode != p.Inode && (c == nil || p.Offset == 0) {
 		return false
@@ -53,7 +54,7 @@ func (s *Source) isAt(p *place, candidate sibling) bool {
 }
 
 // findCopy returns the index of the newest candidate that p's file was copied to before it was truncated, or -1.
-func (s *Source) findCopy(p *place, candidates []sibling) int {
+func (s *Source) findCopy(p *cursor, candidates []sibling) int {
 	for i, c := range slices.Backward(candidates) {
 		if p.Offset > 0 && !s.isInput(c) && s.continues(p, c) {
 			return i
@@ -66,20 +67,21 @@ func (s *Source) findCopy(p *place, candidates []sibling) int {
 func (s *Source) isInput(c sibling) bool { return s.cleanPaths[c.path] }
 
 // continues reports whether candidate begins with all that was read up to p.
-func (s *Source) continues(p *place, candidate sibling) bool {
+func (s *Source) continues(p *cursor, candidate sibling) bool {
 	c, _ := codecFor(candidate.path)
 	f, err := os.Open(candidate.path)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = f.Close() }()
-	kin, _ := p.kinship(f, c, s.Format)
-	return kin == continued
+	match, _ := p.match(f, c, s.Format)
+	return match == sameFile
 }
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-// between returns the files that had name after last did: they are named like it, but for a number, and are newer.
+// between returns the files that had name after last did. They are newer than last, and their names differ from
+// its name only in a number.
 func between(name string, last sibling, candidates []sibling) []sibling {
 	// A number in the name itself tells one log from another, as in app1.log and app10.log.
 	hasName := func(s sibling) bool { return strings.HasPrefix(filepath.Base(s.path), filepath.Base(name)) }
@@ -89,20 +91,20 @@ func between(name string, last sibling, candidates []sibling) []sibling {
 	})
 }
 
-// planRotated queues the files that had in's name while we were not running, as
-// its forerunners, and reports whether there are any. current has the name now.
-func (s *Source) planRotated(in *input, places []*place, current os.FileInfo) bool {
-	if len(places) == 0 {
+// planRotated queues the files that had in's name while we were not running, to be read before in, and reports
+// whether there are any. current is the file that has the name now.
+func (s *Source) planRotated(in *input, cursors []*cursor, current os.FileInfo) bool {
+	if len(cursors) == 0 {
 		return false
 	}
-	queue := func(at sibling, p *place) {
-		in.older = &input{name: in.name, path: at.path, number: in.number, options: s.Format, place: p, older: in.older, rotated: true}
+	queue := func(at sibling, p *cursor) {
+		in.older = &input{name: in.name, path: at.path, number: in.number, options: s.Format, cursor: p, older: in.older, rotated: true}
 		s.enqueue(in.older, true)
 	}
 	candidates := slices.DeleteFunc(siblings(in.name), func(c sibling) bool { return os.SameFile(c.info, current) })
 	var newest sibling
-	for _, p := range places {
-		i := slices.IndexFunc(candidates, func(c sibling) bool { return s.isAt(p, c) })
+	for _, p := range cursors {
+		i := slices.IndexFunc(candidates, func(c sibling) bool { return s.isFileOf(p, c) })
 		if i < 0 && p.Following {
 			i = s.findCopy(p, candidates)
 		}
@@ -118,9 +120,9 @@ func (s *Source) planRotated(in *input, places []*place, current os.FileInfo) bo
 			s.Log.Warn(fmt.Sprintf("the earlier %s is now %s, and was not read after line %d; name it too, or use --follow", in.name, candidates[i].path, p.Lines))
 		}
 	}
-	if in.older != nil && in.place == nil && !s.ResumeOnly {
+	if in.older != nil && in.cursor == nil && !s.ResumeOnly {
 		for _, c := range between(in.name, newest, candidates) {
-			queue(c, &place{Input: in.number})
+			queue(c, &cursor{Input: in.number})
 		}
 	}
 	return in.older != nil

@@ -32,7 +32,8 @@ type Sink struct {
 	StateDir string
 	// Append keeps a file from being replaced, when an earlier part of the same run has written it.
 	Append bool
-	// TailExpires is when a line like one from before a crash counts as a new event, if ever.
+	// TailExpires, if set, is the time after which a line that equals one written before a crash counts as a new
+	// event.
 	TailExpires time.Time
 	// PlainLines says that nothing has parsed the records, so that only their content can show a name to be wrong.
 	PlainLines bool
@@ -50,7 +51,7 @@ type Sink struct {
 	stale    bool // whether the file still has the content that is to be replaced
 	tail     atomic.Pointer[tail]
 	buffer   []byte
-	evicted  int64 // Only sync touches it.
+	evicted  int64 // Only sync uses it.
 }
 
 // ErrOutputChanged means that an interrupted run's output lacks what the state says it has.
@@ -86,7 +87,7 @@ func (s *Sink) Open(position json.RawMessage) (err error) {
 	return err
 }
 
-// open changes no file, and creates none that another job has claimed.
+// open locks and opens the output. It changes no existing file, and creates none that another job has locked.
 func (s *Sink) open(flag int) (err error) {
 	if err := s.Locks.Hold(s.Path); err != nil {
 		return err
@@ -98,7 +99,8 @@ func (s *Sink) open(flag int) (err error) {
 	return s.Locks.Hold(s.Path)
 }
 
-// replace leaves the old content until the input has shown that it can be read.
+// replace opens an output that is to be overwritten. The old content stays until the input has shown that it can
+// be read.
 func (s *Sink) replace() error {
 	if err := s.open(os.O_WRONLY | os.O_CREATE); err != nil {
 		return err
@@ -117,14 +119,14 @@ func (s *Sink) dropStale() error {
 }
 
 func (s *Sink) resume(position json.RawMessage) error {
-	var last mark
+	var last sinkPosition
 	if position != nil {
 		if err := json.Unmarshal(position, &last); err != nil {
 			return err
 		}
 	}
 	if last.Path != s.Path && (!last.Open || !HoldsOutput(s.FS, s.Path, position, true)) {
-		last = mark{}
+		last = sinkPosition{}
 	}
 	intact := last.heldBy(s.FS, s.Path)
 	if last.Open && !intact {
@@ -132,13 +134,13 @@ func (s *Sink) resume(position json.RawMessage) error {
 			s.Path, ErrOutputChanged, s.StateDir)
 	}
 	if !intact {
-		last = mark{}
+		last = sinkPosition{}
 		s.Log.Warn(fmt.Sprintf("%s no longer has what earlier runs wrote, and those events are not written again; remove %s to start again", s.Path, s.StateDir))
 	}
 	return s.openToAppend(last)
 }
 
-func (s *Sink) openToAppend(last mark) (err error) {
+func (s *Sink) openToAppend(last sinkPosition) (err error) {
 	if err := s.open(os.O_RDWR | os.O_CREATE | os.O_APPEND); err != nil {
 		return err
 	}
@@ -175,12 +177,12 @@ func (s *Sink) followName() error {
 		if err := errors.Join(s.file.Sync(), s.Close()); err != nil {
 			return err
 		}
-		return s.openToAppend(mark{})
+		return s.openToAppend(sinkPosition{})
 	}
 	return nil
 }
 
-// endLine keeps our first line off the end of someone else's last.
+// endLine adds a newline to a file that does not end in one, so that our first line is not joined to its last.
 func (s *Sink) endLine(size int64) error {
 	if size == 0 {
 		return nil
@@ -217,13 +219,15 @@ func (s *Sink) Write(b *nodup.Batch) (err error) {
 // write delivers what the buffer holds, and then events.
 func (s *Sink) write(events []nodup.Event) (err error) {
 	defer func() { s.buffer = s.buffer[:0] }()
-	// A change may bring up large rows, so those go one by one, as do events that a tail may have.
+	// Changes are written one by one, as each may load large rows. So are events that must be compared with the
+	// tail.
 	for ; len(events) > 0 && (s.Format.Changes || s.Replaying()); events = events[1:] {
 		if err := s.writeOne(events[:1]); err != nil {
 			return err
 		}
 	}
-	if s.buffer = s.Lines.Append(s.buffer, events); len(s.buffer) == 0 {
+	s.buffer = s.Lines.Append(s.buffer, events)
+if len(s.buffer) == 0 {
 		return s.dropStale()
 	}
 	return s.emit(s.buffer)
@@ -314,16 +318,16 @@ func (s *Sink) Prepare(phase nodup.Phase) (position json.RawMessage, sync func()
 		}
 	}
 	if phase != nodup.Running && s.empty && s.codec != nil && !s.stale {
-		if err := s.emit(nil); err != nil { // No bytes at all would not be a compressed file.
+		if err := s.emit(nil); err != nil { // An empty file would not be a valid compressed file.
 			return nil, nil, err
 		}
 	}
 	if !s.durable {
 		return json.RawMessage("{}"), s.syncStream, nil
 	}
-	m := mark{Path: s.Path, Open: phase == nodup.Running}
+	m := sinkPosition{Path: s.Path, Open: phase == nodup.Running}
 	if t := s.tail.Load(); t != nil {
-		m = t.mark
+		m = t.sinkPosition
 	} else if m.Length, err = s.file.Size(); err != nil {
 		return nil, nil, err
 	} else if m.Checksum, err = endChecksum(s.file, m.Length); err != nil {
@@ -336,7 +340,8 @@ func (s *Sink) Prepare(phase nodup.Phase) (position json.RawMessage, sync func()
 // cachedBytes is how much of an output's end is left in the page cache, for whoever tails it.
 const cachedBytes = 32 << 20
 
-// sync also frees the output's older pages, which would otherwise push the state's out of memory.
+// sync makes the output durable. It also evicts the output's older pages from the page cache, where they would
+// push out the state's pages.
 func (s *Sink) sync(length int64) error {
 	if err := s.file.Sync(); err != nil {
 		return err
@@ -348,7 +353,8 @@ func (s *Sink) sync(length int64) error {
 	return nil
 }
 
-// syncStream covers standard output that the shell has sent to a file.
+// syncStream makes the output durable if it is a stream that leads to a regular file, as when the shell redirects
+// standard output.
 func (s *Sink) syncStream() error {
 	info, _ := os.Stat(s.Path)
 	if f, ok := s.out.(*os.File); ok {

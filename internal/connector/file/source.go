@@ -27,37 +27,37 @@ type Source struct {
 	Follow bool
 	// ResumeOnly reads nothing but the backlog of an interrupted run.
 	ResumeOnly bool
-	// Summed says that a record which is read again is counted again.
+	// Summed says that the job keeps totals, so that a record which is read again would be counted twice.
 	Summed bool
 	// Table is the directory or file whose rows the paths hold, if each row is to be read only once.
 	// A file with the same name and content there is then the same, however it got there.
 	Table string
 	// Catalog, if set, keeps the position small however many inputs there have been.
 	Catalog Catalog
-	// ClockStep, if set, is the least that [nodup.Batch.Since] moves by in files. Each move is
-	// then checkpointed first, so that a replay expires the same keys as the run that it repeats.
+	// ClockStep, if set, is the smallest step by which [nodup.Batch.Since] moves while files are read. Each move
+	// is then checkpointed first, so that a replay expires the same keys as the run that it repeats.
 	ClockStep time.Duration
 	Log       *slog.Logger
 	// Resumed is set by Open if an earlier run has consumed part of the input.
 	Resumed bool
 
-	ctx       context.Context // of the pumps
+	ctx       context.Context // ends the pumps
 	stop      context.CancelFunc
 	wake      chan struct{}
-	inputs    []*input // those that have not ended
-	backlogs  int      // how many of them have one
+	inputs    []*input // the inputs that have not ended
+	backlogs  int      // how many of them have a backlog
 	columns   *format.Layout
 	columnsOf string
-	turn      *input  // the one that is read, of several that are followed
+	turn      *input  // the followed input that is being read
 	held      []int64 // the others that hold the watermark back
 	turnBegan time.Time
 	watched   time.Time
-	names     map[int64]string // as this run's command spells them
+	names     map[int64]string // the paths by input number, as this run's command spells them
 	readBytes atomic.Int64
 	clock     sourceClock
 
 	handles    handles
-	cleanPaths map[string]bool // Paths, as a sibling spells them
+	cleanPaths map[string]bool // Paths, cleaned so that they compare with the paths of siblings
 
 	mu      sync.Mutex
 	history *history
@@ -86,15 +86,16 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	}
 	c.data = c.data[:0]
 	c.lagging = nil
-	c.stretch = stretch{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
+	c.chunkInfo = chunkInfo{backlog: s.backlogs > 0, since: cmp.Or(s.clock.since, s.clock.began)}
 	if len(s.inputs) == 0 || s.ResumeOnly && s.backlogs == 0 {
 		return nil, io.EOF
 	}
 	if ctx.Err() != nil {
-		// A file can be read again, but what we took from a pipe is ours to deliver.
+		// A file can be read again, but text that was taken from a pipe cannot, so it is delivered before
+		// stopping.
 		s.stop()
 		for _, in := range s.inputs {
-			if in.place == nil && in.pump != nil && in.pump.ready() && s.take(in, c) == nil {
+			if in.cursor == nil && in.pump != nil && in.pump.ready() && s.take(in, c) == nil {
 				return c, nil
 			}
 		}
@@ -113,7 +114,7 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 		return c, nil
 	case s.Follow && s.changeTurn(in):
 		c.barrier = true
-		c.turn = in.place
+		c.turn = in.cursor
 		c.lagging = s.held
 	}
 	s.moveClock(c, in)
@@ -123,7 +124,7 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	return c, s.take(in, c)
 }
 
-// wait returns when an input may have something, or soon.
+// wait returns when an input may have something to read, or after quietWait.
 func (s *Source) wait(ctx context.Context) {
 	began := time.Now()
 	select {
@@ -172,7 +173,7 @@ func (s *Source) lagging(in *input) []int64 {
 	}
 	// A replay must see what the interrupted run saw, which did not include what has come since.
 	if slices.ContainsFunc(s.inputs[1:], func(later *input) bool {
-		return later.backlog || later.place == nil || !in.backlog && !later.exhausted
+		return later.backlog || later.cursor == nil || !in.backlog && !later.exhausted
 	}) {
 		return []int64{nodup.Unread}
 	}
@@ -214,7 +215,7 @@ func (s *Source) take(in *input, c *chunk) (err error) {
 	in.lastRead = time.Now()
 	c.input = in.number
 	c.layout = in.layout
-	c.place = in.place
+	c.cursor = in.cursor
 	c.from, c.to = in.read, in.read.plus(c.data)
 	in.pace = int(int64(len(c.data)) * chunkLines / max(1, c.to.Lines-c.from.Lines))
 	in.read = c.to
@@ -235,7 +236,7 @@ func (s *Source) end(in *input, c *chunk) error {
 	}
 	c.retired = in.rotated || in.follow != nil
 	if in.follow != nil && !in.follow.rotated.Load() {
-		_, err := s.succeed(in, in.name)
+		_, err := s.followSuccessor(in, in.name)
 		return err
 	}
 	if in.file == nil {
@@ -243,7 +244,7 @@ func (s *Source) end(in *input, c *chunk) error {
 	}
 	info, err := in.file.Stat()
 	if err == nil {
-		c.end = endOf(info)
+		c.end = fileEndOf(info)
 	}
 	return err
 }
@@ -255,7 +256,8 @@ func (s *Source) Position() (json.RawMessage, error) {
 	return s.history.position()
 }
 
-// Path returns the absolute path of an origin's input, from any goroutine once Open has returned.
+// Path returns the absolute path of the input that has this number. Any goroutine may call it once Open has
+// returned.
 func (s *Source) Path(input int64) string {
 	if input < 0 || input >= int64(len(s.history.names)) {
 		return "" // An imported key may come from an input that this state never read.
@@ -263,7 +265,7 @@ func (s *Source) Path(input int64) string {
 	return s.history.names[input]
 }
 
-// Name is like Path, for one of this run's inputs as its user knows it.
+// Name is like Path for one of this run's inputs, but spells the path as the user did.
 func (s *Source) Name(input int64) string {
 	if s.names[input] == Standard {
 		return "standard input"

@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// status returns zeros if it cannot tell. Unlike the modification time, changed cannot be set back.
+// status returns a file's inode, size and time of last status change, or zeros if it cannot tell. Unlike the
+// modification time, that time cannot be set back.
 func status(f *os.File) (inode uint64, size int64, changed time.Time) {
 	var stat unix.Stat_t
 	if unix.Fstat(int(f.Fd()), &stat) != nil {

@@ -20,16 +20,16 @@ import (
 // So recovery never cuts a tail off. It compares the tail with the lines that
 // are produced, and leaves out those that are there already.
 type tail struct {
-	mark
-	text        *bufio.Reader // from Matched to whole
-	whole, size int64         // between them the file is torn
-	kept        int           // lines that matched nothing
+	sinkPosition
+	text        *bufio.Reader // the text from Matched up to whole
+	whole, size int64         // the bytes from whole up to size are a torn write
+	kept        int           // how many lines matched nothing
 }
 
 const sectorBytes = 512
 
-func (s *Sink) openTail(last mark, size int64) (err error) {
-	t := &tail{mark: last, size: size}
+func (s *Sink) openTail(last sinkPosition, size int64) (err error) {
+	t := &tail{sinkPosition: last, size: size}
 	rest := io.NewSectionReader(s.file, last.Length, size-last.Length)
 	if err := s.rewrite(rest, last.Length); err != nil {
 		return err
@@ -64,8 +64,9 @@ func (s *Sink) rewrite(rest *io.SectionReader, at int64) error {
 	return errors.Join(err, f.Close())
 }
 
-// wholeLines returns where the last line ends, before any hole: after a power
-// loss, a sector that never reached the disk reads as zeros from the end of some write to its own.
+// wholeLines returns the offset at which the last whole line ends, before any hole. A hole is left by a power
+// loss: a sector that never reached the disk reads as zeros, from the end of some earlier write to the end of the
+// sector.
 func wholeLines(f io.ReaderAt, from, size int64) (whole int64, err error) {
 	r := bufio.NewReaderSize(io.NewSectionReader(f, from, size-from), 1<<20)
 	buffer := make([]byte, sectorBytes)
@@ -85,7 +86,7 @@ func wholeLines(f io.ReaderAt, from, size int64) (whole int64, err error) {
 	return whole, nil
 }
 
-// replay returns line if it must be written, and nothing of it if the tail has it.
+// replay returns line if it must be written, and an empty slice if the tail has it already.
 func (s *Sink) replay(line []byte) ([]byte, error) {
 	if len(line) == 0 {
 		return line, nil

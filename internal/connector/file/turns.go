@@ -26,7 +26,8 @@ func (s *Source) nextFollowed() (*input, error) {
 		if err := s.ensureBegun(in); err != nil {
 			return nil, err
 		}
-		// The first time that a follower gives is of a look after this run began.
+		// A follower first reports a time once it has read all that the file had at some moment after this run
+		// began, which ends the backlog.
 		if since := in.pump.since(); !since.IsZero() {
 			in.since = since
 			s.endBacklog(in)
@@ -50,7 +51,8 @@ func (s *Source) nextFollowed() (*input, error) {
 	return nil, nil
 }
 
-// changeTurn gives in the turn, and reports whether that, or the inputs that hold the watermark back, is a change.
+// changeTurn gives the turn to in. It reports whether the turn has changed, or the set of inputs that hold the
+// watermark back.
 func (s *Source) changeTurn(in *input) bool {
 	if in == s.turn && in.backlog {
 		return false
@@ -70,7 +72,8 @@ func (s *Source) changeTurn(in *input) bool {
 	return changed
 }
 
-// caughtUp asks the follower first: whatever it read before it said so is in the pump by then.
+// caughtUp reports whether the input has caught up with its file and has nothing ready. It asks the follower
+// first, because whatever that has read is in the pump by the time that it answers.
 func (in *input) caughtUp() bool {
 	return (in.follow == nil || !in.follow.readUpTo().IsZero()) && !in.pump.ready()
 }
@@ -79,7 +82,7 @@ func (in *input) idle() bool {
 	return in.pump != nil && in.caughtUp() && time.Since(in.lastRead) >= idleAfter
 }
 
-// watch begins on any file that has taken the name of a followed one.
+// watch starts to follow any file that has taken the name of a followed one.
 func (s *Source) watch() error {
 	if time.Since(s.watched) < pollInterval(len(s.Paths)) {
 		return nil
@@ -91,7 +94,7 @@ func (s *Source) watch() error {
 		}
 		named, err := os.Stat(in.name)
 		if err != nil {
-			continue // between the rename and the new file
+			continue // The old file has been renamed, and the new one is not there yet.
 		}
 		ours := in.opened
 		if os.SameFile(named, ours) && !in.follow.isGone.Load() {
@@ -102,13 +105,13 @@ func (s *Source) watch() error {
 		if i := slices.IndexFunc(candidates, func(c sibling) bool { return os.SameFile(c.info, ours) }); i >= 0 {
 			for _, c := range between(in.name, candidates[i], candidates) {
 				if !os.SameFile(c.info, named) && !s.isFollowing(c.info) {
-					if last, err = s.succeed(last, c.path); err != nil {
+					if last, err = s.followSuccessor(last, c.path); err != nil {
 						return err
 					}
 				}
 			}
 		}
-		if _, err := s.succeed(last, in.name); err != nil {
+		if _, err := s.followSuccessor(last, in.name); err != nil {
 			return err
 		}
 	}
@@ -119,9 +122,10 @@ func (s *Source) isFollowing(file os.FileInfo) bool {
 	return slices.ContainsFunc(s.inputs, func(in *input) bool { return os.SameFile(in.opened, file) })
 }
 
-// succeed follows the file at path after old, from its start, and returns the newer of the two that exists.
-func (s *Source) succeed(old *input, path string) (*input, error) {
-	in := &input{name: old.name, path: path, number: old.number, options: old.options, older: old, place: &place{Input: old.number}}
+// followSuccessor follows the file at path from its start, to be read after old. It returns the new input, or old
+// if there is no such file.
+func (s *Source) followSuccessor(old *input, path string) (*input, error) {
+	in := &input{name: old.name, path: path, number: old.number, options: old.options, older: old, cursor: &cursor{Input: old.number}}
 	in.since = cmp.Or(old.since, s.clock.began)
 	if err := s.begin(in); errors.Is(err, os.ErrNotExist) {
 		return old, nil
@@ -132,11 +136,12 @@ func (s *Source) succeed(old *input, path string) (*input, error) {
 	s.inputs = append(s.inputs, in)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history.add(in.place)
+	s.history.add(in.cursor)
 	return in, nil
 }
 
-// waitsForOlder keeps the order of lines across a rotation.
+// waitsForOlder reports whether an older file of the same name has lines that must be read first, so that lines
+// keep their order across a rotation.
 func (in *input) waitsForOlder() bool {
 	if old := in.older; old != nil && !old.waitsForOlder() && (old.ended || old.follow.drained.Load() && !old.pump.ready()) {
 		in.older = nil

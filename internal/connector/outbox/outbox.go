@@ -27,7 +27,7 @@ var required = []column{
 	// Receivers drop an id that they have seen. A serial number comes again in a
 	// recreated table, and a key with its next message.
 	{"delivery_id", "uuid NOT NULL DEFAULT gen_random_uuid()"},
-	// This lets a relay bound its memory without reading the payloads.
+	// This column lets a relay bound its memory without reading the payloads.
 	{"payload_bytes", "integer GENERATED ALWAYS AS (octet_length(payload::text)) STORED"},
 	{"created_at", "timestamptz NOT NULL DEFAULT now()"},
 	{"due_at", "timestamptz"}, // the end of a backoff or a lease; NULL is at once
@@ -38,7 +38,7 @@ var required = []column{
 	{"last_error", "text"},
 }
 
-// An outbox works without these two, which [Upgrade] adds.
+// An outbox works without this column and this index, which [Upgrade] adds.
 const (
 	headersColumn = "headers jsonb"
 	keyIndex      = "(" + KeyHash + ", id) WHERE sent_at IS NULL"
@@ -70,11 +70,11 @@ type Layout struct {
 	HasHeaders, HasKeyIndex bool
 
 	columns []string
-	// upgradable says that the role owns the table, and that an index on it is built in a moment.
+	// upgradable says that the role owns the table, and that the table is small enough to index quickly.
 	upgradable bool
 }
 
-// Open creates an outbox if it is absent, and refuses a table that is none.
+// Open creates an outbox if it is absent, and refuses a table that is not an outbox.
 func Open(ctx context.Context, db pg.DB, name pg.Name) (Layout, error) {
 	if err := pg.Ensure(ctx, db, name, Definition(name)); err != nil {
 		return Layout{}, err
@@ -99,7 +99,8 @@ func Open(ctx context.Context, db pg.DB, name pg.Name) (Layout, error) {
 // maxUpgradedBytes bounds how long an upgrade keeps writers waiting.
 const maxUpgradedBytes = 256 << 20
 
-// Inspect reads only the catalog. The CASE keeps the planner from describing other tables' indexes, which may be dropped meanwhile.
+// Inspect returns the layout of an outbox, from the catalog alone. The CASE in its query keeps the planner from
+// describing other tables' indexes, which may be dropped meanwhile.
 func Inspect(ctx context.Context, db pg.DB, name pg.Name) (Layout, error) {
 	l := Layout{Name: name}
 	err := db.QueryRow(ctx, `SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid),
@@ -141,7 +142,7 @@ func Upgrade(ctx context.Context, db pg.DB, l Layout) (Layout, error) {
 		if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '2s'; "+AddHeaders(l.Name)); err != nil {
 			return err
 		}
-		// Another may have added the index while this waited.
+		// Another process may have added the index while this one waited.
 		locked, err := Inspect(ctx, tx, l.Name)
 		if err != nil || locked.HasKeyIndex {
 			return err

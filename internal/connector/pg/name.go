@@ -13,7 +13,7 @@ import (
 // MaxNameBytes is where PostgreSQL silently cuts a name off.
 const MaxNameBytes = 63
 
-// A Name is a table's, in full.
+// A Name is the full name of a table.
 type Name struct{ Schema, Table string }
 
 // SQL returns the name quoted for a statement.
@@ -21,7 +21,7 @@ func (n Name) SQL() string { return pgx.Identifier{n.Schema, n.Table}.Sanitize()
 
 func (n Name) String() string { return n.Schema + "." + n.Table }
 
-// Quote returns any text as a name in a statement.
+// Quote quotes any text for use as an identifier in a statement.
 func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 var tableName = regexp.MustCompile(`^(?:("(?:[^"\x00]|"")+"|[^."\x00][^.\x00]*)\.)?("(?:[^"\x00]|"")+"|[^."\x00][^.\x00]*)$`)
@@ -44,7 +44,8 @@ func Resolve(ctx context.Context, db DB, text string) (n Name, exists bool, err 
 		if len(part) > MaxNameBytes {
 			return n, false, fmt.Errorf("the name %q is over PostgreSQL's limit of %d bytes", part, MaxNameBytes)
 		} else if part != "" {
-			exact, folded = append(exact, part), append(folded, lower)
+			exact = append(exact, part)
+folded = append(folded, lower)
 		}
 	}
 	err = db.QueryRow(ctx, `SELECT nspname, relname FROM pg_class c JOIN pg_namespace s ON s.oid = relnamespace
@@ -52,15 +53,15 @@ func Resolve(ctx context.Context, db DB, text string) (n Name, exists bool, err 
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return n, err == nil, err
 	}
-	n = (Name{exact[0], exact[len(exact)-1]})
+	n = Name{Schema: exact[0], Table: exact[len(exact)-1]}
 	if len(exact) == 1 {
 		return n, false, db.QueryRow(ctx, `SELECT coalesce(current_schema(), 'public')`).Scan(&n.Schema)
 	}
 	return n, false, nil
 }
 
-// Ensure runs statements, which create the table n, unless it exists. Those who
-// race to create it take turns, and one who finds it needs no right to create.
+// Ensure runs statements that create the table n, unless it exists. Callers that race to create it take turns, and
+// a caller that finds it needs no right to create tables.
 func Ensure(ctx context.Context, db DB, n Name, statements string) error {
 	const exists = `SELECT EXISTS (SELECT FROM pg_class JOIN pg_namespace s ON s.oid = relnamespace WHERE nspname = $1 AND relname = $2)`
 	var found bool

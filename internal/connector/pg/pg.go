@@ -1,4 +1,4 @@
-// Package pg is what all of nodup's uses of PostgreSQL share: addresses, names, and which faults pass.
+// Package pg holds what all of nodup's uses of PostgreSQL share: addresses, names, and which errors are transient.
 package pg
 
 import (
@@ -48,7 +48,8 @@ func Config(url string) (*pgxpool.Config, error) {
 		c.RuntimeParams["application_name"] = "nodup"
 	}
 	c.RuntimeParams["client_encoding"] = "UTF8"
-	// This also has each statement planned anew, so that none keeps the plan of a table that was empty.
+	// Unnamed statements work behind a pooler. They are also planned anew each time, so that none keeps a plan
+	// that was made for an empty table.
 	if prepares(c) {
 		c.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
@@ -65,7 +66,8 @@ func Describe(url string) string {
 	return fmt.Sprintf("postgres://%s/%s", net.JoinHostPort(c.Host, fmt.Sprint(c.Port)), c.Database)
 }
 
-// ClosePool is for a program that is ending. The pool would give a silent server 15 seconds to acknowledge that.
+// ClosePool closes the pool of a program that is ending, and waits at most a second. The pool itself would wait 15
+// seconds for a silent server.
 func ClosePool(pool *pgxpool.Pool) {
 	closed := make(chan struct{})
 	go func() {
@@ -81,14 +83,14 @@ func ClosePool(pool *pgxpool.Pool) {
 // OutboxChannel is notified when an outbox's entries are committed, with "schema.table" as the payload.
 const OutboxChannel = "nodup_outbox"
 
-// The results of [Code] that callers act on.
+// These are the results of [Code] that callers act on.
 const (
 	NoPrivilege = "42501"
 	NoTable     = "42P01"
 	NoColumn    = "42703"
 )
 
-// Code returns err's SQLSTATE, or nothing if the server did not send it.
+// Code returns err's SQLSTATE, or the empty string if err did not come from the server.
 func Code(err error) string {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return refusal.Code
@@ -96,7 +98,7 @@ func Code(err error) string {
 	return ""
 }
 
-var passing = regexp.MustCompile(`^(` +
+var transientCodes = regexp.MustCompile(`^(` +
 	`08[^P]..|` + // a lost connection
 	`40...|` + // a deadlock, or a failure to serialise
 	`53[^1]..|` + // no memory or connections left
@@ -106,7 +108,7 @@ var passing = regexp.MustCompile(`^(` +
 // IsPassing reports whether a transaction that failed with err may succeed on a new connection.
 func IsPassing(err error) bool {
 	if code := Code(err); code != "" {
-		return passing.MatchString(code) || isPoolerOutage(err)
+		return transientCodes.MatchString(code) || isPoolerOutage(err)
 	}
 	_, network := errors.AsType[net.Error](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
@@ -118,7 +120,7 @@ func IsPassing(err error) bool {
 // than an outage. A server that says it is starting up, or full, is at least the right one.
 func IsWorthWaiting(err error) bool { return Code(err) != "" && IsPassing(err) }
 
-var rowsFault = regexp.MustCompile(`^(` +
+var rowFaultCodes = regexp.MustCompile(`^(` +
 	`2[123]...|44000|` + // one key twice, a value, or a constraint
 	`5400[01]|` + // too large for an index, or nested too deep
 	`42601|P000.)$`) // a value of a type with a grammar, or a trigger's objection
@@ -126,7 +128,7 @@ var rowsFault = regexp.MustCompile(`^(` +
 // RowRefusal returns the reason if err is the fault of a row, rather than of the statement or the server.
 func RowRefusal(err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || !rowsFault.MatchString(refusal.Code) || refusal.Position != 0 {
+	if !ok || !rowFaultCodes.MatchString(refusal.Code) || refusal.Position != 0 {
 		return nil
 	}
 	return fmt.Errorf("the database refuses the row: %.300s (SQLSTATE %s)", refusal.Message, refusal.Code)

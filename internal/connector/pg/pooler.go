@@ -48,8 +48,8 @@ func prepares(config *pgx.ConnConfig) bool {
 	return config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0
 }
 
-// Unprepared returns db such that no statement stays prepared in its session. It is
-// for the connections of a program that uses the library. Those from [Config] are so already.
+// Unprepared wraps db so that no statement stays prepared in its session. It is for the connections of a program
+// that uses the library, since those made with [Config] behave so already.
 func Unprepared(db DB) DB {
 	var config *pgx.ConnConfig
 	switch db := db.(type) {
@@ -76,7 +76,7 @@ func UnpreparedTx(tx pgx.Tx) pgx.Tx {
 	return unpreparedTx{tx}
 }
 
-// withMode puts before a statement's arguments the option that has pgx leave it unnamed.
+// withMode prepends to a statement's arguments the option that makes pgx leave the statement unnamed.
 func withMode(args []any) []any {
 	return append([]any{pgx.QueryExecModeCacheDescribe}, args...)
 }

@@ -52,26 +52,26 @@ func (s *Sink) undecided(events []nodup.Event) ([]int, error) {
 	return unknown, nil
 }
 
-// goneKeys returns those keys of the dropped events that should have a row, and have none.
+// goneKeys returns the keys of the dropped events whose rows should be in the table, but are not.
 func (s *Sink) goneKeys(events []nodup.Event, unknown, dropped []int) (map[string]bool, error) {
 	if err := s.begin(); err != nil {
 		return nil, err
 	}
 	var met map[string]bool
-	var doubted []nodup.Event
+	var toVerify []nodup.Event
 	gone := map[string]bool{}
 	truncate := slices.IndexFunc(events, func(e nodup.Event) bool { return e.Change != nil && e.Change.Truncate })
 	for _, i := range dropped {
 		e := &events[i]
 		if 0 <= truncate && truncate < i {
-			gone[string(e.Key)] = true // The row that Local ranks it under may be about to go.
+			gone[string(e.Key)] = true // A truncate earlier in the batch may remove the row that outranks it.
 			continue
 		}
-		if !s.KeepLast && e.First.Time > s.doubtedUntil {
+		if !s.KeepLast && e.First.Time > s.verifyUntil {
 			continue
 		}
 		if met == nil {
-			// These are about to get their rows.
+			// The keys that Local does not know are about to get their rows, so they need no lookup.
 			met = make(map[string]bool, len(events))
 			for _, i := range unknown {
 				met[string(events[i].Key)] = true
@@ -79,10 +79,10 @@ func (s *Sink) goneKeys(events []nodup.Event, unknown, dropped []int) (map[strin
 		}
 		if !met[string(e.Key)] {
 			met[string(e.Key)] = true
-			doubted = append(doubted, *e)
+			toVerify = append(toVerify, *e)
 		}
 	}
-	lacking, err := s.lacking(doubted)
+	lacking, err := s.lacking(toVerify)
 	if err != nil {
 		return nil, err
 	}

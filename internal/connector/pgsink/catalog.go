@@ -13,19 +13,20 @@ import (
 // Each is a row of nodup_positions, so that it needs no further rights, and is backed up with the position.
 type Catalog struct{ sink *Sink }
 
-// Catalog returns the job's. It can be used from Start on.
+// Catalog returns the job's catalog. It can be used once Start has returned.
 func (s *Sink) Catalog() Catalog { return Catalog{s} }
 
-// target keeps the pages apart from the jobs of any table, whose names are shorter.
+// target returns the value of the target column for the job's pages. It is longer than any table's name, so it
+// cannot clash with a job's position row.
 func (c Catalog) target() string {
 	p := &c.sink.position
 	return "the pages that list the input files of a job which writes to the table " + p.target.Table + ": " + p.job
 }
 
-// use has a connection of its own, since the sink's transaction may yet be rolled back.
+// use runs work on a connection of its own, since the sink's transaction may yet be rolled back.
 func (c Catalog) use(work func(conn *pgx.Conn, table string) error) error {
 	own := session{config: c.sink.config, log: c.sink.log, stopping: c.sink.stopping, ctx: c.sink.ctx}
-	defer own.hangUp()
+	defer own.disconnect()
 	return own.retry(func() error { return work(own.conn, c.sink.position.table.SQL()) })
 }
 

@@ -25,7 +25,7 @@ type Follower struct {
 	postgres.Options
 	// Definition is what CREATE TABLE has between its parentheses, should the table be missing.
 	Definition string
-	// Key makes the key that the table wants of an event's own.
+	// Key converts an event's key to the key that the table expects.
 	Key func(key []byte) []byte
 	// Dir is the state directory, or a temporary one if Temporary is set.
 	Dir       string
@@ -39,13 +39,15 @@ type Follower struct {
 	step     step
 }
 
-// A step is a follower's position: the spool takes the table from one mark to another.
+// A step is a follower's position. Applying the spool's rows takes the table from the commit id From to the commit
+// id To.
 type step struct {
 	Job   string `json:"postgres_job"`
 	From  string `json:"from,omitempty"`
 	To    string `json:"to,omitempty"`
 	Spool extent `json:"spool,omitzero"`
-	// Number counts the job's steps. By it, a state that is restored from a backup knows that the table is ahead.
+	// Number counts the job's steps. It lets a state that was restored from a backup see that the table is ahead
+	// of it.
 	Number int64 `json:"number,omitempty"`
 }
 
@@ -100,7 +102,7 @@ func (f followerSink) Open(position json.RawMessage) (err error) {
 	return f.deliver()
 }
 
-// warnOfRows is for a state that has written nothing yet.
+// warnOfRows warns if the table has rows. It is called only when the state has written nothing yet.
 func (f *Follower) warnOfRows() error {
 	empty, err := f.position.isEmpty(f.ctx, f.conn)
 	if err == nil && !empty {
@@ -109,7 +111,7 @@ func (f *Follower) warnOfRows() error {
 	return err
 }
 
-// takeOver refuses a table that lacks what the state has written to it.
+// takeOver claims the job's position row, and refuses a table that lacks what the state has written to it.
 func (f *Follower) takeOver() (err error) {
 	p := &f.position
 	if err := p.takeOver(f.ctx, f.conn, f.Table, f.step.Job, f.Temporary); err != nil {
@@ -121,12 +123,12 @@ func (f *Follower) takeOver() (err error) {
 			remark = "its rows go back to their values then, until the run has caught up"
 		}
 		f.Log.Warn(fmt.Sprintf("this state is an older copy of the one that last wrote to %s; %s", p.target, remark))
-		f.step = step{Job: p.job, From: p.mark, To: p.mark, Number: p.Steps}
+		f.step = step{Job: p.job, From: p.commitID, To: p.commitID, Number: p.Steps}
 	}
 	if f.step.To == "" {
 		return nil
 	}
-	lost := p.mark != f.step.From && p.mark != f.step.To
+	lost := p.commitID != f.step.From && p.commitID != f.step.To
 	if p.fate != kept && !lost {
 		// A dump and restore, or a change of type, leaves the rows.
 		if lost, err = p.isEmpty(f.ctx, f.conn); err != nil {
@@ -164,7 +166,10 @@ func (f followerSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error
 	if rows.Bytes > 0 {
 		f.position.propose(nil)
 		f.step.Number++
-		f.step.From, f.step.To, f.step.Spool, sync = f.position.mark, f.position.next, rows, f.spool.sync
+		f.step.From = f.position.commitID
+f.step.To = f.position.nextID
+f.step.Spool = rows
+sync = f.spool.sync
 	}
 	position, err := json.Marshal(f.step)
 	return position, sync, err
@@ -184,15 +189,15 @@ func (f *Follower) Prepare() (nodup.Commit, error) {
 	}, err
 }
 
-// deliver takes the last step, unless the table has.
+// deliver applies the last step to the table, unless the table has it already.
 //
 // Invariant: no draft takes the spool's place until this has succeeded. Otherwise rows that only it holds would be lost.
 func (f *Follower) deliver() error {
 	p := &f.position
-	if f.step.To == "" || p.mark == f.step.To {
+	if f.step.To == "" || p.commitID == f.step.To {
 		return nil
 	}
-	p.next = f.step.To
+	p.nextID = f.step.To
 	err := f.retry(f.transact)
 	f.rollback()
 	if errors.Is(err, ErrChanged) && !f.Temporary {
@@ -232,7 +237,7 @@ func (f *Follower) transact() error {
 	if err != nil {
 		return err
 	}
-	if f.KeepLast { // Those who read a table that is appended to may well empty it.
+	if f.KeepLast { // The readers of a table that is appended to may well empty it.
 		empty, err := p.isEmpty(f.ctx, f.tx)
 		p.Filled = !empty
 		if err != nil {
@@ -246,7 +251,7 @@ func (f *Follower) transact() error {
 	return f.tx.Commit(f.ctx)
 }
 
-// Close leaves the processor open.
+// Close closes the connection and the spool, but not the processor.
 func (f *Follower) Close() error {
 	f.leave(&f.position, f.Temporary)
 	return f.spool.close()

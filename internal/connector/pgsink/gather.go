@@ -59,7 +59,7 @@ func (g *Gatherer) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, er
 }
 
 func (g *Gatherer) gather(ctx context.Context) {
-	const emptyBytes = 4 << 10 // so that a quiet source's chunks are bounded too
+	const emptyBytes = 4 << 10 // A chunk counts as at least this, so that empty ones cannot pile up.
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for g.err == nil && !g.closed {
@@ -78,7 +78,7 @@ func (g *Gatherer) gather(ctx context.Context) {
 		g.err = err
 		if err == nil {
 			g.ready.pieces = append(g.ready.pieces, p)
-			g.ready.bytes = g.ready.bytes + max(bytes, emptyBytes)
+			g.ready.bytes += max(bytes, emptyBytes)
 		}
 		g.changed.Broadcast()
 	}
@@ -88,7 +88,7 @@ func (p *piece) fill(ctx context.Context, source nodup.Source) (bytes int, err e
 	if p.chunk, err = source.Read(ctx, p.chunk); err != nil {
 		return 0, err
 	}
-	const eventBytes = 32 // so that tiny records are too
+	const eventBytes = 32 // This is added for each event, so that tiny records cannot pile up.
 	p.batch.Reset()
 	p.chunk.Decode(&p.batch)
 	for i := range p.batch.Events {
@@ -111,14 +111,17 @@ func (g *Gatherer) Close() error {
 
 func (b *bundle) Decode(batch *nodup.Batch) {
 	for _, p := range b.pieces {
-		batch.Events, batch.Header, batch.Backlog = append(batch.Events, p.batch.Events...), p.batch.Header, p.batch.Backlog
+		batch.Events = append(batch.Events, p.batch.Events...)
+batch.Header = p.batch.Header
+batch.Backlog = p.batch.Backlog
 	}
 }
 
 func (b *bundle) Consume(n int) {
 	for _, p := range b.pieces {
 		p.chunk.Consume(min(n, len(p.batch.Events)))
-		if n -= len(p.batch.Events); n < 0 {
+		n -= len(p.batch.Events)
+if n < 0 {
 			return
 		}
 	}

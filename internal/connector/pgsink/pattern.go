@@ -43,7 +43,8 @@ func (p Pattern) hasVaryingSchema() bool {
 	return qualified && Pattern(schema).Varies()
 }
 
-// home is the name under which a job's position is filed. It is in the pattern's schema if that is fixed.
+// home returns the table name under which a job's position is stored. It is in the pattern's schema if that is
+// fixed.
 func (p Pattern) home() string {
 	if p.hasVaryingSchema() {
 		return pg.Quote(string(p))
@@ -93,7 +94,7 @@ func CheckTableKey(text string) error {
 	return nil
 }
 
-// keyFor returns the key that the last of tableKeys which names a source gives it, or nothing.
+// keyFor returns the key from the last entry of tableKeys that names the source, or the empty string if none does.
 func keyFor(tableKeys []string, s postgres.Source) (key string) {
 	for _, text := range tableKeys {
 		table, own, _ := strings.Cut(text, "=")

@@ -23,17 +23,18 @@ var ErrChanged = errors.New("the database has changed under this run")
 type position struct {
 	target, table pg.Name
 	job           string
-	// epoch rises with each run, and fences the last.
+	// epoch rises with each run, which fences off the run before.
 	epoch int64
-	// mark is drawn anew for each commit, so that no restored database can reach it again.
-	// base is the mark that the local keys had then. next is the one that is being committed.
-	mark, base, next string
-	// storage is the table's now, and before the one that the job's last run left.
+	// commitID is drawn at random for each commit, so that no restored database can reach it again. It is stored
+	// in the column "mark". baseID is the commit id that the local keys were saved with at that time. nextID is
+	// the id of the commit under way.
+	commitID, baseID, nextID string
+	// storage is the table's present storage, and before is the storage that the job's last run left.
 	storage, before storage
 	// fate is what became of the rows between those two.
 	fate  fate
 	began time.Time
-	note
+	positionData
 	// rewound says that the job has gone back in its input, and restarted that it has gone back to the start.
 	rewound, restarted bool
 	// restored says that the row has come back from a dump since the job's last run.
@@ -42,10 +43,11 @@ type position struct {
 	lost pg.Name
 }
 
-// noteVersion is that of all that nodup keeps in a database for a table.
-const noteVersion = 1
+// formatVersion is the version of all that nodup keeps in a database for a table.
+const formatVersion = 1
 
-type note struct {
+// positionData is the JSON in the position column of a job's row.
+type positionData struct {
 	Version    int             `json:"version"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 	// Filled is set once a row has been written.
@@ -54,25 +56,27 @@ type note struct {
 	Steps int64 `json:"steps,omitempty"`
 	// Learned is [postgres.Options.Learned].
 	Learned map[string]string `json:"learned,omitempty"`
-	// Tables are a router's, by their names in SQL.
+	// Tables holds the tables that a router writes to, by their names in SQL.
 	Tables map[string]*routed `json:"tables,omitempty"`
 	// Source is the table whose changes are applied, if the table has no note of that.
 	Source *string `json:"source,omitempty"`
 	// Oldest is the oldest transaction that was running when the storage was last checked.
 	Oldest int64 `json:"oldest,omitempty"`
-	// Home is the oid of nodup_positions. If that changes, this note has been restored from a dump.
+	// Home is the oid of nodup_positions. If that changes, this row has been restored from a dump.
 	Home      uint32     `json:"home,omitempty"`
 	Landmarks []landmark `json:"landmarks,omitempty"`
 	// Refilled is the storage in which the job last began to put back lost rows.
 	Refilled storage `json:"refilled,omitempty"`
 }
 
-// takeOver waits for any transaction of the job's last run, and fences that run. An empty job is a new one.
+// takeOver waits for any transaction of the job's last run, and fences that run off. If job is empty, a new job is
+// created.
 func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, temporary bool) (err error) {
 	if p.target, _, err = pg.Resolve(ctx, db, table); err != nil {
 		return err
 	}
-	p.table, p.job = pg.Name{Schema: p.target.Schema, Table: "nodup_positions"}, cmp.Or(job, p.job, rand.Text())
+	p.table = pg.Name{Schema: p.target.Schema, Table: "nodup_positions"}
+p.job = cmp.Or(job, p.job, rand.Text())
 	err = pg.Ensure(ctx, db, p.table, `CREATE TABLE `+p.table.SQL()+` (
 		target text, job text, PRIMARY KEY (target, job),
 		epoch bigint NOT NULL DEFAULT 1, mark text NOT NULL, base text NOT NULL DEFAULT '', storage text NOT NULL DEFAULT '', position json NOT NULL,
@@ -88,15 +92,15 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 		return err
 	}
 	var home uint32
-	p.note = note{}
+	p.positionData = positionData{}
 	err = db.QueryRow(ctx, `INSERT INTO `+p.table.SQL()+` AS p (target, job, mark, position, temporary) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (target, job) DO UPDATE SET epoch = p.epoch + 1 RETURNING epoch, mark, base, storage, position, began, tableoid`,
-		p.target.Table, p.job, rand.Text(), note{Version: noteVersion}, temporary).Scan(&p.epoch, &p.mark, &p.base, &p.before, &p.note, &p.began, &home)
+		p.target.Table, p.job, rand.Text(), positionData{Version: formatVersion}, temporary).Scan(&p.epoch, &p.commitID, &p.baseID, &p.before, &p.positionData, &p.began, &home)
 	if err != nil {
 		return err
 	}
-	if p.Version != noteVersion {
-		return fmt.Errorf("%s has format %d, and this nodup reads format %d; use a newer one", p.table, p.Version, noteVersion)
+	if p.Version != formatVersion {
+		return fmt.Errorf("%s has format %d, and this nodup reads format %d; use a newer one", p.table, p.Version, formatVersion)
 	}
 	p.restored = p.Home != home && (p.Home != 0 || loaded)
 	p.Home = home
@@ -106,13 +110,13 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 	return p.findFate(ctx, db, p.restored)
 }
 
-// findFate is told whether the position row has been restored from a dump.
+// findFate sets p.fate. restored says whether the position row has been restored from a dump.
 func (p *position) findFate(ctx context.Context, db pg.DB, restored bool) (err error) {
 	p.fate, err = p.fateOfRows(ctx, db, p.before, p.storage)
 	if err != nil || p.storage == "" {
 		return err
 	}
-	// A dump is of one moment, so its position row is true of its table.
+	// A dump is a snapshot of one moment, so its position row agrees with its table.
 	if restored {
 		p.fate = kept
 	}
@@ -131,7 +135,8 @@ func (p *position) isEmpty(ctx context.Context, db pg.DB) (empty bool, err error
 	return empty, err
 }
 
-// forgetSinks has the job's files appended to, as they are.
+// forgetSinks removes the positions of the job's output files from the checkpoint, so that they are appended to as
+// they are.
 func (p *position) forgetSinks() {
 	if c, err := nodup.ParseCheckpoint(p.Checkpoint); c != nil && err == nil {
 		clear(c.Sinks)
@@ -139,7 +144,8 @@ func (p *position) forgetSinks() {
 	}
 }
 
-// lock begins each transaction. It waits for the outcome of one whose connection was lost, which a plain read could miss.
+// lock locks the position row at the start of each transaction, and checks that nothing has changed under the run.
+// It waits for the outcome of a transaction whose connection was lost, which a plain read could miss.
 func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 	if p.storage != "" {
 		// This keeps TRUNCATE and DROP from coming between the check and the rows.
@@ -150,10 +156,10 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 		}
 	}
 	var epoch, oldest int64
-	var mark string
+	var commitID string
 	var storage storage
 	err := tx.QueryRow(ctx, `SELECT epoch, mark, `+storageOf+`, `+oldestRunning+` FROM `+p.table.SQL()+` WHERE target = $2 AND job = $3 FOR UPDATE`,
-		p.target.SQL(), p.target.Table, p.job).Scan(&epoch, &mark, &storage, &oldest)
+		p.target.SQL(), p.target.Table, p.job).Scan(&epoch, &commitID, &storage, &oldest)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows) || pg.Code(err) == pg.NoTable:
 		return fmt.Errorf("%w: its row in %s is gone", ErrChanged, p.table)
@@ -168,31 +174,38 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 		return err
 	case fate != kept:
 		return fmt.Errorf("%w: %s was recreated, truncated or rewritten", ErrChanged, p.target)
-	case mark == p.next:
+	case commitID == p.nextID:
 		return errCommitted
-	case mark != p.mark || epoch != p.epoch:
+	case commitID != p.commitID || epoch != p.epoch:
 		return fmt.Errorf("%w: it has lost commits, as after a restore or a failover", ErrChanged)
 	case p.storage != "":
-		p.storage, p.Oldest = storage, oldest // with any new partitions
+		p.storage = storage // It may have new partitions.
+p.Oldest = oldest
 	}
 	return nil
 }
 
-func (p *position) propose(checkpoint []byte) { p.Checkpoint, p.next = checkpoint, rand.Text() }
+func (p *position) propose(checkpoint []byte) {
+p.Checkpoint = checkpoint
+p.nextID = rand.Text()
+}
 
-func (p *position) write(ctx context.Context, tx pgx.Tx, base string) error {
+func (p *position) write(ctx context.Context, tx pgx.Tx, baseID string) error {
 	if p.rewound && p.storage != "" {
 		p.Refilled = p.storage
 		p.rewound = false
 	}
 	_, err := tx.Exec(ctx, `UPDATE `+p.table.SQL()+` SET mark = $3, base = $4, storage = $5, position = $6, updated = now() WHERE target = $1 AND job = $2`,
-		p.target.Table, p.job, p.next, base, p.storage, p.note)
+		p.target.Table, p.job, p.nextID, baseID, p.storage, p.positionData)
 	return err
 }
 
-func (p *position) committed() { p.mark, p.next = p.next, "" }
+func (p *position) committed() {
+p.commitID = p.nextID
+p.nextID = ""
+}
 
-// remove may fail: a later run removes what is left.
+// remove deletes the job's row. It ignores errors, since a later run removes what is left.
 func (p *position) remove(ctx context.Context, db pg.DB) {
 	if p.job != "" {
 		_, _ = db.Exec(ctx, `DELETE FROM `+p.table.SQL()+` WHERE target = $1 AND job = $2`, p.target.Table, p.job)

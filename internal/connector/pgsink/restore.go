@@ -27,7 +27,7 @@ func (s *Sink) rewind() error {
 	switch {
 	case held == 0:
 		s.Log.Warn(fmt.Sprintf("%s was recreated, truncated or emptied, so the input is read again from its start", cmp.Or(p.lost, p.target)))
-		p.note = note{Version: noteVersion, Home: p.Home}
+		p.positionData = positionData{Version: formatVersion, Home: p.Home}
 		p.restarted = true
 	case held < len(p.Landmarks):
 		s.Log.Warn(fmt.Sprintf("%s was replaced by an older copy, so the input is read again from before the rows that it lacks", p.target))
@@ -55,15 +55,17 @@ func (s *Sink) landmarksHeld() (int, error) {
 	return countHeld(p.Landmarks, s.lacking)
 }
 
-// isRefilledByAnother reports whether another job has found that the table lost rows. Its own may now pass for this job's.
+// isRefilledByAnother reports whether another job has begun to put back rows that the table lost. That job's rows
+// could be mistaken for this job's.
 func (p *position) isRefilledByAnother(ctx context.Context, db pg.DB) (bool, error) {
 	rows, _ := db.Query(ctx, `SELECT position FROM `+p.table.SQL()+` WHERE target = $1 AND job <> $2`, p.target.Table, p.job)
-	others, err := pgx.CollectRows(rows, pgx.RowTo[note])
-	return slices.ContainsFunc(others, func(other note) bool { return other.Refilled == p.storage }), err
+	others, err := pgx.CollectRows(rows, pgx.RowTo[positionData])
+	return slices.ContainsFunc(others, func(other positionData) bool { return other.Refilled == p.storage }), err
 }
 
-// isLoadedAfterItsTable finds a restore by a position row that has no Home, as the first release wrote none. Such a row is
-// younger than a table that has replaced the one which it names. A run locks the row before it writes it, and that leaves an xmax.
+// isLoadedAfterItsTable detects a restore from a position row that has no Home, as the first release wrote none. A
+// restored row is younger than the table, which has another oid than the one that the row names. It also has no
+// xmax, whereas a run locks the row before it writes it, which leaves one.
 func (p *position) isLoadedAfterItsTable(ctx context.Context, db pg.DB) (loaded bool, err error) {
 	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+p.table.SQL()+` AS p, pg_type AS t
 		WHERE target = $1 AND job = $2 AND typrelid = to_regclass($3) AND split_part(storage, '/', 1) NOT IN ('', typrelid::text)

@@ -17,7 +17,7 @@ import (
 // A route takes the changes of one source to their table.
 type route struct {
 	source postgres.Source
-	// fault is why they have none, if so.
+	// fault says why the changes cannot go to any table, or is nil.
 	fault error
 
 	name    pg.Name
@@ -35,7 +35,8 @@ type route struct {
 // ownTables are nodup's, and no source may write to them.
 var ownTables = []string{"nodup_positions", "nodup_tables", "nodup_versions"}
 
-// route gives a change a key that begins with its table's name, or a fault. An error is the database's.
+// route gives a change a key that begins with its table's name, or sets e.Err if it cannot. It returns an error
+// only if the database fails.
 func (r *router) route(e *nodup.Event) error {
 	source := postgres.SourceOf(e.Change.Capture)
 	to := r.bySource[source]
@@ -127,7 +128,8 @@ func (r *router) openTable(to *route) (err error) {
 	return err
 }
 
-// findKey asks the user first, then the record's key in Kafka, and then the table.
+// findKey finds a route's key. It tries the user's options first, then the record's key in Kafka, and then the
+// table's primary key.
 func (r *router) findKey(to *route, change *nodup.Change, exists bool) (err error) {
 	s := r.sink
 	key := cmp.Or(keyFor(s.TableKeys, to.source), s.Key)

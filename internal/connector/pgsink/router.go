@@ -30,34 +30,34 @@ func newRouter(s *Sink) *router {
 	return &router{sink: s, bySource: map[postgres.Source]*route{}, byName: map[string]*route{}}
 }
 
-// A share is those of some events that go to one table, with the keys that it wants.
-type share struct {
+// A tableBatch holds the events that go to one table, with the keys that the table expects.
+type tableBatch struct {
 	*route
 	events  []nodup.Event
-	indexes []int // of each among all
+	indexes []int // where each event is in the whole batch
 }
 
-func (r *router) split(events []nodup.Event) (shares []*share) {
-	byRoute := map[*route]*share{}
+func (r *router) split(events []nodup.Event) (batches []*tableBatch) {
+	byRoute := map[*route]*tableBatch{}
 	var name []byte
 	for i, e := range events {
 		name, e.Key, _ = nodup.CutKeyPart(name[:0], e.Key) // The router made it.
 		to := r.byName[string(name)]
 		if byRoute[to] == nil {
-			byRoute[to] = &share{route: to}
-			shares = append(shares, byRoute[to])
+			byRoute[to] = &tableBatch{route: to}
+			batches = append(batches, byRoute[to])
 		}
 		s := byRoute[to]
 		s.events = append(s.events, e)
 		s.indexes = append(s.indexes, i)
 	}
-	return shares
+	return batches
 }
 
 // Decide is [postgres.Table.Decide] for all the tables.
 func (r *router) Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error {
-	shares := r.split(events)
-	for _, s := range shares {
+	batches := r.split(events)
+	for _, s := range batches {
 		if s.table == nil {
 			return postgres.ErrNewField
 		}
@@ -68,23 +68,24 @@ func (r *router) Decide(ctx context.Context, tx pgx.Tx, events []nodup.Event) er
 	if _, err := r.write(ctx, tx, events); err != nil {
 		return err
 	}
-	for _, s := range shares {
-		if err := r.noteFilled(ctx, tx, s.route); err != nil {
+	for _, s := range batches {
+		if err := r.recordFilled(ctx, tx, s.route); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// write gives each table its events at once. If one is invalid, it goes back and halves them, and so nears the
-// order of the stream: a foreign key may need that, and a run that stops must have written just what came before.
+// write sends each table all its events at once. If an event is invalid, it rolls back and writes the two halves
+// in turn, which comes closer to the order of the stream. A foreign key may need that order, and a run that stops
+// must have written just what came before the invalid event.
 func (r *router) write(ctx context.Context, tx pgx.Tx, events []nodup.Event) (stopped bool, err error) {
-	shares := r.split(events)
+	batches := r.split(events)
 	if _, err := tx.Exec(ctx, "SAVEPOINT nodup_tables"); err != nil {
 		return false, err
 	}
 	refused := false
-	for _, s := range shares {
+	for _, s := range batches {
 		err := s.table.Decide(ctx, tx, s.events)
 		s.outgrown = errors.Is(err, postgres.ErrNewField)
 		if err != nil {
@@ -96,8 +97,8 @@ func (r *router) write(ctx context.Context, tx pgx.Tx, events []nodup.Event) (st
 		}
 	}
 
-	if !refused || len(shares) == 1 {
-		for _, s := range shares {
+	if !refused || len(batches) == 1 {
+		for _, s := range batches {
 			for i, at := range s.indexes {
 				events[at].Verdict = s.events[i].Verdict
 				events[at].Err = s.events[i].Err
@@ -171,7 +172,8 @@ func (r *router) ensureSchema(schema string) error {
 	return err
 }
 
-// A routed table is one of a router's, as the job's position has it. Its fields mean what a position's do.
+// routed is what the job's position records of one of a router's tables. Its fields mean the same as those of a
+// position.
 type routed struct {
 	Name    pg.Name `json:"name"`
 	Storage storage `json:"storage,omitempty"`
@@ -179,9 +181,9 @@ type routed struct {
 	Oldest  int64   `json:"oldest,omitempty"`
 }
 
-// position returns one that can tell what has become of the table's rows.
+// position returns a position for this table alone, which serves to find out what has become of its rows.
 func (t *routed) position() *position {
-	return &position{target: t.Name, before: t.Storage, note: note{Filled: t.Filled, Oldest: t.Oldest}}
+	return &position{target: t.Name, before: t.Storage, positionData: positionData{Filled: t.Filled, Oldest: t.Oldest}}
 }
 
 func (r *router) entry(name pg.Name) *routed {
@@ -195,7 +197,8 @@ func (r *router) entry(name pg.Name) *routed {
 	return p.Tables[name.SQL()]
 }
 
-// findLoss has the job begin again if any of its tables has lost rows since its last run. The others' ranks keep them as they are.
+// findLoss makes the job start again if any of its tables has lost rows since its last run. The other tables stay
+// as they are, since their stored ranks reject the replayed changes.
 func (r *router) findLoss() error {
 	s := r.sink
 	for _, t := range s.position.Tables {
@@ -226,7 +229,7 @@ func (r *router) lock(ctx context.Context, tx pgx.Tx, to *route) error {
 		return err
 	}
 	t := r.entry(to.name)
-	now, oldest, err := t.look(ctx, tx)
+	now, oldest, err := t.readStorage(ctx, tx)
 	if err != nil {
 		return err
 	}
@@ -253,15 +256,15 @@ func (r *router) lock(ctx context.Context, tx pgx.Tx, to *route) error {
 // surveyInterval spaces surveys, as each costs a statement for every table.
 const surveyInterval = 10 * time.Second
 
-// survey moves on the Oldest of each table whose storage is as it was. Only a row from before
-// that tells VACUUM FULL from TRUNCATE, and a table that gets no more changes would have none.
+// survey advances the Oldest of each table whose storage is unchanged. Only a row written before Oldest can tell
+// VACUUM FULL from TRUNCATE, and without surveys a table that gets no more changes would have no such row.
 func (r *router) survey(ctx context.Context, tx pgx.Tx, settled bool) error {
 	if !settled && time.Since(r.surveyed) < surveyInterval {
 		return nil
 	}
 	r.surveyed = time.Now()
 	for _, t := range r.sink.position.Tables {
-		now, oldest, err := t.look(ctx, tx)
+		now, oldest, err := t.readStorage(ctx, tx)
 		if err != nil {
 			return err
 		}
@@ -272,13 +275,13 @@ func (r *router) survey(ctx context.Context, tx pgx.Tx, settled bool) error {
 	return nil
 }
 
-// look returns the table's storage, and the oldest transaction that is running.
-func (t *routed) look(ctx context.Context, tx pgx.Tx) (now storage, oldest int64, err error) {
+// readStorage returns the table's storage, and the oldest transaction that is running.
+func (t *routed) readStorage(ctx context.Context, tx pgx.Tx) (now storage, oldest int64, err error) {
 	err = tx.QueryRow(ctx, `SELECT `+storageOf+`, `+oldestRunning, t.Name.SQL()).Scan(&now, &oldest)
 	return now, oldest, err
 }
 
-func (r *router) noteFilled(ctx context.Context, tx pgx.Tx, to *route) error {
+func (r *router) recordFilled(ctx context.Context, tx pgx.Tx, to *route) error {
 	t := r.entry(to.name)
 	empty, err := t.position().isEmpty(ctx, tx)
 	if err == nil {

@@ -13,7 +13,7 @@ var (
 	errTombstone        = errors.New("the record is a tombstone, which has no row to insert; --keep last would delete one")
 )
 
-// screen finds the events Invalid that have no place in the table, and returns those that are to be decided.
+// screen marks the events that cannot go to the table as Invalid, and returns the events that are to be decided.
 func (s *Sink) screen(events []nodup.Event) ([]nodup.Event, error) {
 	for i := range events {
 		e := &events[i]
@@ -45,13 +45,13 @@ func (s *Sink) screen(events []nodup.Event) ([]nodup.Event, error) {
 // isKeyedByFormat reports whether changes come with their rows' keys. Otherwise a router finds each table's.
 func (s *Sink) isKeyedByFormat() bool { return s.Key != "" && s.TableKeys == nil }
 
-// checkSource makes the first source that the table meets its only one, and leaves a change the key of its row.
-// It comes before Local, which would drop a change from another server as an old one.
+// checkSource refuses a change from any source but the first that the table has met, and cuts the source's names
+// off the change's key. It runs before Local, which would drop a change from another server as an old one.
 func (s *Sink) checkSource(e *nodup.Event) (err error) {
 	source := postgres.SourceOf(e.Change.Capture)
 	if s.source == nil {
 		held := source
-		// A position of format version 1 may have the names of the table's source, but for its server.
+		// A position of format version 1 may have the names of the table's source, except that of its server.
 		if path := s.position.Source; path != nil && *path != source.Path() {
 			return postgres.Source{Table: *path}.CheckSame(source, s.position.target.String())
 		}

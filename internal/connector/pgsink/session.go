@@ -15,7 +15,7 @@ import (
 
 // A session is a connection that is made again when it is lost.
 type session struct {
-	// Tracer, if set, is each connection's.
+	// Tracer, if set, is given to each connection.
 	Tracer pgx.QueryTracer
 	// Reconnecting says that the address has worked in this run, so that an outage at the start is waited out.
 	Reconnecting bool
@@ -50,7 +50,8 @@ func (s *session) connect(ctx context.Context, url string, log *slog.Logger) err
 	return err
 }
 
-// retry runs work until it has no fault that may pass. After one, work finds a new connection, and no transaction.
+// retry runs work until it succeeds or fails with an error that is not transient. After a transient error, work
+// runs on a new connection, with no transaction open.
 func (s *session) retry(work func() error) error {
 	var warned time.Time
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
@@ -64,7 +65,7 @@ func (s *session) retry(work func() error) error {
 		if !pg.IsPassing(err) && s.ctx.Err() == nil || err == nil {
 			return err
 		}
-		s.hangUp()
+		s.disconnect()
 		if time.Since(warned) > 30*time.Second {
 			warned = time.Now()
 			s.log.Warn(err.Error() + "; trying again")
@@ -78,7 +79,7 @@ func (s *session) retry(work func() error) error {
 
 // beginLocked opens a transaction that holds the position row.
 func (s *session) beginLocked(p *position) (err error) {
-	// A constraint that waited for the commit could not be pinned on its row.
+	// Constraints are checked at once, since a violation that is found at the commit cannot be traced to its row.
 	s.tx, err = s.conn.BeginTx(s.ctx, pgx.TxOptions{BeginQuery: `BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;
 		SET LOCAL idle_in_transaction_session_timeout = '1min'; SET LOCAL client_min_messages = warning; SET LOCAL jit = off`})
 	if err != nil {
@@ -94,7 +95,7 @@ func (s *session) rollback() {
 	}
 }
 
-func (s *session) hangUp() {
+func (s *session) disconnect() {
 	if s.conn != nil {
 		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
 		defer cancel()
@@ -104,13 +105,13 @@ func (s *session) hangUp() {
 	s.tx = nil
 }
 
-// leave ends the session, and with it a job that is temporary.
+// leave ends the session, and deletes the position row of a temporary job.
 func (s *session) leave(p *position, temporary bool) {
 	s.rollback()
 	if s.conn != nil && temporary {
 		p.remove(s.ctx, s.conn)
 	}
-	s.hangUp()
+	s.disconnect()
 	if s.cancel != nil {
 		s.cancel()
 	}

@@ -23,7 +23,7 @@ func (s *Sink) fitTable(sample []nodup.Event) error {
 }
 
 // shapeTable creates a table, or changes its columns, in a transaction of its own: two jobs that each held rows
-// while they waited to alter it would deadlock. known follows the table into any new storage that this gives it.
+// while they waited to alter it would deadlock. If this gives the table new storage, known is updated to it.
 func (s *Sink) shapeTable(o postgres.Options, name pg.Name, sample []nodup.Event, known *storage) (table *postgres.Table, err error) {
 	var before, after storage
 	err = pgx.BeginFunc(s.ctx, s.conn, func(tx pgx.Tx) (err error) {

@@ -48,20 +48,20 @@ type Sink struct {
 
 	session
 	table    destination      // nil until the first rows create it
-	router   *router          // the table, if there may be several
+	router   *router          // the same as table, if there may be several tables
 	source   *postgres.Source // of the changes in the only table, once it is known
-	openedIn storage          // the table's when it was opened
+	openedIn storage          // the table's storage when it was opened
 	position position
-	base     string // the mark that Keys were saved with
+	baseID     string // the commit id that Keys were saved with
 	lastSave time.Time
-	// The row of a key that Local first saw at or before doubtedUntil may have been
-	// deleted since. That and clock are in milliseconds, by the clock of Keys.
-	doubtedUntil, clock int64
-	solitude            solitude
+	// The row of a key that Local first saw at or before verifyUntil may have been deleted since, and so must be
+	// looked up. verifyUntil and clock are in milliseconds, by the clock of Keys.
+	verifyUntil, clock int64
+	writerCheck            writerCheck
 	// written is what the open transaction holds, in case it must be made again.
 	written         []nodup.Event
-	caught, dropped int64         // by the database, and in all
-	batch           []nodup.Event // for its memory
+	caught, dropped int64         // the duplicates caught by the database, and all duplicates
+	batch           []nodup.Event // kept to reuse its memory
 }
 
 // A destination is a [postgres.Table], or a router to several.
@@ -83,12 +83,12 @@ func (s *Sink) Start(ctx context.Context) (err error) {
 		return err
 	}
 	p := &s.position
-	switch believed := local.Job == p.job && (local.Mark == p.mark || local.Mark == p.base); {
+	switch agrees := local.Job == p.job && (local.Mark == p.commitID || local.Mark == p.baseID); {
 	case p.rewound:
 		s.forgetAll()
 	case local.Job == "":
 		p.forgetSinks() // Those files were beside a state that is gone.
-	case !believed:
+	case !agrees:
 		s.Log.Warn(fmt.Sprintf("the state disagrees with the position that %s has, as after a restore or with another table; its keys are forgotten, and the run goes on from what the database has", pg.Describe(s.URL)))
 		s.forgetAll()
 	}
@@ -129,7 +129,8 @@ func (s *Sink) takeOver(job string) error {
 	return nil
 }
 
-// openTables leaves a router's tables until their changes come.
+// openTables opens the job's table, if it exists. A router's tables are only checked for lost rows, and are opened
+// when their changes come.
 func (s *Sink) openTables() error {
 	switch {
 	case s.router != nil:
@@ -159,7 +160,7 @@ func (s *Sink) forgetAll() {
 	s.Keys.Advance(time.UnixMilli(now + 1))
 }
 
-// Began is when the job first ran.
+// Began returns when the job first ran, and whether it has gone back to the start of its input.
 func (s *Sink) Began() (at time.Time, restarted bool) { return s.position.began, s.position.restarted }
 
 // Position implements [nodup.Store].
@@ -222,7 +223,7 @@ func (s *Sink) Decide(now time.Time, events []nodup.Event) error {
 	return nil
 }
 
-// send has the table decide some of events.
+// send lets the table decide the events whose indexes are in some.
 func (s *Sink) send(events []nodup.Event, some []int) error {
 	if len(some) == 0 {
 		return nil
@@ -265,7 +266,7 @@ func (s *Sink) send(events []nodup.Event, some []int) error {
 // errCommitted means that a commit whose reply was lost has taken effect.
 var errCommitted = errors.New("committed already")
 
-// begin makes sure of an open transaction that holds all that was written since the last commit.
+// begin opens a transaction unless one is open, and writes to it again all that was written since the last commit.
 func (s *Sink) begin() error {
 	if s.tx != nil {
 		return nil
@@ -273,12 +274,12 @@ func (s *Sink) begin() error {
 	if err := s.beginLocked(&s.position); err != nil {
 		return err
 	}
-	alone, err := s.solitude.begin(s.ctx, s.tx)
+	alone, err := s.writerCheck.begin(s.ctx, s.tx)
 	if err != nil {
 		return err
 	}
 	if !alone {
-		s.doubtedUntil = s.clock
+		s.verifyUntil = s.clock
 	}
 	// A table that has been rewritten may have other types.
 	if s.table != nil && s.router == nil && s.openedIn != s.position.storage {
@@ -306,7 +307,7 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 	local, err := s.Keys.Prepare()
 	return func(checkpoint []byte) error {
 		s.position.propose(checkpoint)
-		// That an upsert's row is there does not show that it is the latest.
+		// Upserts get no landmarks, since finding a row does not show that it is the latest version.
 		if len(s.written) > 0 && !s.KeepLast {
 			s.position.Landmarks = addLandmark(s.position.Landmarks, s.written, checkpoint)
 		}
@@ -314,7 +315,7 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 			if err := s.begin(); err != nil {
 				return err
 			}
-			if err := s.noteEmptied(); err != nil {
+			if err := s.recordEmptied(); err != nil {
 				return err
 			}
 			if s.router != nil {
@@ -322,8 +323,8 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 					return err
 				}
 			}
-			write := func() error { return s.position.write(s.ctx, s.tx, s.base) }
-			if err := s.solitude.end(s.ctx, s.tx, &s.position, write); err != nil {
+			write := func() error { return s.position.write(s.ctx, s.tx, s.baseID) }
+			if err := s.writerCheck.end(s.ctx, s.tx, &s.position, write); err != nil {
 				return err
 			}
 			return s.tx.Commit(s.ctx)
@@ -345,8 +346,9 @@ func (s *Sink) Prepare() (nodup.Commit, error) {
 	}, err
 }
 
-// noteEmptied keeps a table whose own changes have emptied it from passing for one that has lost its rows.
-func (s *Sink) noteEmptied() error {
+// recordEmptied records whether the job's own deletes have emptied the table, so that it is not later taken for
+// one that has lost its rows.
+func (s *Sink) recordEmptied() error {
 	p := &s.position
 	removes := func(e nodup.Event) bool { return e.Change.Delete || e.Change.Truncate }
 	if p.storage == "" || !slices.ContainsFunc(s.written, removes) {
@@ -388,11 +390,11 @@ func Checkpoint(position []byte) []byte {
 }
 
 func (s *Sink) save(commit nodup.Commit) error {
-	position, err := json.Marshal(saved{s.position.job, s.position.mark, s.position.Checkpoint})
+	position, err := json.Marshal(saved{s.position.job, s.position.commitID, s.position.Checkpoint})
 	if err != nil {
 		return err
 	}
-	s.base = s.position.mark
+	s.baseID = s.position.commitID
 	s.lastSave = time.Now()
 	return commit(position)
 }

@@ -6,13 +6,13 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A solitude proves that nobody else has written to the server, and so that no row was deleted.
-// The server's counts of deleted rows would not do, as they come seconds late or more.
+// A writerCheck proves that nobody else has written to the server, and so that no row was deleted. The server's
+// counts of deleted rows would not do, as they come seconds late or more.
 //
 // Each transaction that writes takes the server's next id, and so does each of its savepoints.
 // A job is alone while the ids run on from one of its transactions to the next with no other's among them.
-type solitude struct {
-	// id is the open transaction's, if no other was running when it began, and otherwise 0.
+type writerCheck struct {
+	// id is the id of the open transaction if no other was running when it began, and otherwise 0.
 	id int64
 	// last is the highest id that the last transaction took, if no other ran beside it, and otherwise 0.
 	// A row has only the low 32 bits of an id.
@@ -20,16 +20,16 @@ type solitude struct {
 }
 
 // begin reports whether the job has been alone since its last transaction began.
-func (s *solitude) begin(ctx context.Context, tx pgx.Tx) (alone bool, err error) {
+func (s *writerCheck) begin(ctx context.Context, tx pgx.Tx) (alone bool, err error) {
 	last := s.last
-	*s = solitude{}
+	*s = writerCheck{}
 	err = tx.QueryRow(ctx, `SELECT CASE WHEN pg_snapshot_xmin(s) = id AND pg_snapshot_xmax(s) = id THEN id::text::bigint ELSE 0 END
 		FROM pg_current_snapshot() AS s, pg_current_xact_id() AS id`).Scan(&s.id)
 	return last != 0 && uint32(s.id) == last+1, err
 }
 
 // end runs write, which updates the position row, as the last thing in a transaction.
-func (s *solitude) end(ctx context.Context, tx pgx.Tx, p *position, write func() error) error {
+func (s *writerCheck) end(ctx context.Context, tx pgx.Tx, p *position, write func() error) error {
 	if s.id == 0 {
 		return write()
 	}

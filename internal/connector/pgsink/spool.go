@@ -26,17 +26,17 @@ type spool struct {
 	draft vfs.File
 	size  int64
 
-	// The rows of the next piece, and their places by key.
+	// rows holds the rows of the next piece, and rowByKey their indexes.
 	rows   [][]byte
 	bytes  int
-	places map[string]int
+	rowByKey map[string]int
 	sum    uint32
 }
 
 // An extent is the part of the spool that a checkpoint counts on.
 type extent struct {
 	Bytes int64 `json:"bytes"`
-	// Checksum is that of the pieces' headers.
+	// Checksum covers the headers of the pieces.
 	Checksum uint32 `json:"checksum"`
 }
 
@@ -50,7 +50,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // open finishes the work of a run that died between making a checkpoint and publishing its draft.
 func (s *spool) open(fs vfs.FS, dir string, last extent) error {
-	*s = spool{fs: fs, dir: dir, places: map[string]int{}}
+	*s = spool{fs: fs, dir: dir, rowByKey: map[string]int{}}
 	if last.Bytes == 0 {
 		return nil
 	}
@@ -86,14 +86,15 @@ func (s *spool) publish() error {
 	return s.rename()
 }
 
-// add lets a row take the place of its key's last, if replace is set and that is still in memory.
+// add adds an event's row. If replace is set, it overwrites any earlier row of the same key that is still in
+// memory.
 func (s *spool) add(e *nodup.Event, replace bool) error {
-	at, known := s.places[string(e.Key)]
+	at, known := s.rowByKey[string(e.Key)]
 	if !known {
 		at = len(s.rows)
 		s.rows = append(s.rows, nil)
 		if replace {
-			s.places[string(e.Key)] = at
+			s.rowByKey[string(e.Key)] = at
 		}
 	}
 	row := append(s.rows[at][:0], 0)
@@ -103,7 +104,8 @@ func (s *spool) add(e *nodup.Event, replace bool) error {
 	for _, part := range [][]byte{e.Key, e.Record} {
 		row = append(binary.AppendUvarint(row, uint64(len(part))), part...)
 	}
-	s.rows[at], s.bytes = row, s.bytes+len(row)-len(s.rows[at])
+	s.bytes += len(row) - len(s.rows[at])
+s.rows[at] = row
 	if s.bytes < gatherBytes {
 		return nil
 	}
@@ -123,8 +125,11 @@ func (s *spool) writePiece() (err error) {
 	binary.LittleEndian.PutUint32(piece, uint32(s.bytes))
 	binary.LittleEndian.PutUint32(piece[4:], crc32.Checksum(piece[pieceHeaderBytes:], castagnoli))
 	_, err = s.draft.WriteAt(piece, s.size)
-	clear(s.places)
-	s.rows, s.bytes, s.size, s.sum = s.rows[:0], 0, s.size+int64(len(piece)), crc32.Update(s.sum, castagnoli, piece[:pieceHeaderBytes])
+	clear(s.rowByKey)
+	s.rows = s.rows[:0]
+s.bytes = 0
+s.size += int64(len(piece))
+s.sum = crc32.Update(s.sum, castagnoli, piece[:pieceHeaderBytes])
 	return err
 }
 
@@ -139,7 +144,8 @@ func (s *spool) end() (e extent, err error) {
 	return e, err
 }
 
-// each visits the pieces. Its error may come after the last, so a transaction must hold them all.
+// each calls visit with the rows of each piece. It may find damage only after the last piece, so the caller must
+// write them all in one transaction.
 func (s *spool) each(e extent, visit func([]nodup.Event) error) error {
 	return s.read(spoolName, e, visit)
 }
@@ -155,13 +161,14 @@ func (s *spool) read(name string, e extent, visit func([]nodup.Event) error) err
 	}
 	defer func() { _ = file.Close() }()
 	damage := manifest.Damage(name, "not the rows that the checkpoint names")
-	r, sum := bufio.NewReader(io.NewSectionReader(file, 0, e.Bytes)), uint32(0)
+	r := bufio.NewReader(io.NewSectionReader(file, 0, e.Bytes))
+var sum uint32
 	fill := func(data []byte) error {
 		_, err := io.ReadFull(r, data)
 		if err == io.EOF || err == io.ErrUnexpectedEOF {
 			return damage
 		}
-		return err // A fault of the disk's must not pass for other rows, or a draft that is needed would be left.
+		return err // An I/O error must not be taken for damage, or open would ignore a draft that is needed.
 	}
 	for left := e.Bytes; left > 0; {
 		var header [pieceHeaderBytes]byte

@@ -21,7 +21,7 @@ const storageOf = `(WITH RECURSIVE tree(id, depth) AS (
 
 const oldestRunning = `pg_snapshot_xmin(pg_current_snapshot())::text::bigint`
 
-// oids has the table's first.
+// oids returns the oid of the table, and then those of its partitions.
 func (s storage) oids() (oids []string) {
 	for part := range strings.FieldsSeq(string(s)) {
 		oid, _, _ := strings.Cut(part, "/")
@@ -48,15 +48,16 @@ func (p *position) readStorage(ctx context.Context, db pg.DB) error {
 type fate int
 
 const (
-	// kept rows are all there, but for any that were deleted.
+	// kept means that all rows are there, except any that were deleted.
 	kept fate = iota
-	// unproven rows may have been copied to the table's new storage, or not.
+	// unproven means that the rows may or may not have been copied to the table's new storage.
 	unproven
 	// emptied means that the table or one of its partitions has lost all its rows.
 	emptied
 )
 
-// fateOfRows compares two storages. Partitions come and go: to drop one is to delete its rows.
+// fateOfRows finds what became of the rows when the storage changed from before to now. A partition that is gone
+// is no loss, since dropping it counts as deleting its rows.
 func (p *position) fateOfRows(ctx context.Context, db pg.DB, before, now storage) (fate, error) {
 	if before == now || before == "" {
 		return kept, nil

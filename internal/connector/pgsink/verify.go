@@ -32,7 +32,8 @@ func VerifySpool(fs vfs.FS, dir string) error {
 	}
 }
 
-// spooled gives nothing if the manifest cannot be read, which is for the store to report.
+// spooled returns the extent of the spool that the last checkpoint names. That is zero if the manifest cannot be
+// read, which is for the store to report.
 func spooled(fs vfs.FS, dir string) extent {
 	_, position, _ := manifest.Peek(fs, dir)
 	last, _ := nodup.ParseCheckpoint(position)

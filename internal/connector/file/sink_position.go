@@ -9,23 +9,24 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A mark is a sink's position.
-type mark struct {
+// A sinkPosition is what a checkpoint records of an output file.
+type sinkPosition struct {
 	Path string `json:"path"`
-	// Length is how much of the file is accounted for, and Checksum covers the end of that.
+	// Length is how many bytes of the file the checkpoint accounts for, and Checksum covers the last of those
+	// bytes.
 	Length   int64  `json:"length"`
 	Checksum uint32 `json:"checksum"`
-	// Open says that the file may go on with output of ours, of which Matched
-	// bytes, once decompressed, are accounted for too.
+	// Open says that the run had not ended, so the file may have more of our output after Length. The checkpoint
+	// also accounts for the first Matched bytes of that, counted after decompression.
 	Open    bool  `json:"open,omitempty"`
 	Matched int64 `json:"matched,omitempty"`
 }
 
-// HoldsOutput reports whether path is, by its content, the output that a sink's
-// position is in: renamed, moved or copied. If nothing had been written by then,
-// content cannot tell, and any file with something in it gets the answer unproven.
+// HoldsOutput reports whether the file at path is, by its content, the output that a sink's position describes,
+// even if it was renamed, moved or copied. If nothing had been written at that position, content cannot tell. The
+// answer for any file that is not empty is then the value of unproven.
 func HoldsOutput(fs vfs.FS, path string, position json.RawMessage, unproven bool) bool {
-	var m mark
+	var m sinkPosition
 	if json.Unmarshal(position, &m) != nil || m.Path == "" || IsStream(path) {
 		return false
 	}
@@ -42,7 +43,7 @@ func HoldsOutput(fs vfs.FS, path string, position json.RawMessage, unproven bool
 }
 
 // heldBy reports whether a file begins with what m accounts for.
-func (m mark) heldBy(fs vfs.FS, path string) bool {
+func (m sinkPosition) heldBy(fs vfs.FS, path string) bool {
 	f, err := fs.OpenFile(path, os.O_RDONLY)
 	if err != nil {
 		return m.Length+m.Matched == 0
