@@ -11,24 +11,27 @@ import (
 	"example.com/nodup/internal/record/jsonscan"
 )
 
-// A column is one of a table's, as the catalog has it.
+// A column describes one column of a table, as the catalog has it.
 type column struct {
 	Name   string
 	Number int16
 	// Type has no length or scale: a cast to those would cut a value short, where an assignment refuses it.
 	Type, FullType string
-	// Category is pg_type's: S for strings, N for numbers, A for arrays.
+	// Category is the type's category in pg_type: S for strings, N for numbers, A for arrays.
 	Category string
 	// Scalar is pg_type's name for the type, or for that of an array's elements, such as int4. ScalarCategory is its category.
 	Scalar, ScalarCategory string
 	// Modifier is the length or the precision, as the catalog packs it, or -1.
 	Modifier int
-	// Defaulted columns have a value of their own for a row that gives none. Computed ones take no other.
+	// Defaulted says that the column has a value of its own for a row that gives none. Computed says that it takes
+	// no other value.
 	Defaulted, Computed bool
-	// GuessesDates is set for dates and times while the order of day and month is just what the server came with.
+	// GuessesDates is set for a column of dates or timestamps if nobody has chosen whether the day or the month
+	// comes first, so that the server's default would decide.
 	GuessesDates bool
 
-	// format is how the user says that its values are written, and subject is its name in [Options.Learned].
+	// format is how the user says that the column's values are written. subject is the column's name in
+	// [Options.Learned].
 	format, subject string
 	// collate is the clause by which the unique index compares a key's text, and loose says that it finds different texts equal.
 	collate string
@@ -41,14 +44,15 @@ func (c *column) isClock() bool { return c.Scalar == "time" || c.Scalar == "time
 
 func (c *column) isTimestamp() bool { return c.Scalar == "timestamp" || c.Scalar == "timestamptz" }
 
-// takesEmpty reports whether an empty string is a value for c, rather than NULL. Debezium has null for that.
+// takesEmpty reports whether an empty string is a value for c, rather than NULL. More types take one from
+// Debezium, which always writes NULL as null.
 func (c *column) takesEmpty(d Dialect) bool {
 	return c.ScalarCategory == "S" || d == Debezium && (c.ScalarCategory == "E" || slices.Contains(typesWithEmpty, c.Scalar))
 }
 
 var typesWithEmpty = []string{"bit", "varbit", "xml", "ltree", "tsvector"}
 
-// bitLength is zero if the length varies.
+// bitLength returns the length of a bit column, or zero if the length varies.
 func (c *column) bitLength() int {
 	if c.Scalar != "bit" {
 		return 0
@@ -67,7 +71,8 @@ func (c *column) scale() (digits int, fixed bool) {
 	return (bits ^ signBit) - signBit, c.Modifier >= 0
 }
 
-// readColumns looks through a domain to its base, and through an array to its elements.
+// readColumns reads a table's columns from the catalog. It resolves a domain to its base type, and an array to the
+// type of its elements.
 func readColumns(ctx context.Context, db DB, name pg.Name) ([]column, error) {
 	choseDateOrder, err := pg.ChoseDateOrder(ctx, db)
 	if err != nil {
@@ -86,7 +91,7 @@ func readColumns(ctx context.Context, db DB, name pg.Name) ([]column, error) {
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[column])
 }
 
-// checkIndex wants an index that ON CONFLICT can use, on just the key's columns.
+// checkIndex fails unless the table has a unique index on just the key's columns, which ON CONFLICT can use.
 func (t *Table) checkIndex(ctx context.Context, db DB) error {
 	var numbers []int16
 	for _, c := range t.keyColumns {
@@ -128,7 +133,7 @@ func PrimaryKeyFields(ctx context.Context, db DB, table string, row []byte) ([]s
 		members.columns = append(members.columns, column{Name: member})
 	}
 	for i, field := range fields {
-		if found := members.find(field); found != unplaced {
+		if found := members.find(field); found != noColumn {
 			fields[i] = members.columns[found].Name
 		}
 	}

@@ -54,7 +54,7 @@ func (w writer) unifySpellings(ctx context.Context, rows []*row) error {
 		return err
 	}
 	noted := map[string][]byte{}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	var b pgx.Batch
 	w.queueLocks(&b)
 	b.Queue(`INSERT INTO `+ranks.SQL()+` AS v SELECT DISTINCT ON (key) $1::text::regclass, key, spelling, true

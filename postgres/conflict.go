@@ -14,14 +14,14 @@ import (
 	"example.com/nodup/internal/record/jsonscan"
 )
 
-// A comparedValue is where the table has a field of [Options.Compare].
+// A comparedValue says where in the table a field of [Options.Compare] is stored.
 type comparedValue struct {
 	column int
 	// path leads to the value within a column of JSON. It is empty if the value is the whole column.
 	path []string
 }
 
-// findCompared locates the fields of Compare. Its error follows the table's name.
+// findCompared locates the fields of Compare. Its error finishes a sentence that begins with the table's name.
 func (t *Table) findCompared() error {
 	fields, err := identity.Parse(t.Compare)
 	if err != nil {
@@ -65,7 +65,7 @@ func (t *Table) appendHolders(found []comparedValue, path []jsonscan.Step) []com
 	// Records most likely have meta.amount within meta, which does not fill a column meta_amount.
 	mayBeNested := strings.ContainsAny(path[0].Name, ".[") && t.Dialect != CSV && !t.grows
 	if !path[0].Element && !mayBeNested {
-		if column := t.columnOf(path[0].Name); column != unplaced {
+		if column := t.columnOf(path[0].Name); column != noColumn {
 			add(column, path[1:])
 		}
 	}
@@ -111,9 +111,9 @@ func (w writer) findConflicts(ctx context.Context, rows []*row) error {
 		// As in a key, 7.0 is 7, "7" is 7, and an empty value is none.
 		alike = append(alike, fmt.Sprintf("(%s = %s OR coalesce(%[1]s #>> '{}', '') = coalesce(%[2]s #>> '{}', ''))", stored, given))
 	}
-	// OFFSET 0 has the index asked for each row. The planner might otherwise read the whole table for a join.
+	// OFFSET 0 forces an index lookup for each row. The planner might otherwise read the whole table for a join.
 	query := fmt.Sprintf("SELECT s.n FROM %s WHERE NOT EXISTS (SELECT FROM %s AS t WHERE %s OFFSET 0)", relation, w.name.SQL(), strings.Join(alike, " AND "))
-	result, _ := w.tx.Query(ctx, query, args...) // The rows repeat its error.
+	result, _ := w.tx.Query(ctx, query, args...) // Reading the rows returns the error of Query.
 	numbers, err := pgx.CollectRows(result, pgx.RowTo[int])
 	for _, n := range numbers {
 		refused[n-1].Verdict = nodup.Conflict

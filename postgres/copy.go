@@ -10,7 +10,7 @@ import (
 
 func (w writer) copy(ctx context.Context, target string, text *copyText) (count int, err error) {
 	conn := w.tx.Conn()
-	// A tracer would miss a statement that goes past pgx.
+	// The COPY bypasses pgx, so any tracer must be told of it here.
 	tracer, traced := conn.Config().Tracer.(pgx.CopyFromTracer)
 	if traced {
 		ctx = tracer.TraceCopyFromStart(ctx, conn, pgx.TraceCopyFromStartData{TableName: pgx.Identifier{target}})
@@ -22,8 +22,8 @@ func (w writer) copy(ctx context.Context, target string, text *copyText) (count 
 	return int(tag.RowsAffected()), err
 }
 
-// copyText reads as rows in the text format of COPY. pgx writes only the binary
-// one, for which the client would have to know every type.
+// copyText is a reader that yields rows in the text format of COPY. pgx writes only the binary format, for which
+// the client would have to know every type.
 type copyText struct {
 	rows     []*row
 	columns  []int
@@ -31,7 +31,7 @@ type copyText struct {
 
 	next int
 	line []byte
-	read int // of line
+	read int // how much of line has been read
 }
 
 var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
@@ -45,8 +45,8 @@ func (c *copyText) Read(p []byte) (n int, err error) {
 			c.advance()
 		}
 		copied := copy(p[n:], c.line[c.read:])
-		n = n + copied
-		c.read = c.read + copied
+		n += copied
+		c.read += copied
 	}
 	return n, nil
 }
@@ -60,7 +60,8 @@ func (c *copyText) advance() {
 		}
 		for _, b := range text {
 			if escape := copyEscapes[b]; escape != 0 {
-				line, b = append(line, '\\'), escape
+				line = append(line, '\\')
+				b = escape
 			}
 			line = append(line, b)
 		}

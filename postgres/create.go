@@ -81,7 +81,7 @@ func (t *Table) alter(ctx context.Context, db DB, added, widened []column) error
 	return nil
 }
 
-// define lists columns, each by a format that takes its name and its type.
+// define joins the definitions of columns. format is a pattern for Sprintf that takes a column's name and type.
 func define(columns []column, format string) string {
 	definitions := make([]string, len(columns))
 	for i, c := range columns {
@@ -132,7 +132,7 @@ func (t *Table) create(ctx context.Context, db DB, rows []*row) error {
 	return pg.Ensure(ctx, db, t.name, fmt.Sprintf("CREATE TABLE %s (%s); COMMENT ON TABLE %[1]s IS '%[3]s'", t.name.SQL(), strings.Join(definitions, ", "), growsComment))
 }
 
-// namedTypes returns the types that rows want the named columns to have.
+// namedTypes returns the type that each named column needs in order to hold the values of rows.
 func (t *Table) namedTypes(rows []*row) []string {
 	types := make([]string, len(t.named))
 	var record identity.Record
@@ -171,7 +171,7 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 	if !t.grows {
 		return nil, nil
 	}
-	d := design{mapping: *t.mapping, places: map[string]int{}}
+	d := design{mapping: *t.mapping, columnByMember: map[string]int{}}
 	d.columns = slices.Clone(t.columns)
 	var record identity.Record
 	for _, r := range rows {
@@ -179,9 +179,9 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 			continue
 		}
 		before := len(d.columns)
-		if !d.place(r.json) {
+		if !d.placeMembers(r.json) {
 			d.columns = d.columns[:before]
-			clear(d.places)
+			clear(d.columnByMember)
 			continue
 		}
 		for i, n := range t.named {
@@ -189,9 +189,9 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 		}
 		for member, raw := range jsonscan.Members(r.json) {
 			declared := r.origin.types.Field(member)
-			if c := d.placeOf(member); c >= len(t.columns) {
+			if c := d.cachedColumnOf(member); c >= len(t.columns) {
 				d.columns[c].FullType = mergeTypes(d.columns[c].FullType, t.typeFor(declared, raw))
-			} else if c != unplaced {
+			} else if c != noColumn {
 				d.widen(c, declared, raw)
 			}
 		}
@@ -206,7 +206,7 @@ func (t *Table) changedColumns(rows []*row) (added, widened []column) {
 	return added, widened
 }
 
-// widen makes room in a column that exists for a value of a declared type.
+// widen widens the type of an existing column, if it is too narrow for a value of the declared type.
 func (d *design) widen(index int, declared *debezium.Type, raw []byte) {
 	c := &d.columns[index]
 	if declared != nil {
@@ -214,36 +214,36 @@ func (d *design) widen(index int, declared *debezium.Type, raw []byte) {
 	}
 }
 
-// A design is a table's mapping as it will be.
+// A design is the mapping that a table will have once its columns have been changed.
 type design struct {
 	mapping
-	places map[string]int // what columnOf has said since the columns last changed
+	columnByMember map[string]int // the results of columnOf since the columns last changed
 }
 
-func (d *design) placeOf(member string) int {
-	c, known := d.places[member]
+func (d *design) cachedColumnOf(member string) int {
+	c, known := d.columnByMember[member]
 	if !known {
 		c = d.columnOf(member)
-		d.places[member] = c
+		d.columnByMember[member] = c
 	}
 	return c
 }
 
-// place gives each member of a record a column of its own, and reports whether there is room for them.
-func (d *design) place(json []byte) bool {
+// placeMembers gives each member of a record a column of its own, and reports whether there is room for them.
+func (d *design) placeMembers(json []byte) bool {
 	takers := map[int]string{}
 	for member := range jsonscan.Members(json) {
 		if d.isNamed(member) {
 			continue
 		}
-		if d.placeOf(member) == unplaced && !d.add(plainName(member)) && !d.add(d.ownName(member)) {
-			d.add(summedName(member))
+		if d.cachedColumnOf(member) == noColumn && !d.add(plainName(member)) && !d.add(d.ownName(member)) {
+			d.add(checksumName(member))
 		}
-		if other, taken := takers[d.placeOf(member)]; taken && other != member {
-			d.part(member, other)
-			takers[d.placeOf(other)] = other
+		if other, taken := takers[d.cachedColumnOf(member)]; taken && other != member {
+			d.separate(member, other)
+			takers[d.cachedColumnOf(other)] = other
 		}
-		takers[d.placeOf(member)] = member
+		takers[d.cachedColumnOf(member)] = member
 		if len(d.columns) > maxCreatedColumns {
 			return false
 		}
@@ -251,27 +251,29 @@ func (d *design) place(json []byte) bool {
 	return true
 }
 
-// part gives a new column to one of two members that have the same. One that has its very name stays.
-func (d *design) part(a, b string) {
-	if d.columns[d.placeOf(a)].Name == a {
+// separate gives a new column to one of two members that map to the same column. A member that has the column's
+// exact name keeps it.
+func (d *design) separate(a, b string) {
+	if d.columns[d.cachedColumnOf(a)].Name == a {
 		a, b = b, a
 	}
 	if !d.add(d.ownName(a)) && !d.add(d.ownName(b)) {
-		d.add(summedName(a))
+		d.add(checksumName(a))
 	}
 }
 
-// add reports whether the name was free and allowed. It must not take the place of a named column when the table is next opened.
+// add adds a column, and reports whether the name was free and allowed. It refuses a name that would be found
+// instead of a named column when the table is next opened.
 func (d *design) add(name string) bool {
-	if !isColumnName(name) || d.exactly(name) != unplaced {
+	if !isColumnName(name) || d.exactly(name) != noColumn {
 		return false
 	}
 	d.columns = append(d.columns, column{Name: name})
-	if slices.ContainsFunc(d.named, func(n namedColumn) bool { return d.find(n.sought()) != n.index }) {
+	if slices.ContainsFunc(d.named, func(n namedColumn) bool { return d.find(n.lookupName()) != n.index }) {
 		d.columns = d.columns[:len(d.columns)-1]
 		return false
 	}
-	clear(d.places)
+	clear(d.columnByMember)
 	return true
 }
 
@@ -282,18 +284,19 @@ func isColumnName(name string) bool {
 	return name != "" && len(name) <= pg.MaxNameBytes && utf8.ValidString(name) && !strings.Contains(name, "\x00") && !slices.Contains(systemColumns, name)
 }
 
-// ownName is that of the column which a member gets if its plain name will not do.
+// ownName returns the name of the column that a member gets if its plain name cannot be used.
 func (m *mapping) ownName(member string) string {
 	for _, name := range []string{member, member + "_"} {
-		if c := m.exactly(name); isColumnName(name) && (c == unplaced || m.isFree(c)) {
+		if c := m.exactly(name); isColumnName(name) && (c == noColumn || m.isFree(c)) {
 			return name
 		}
 	}
-	return summedName(member)
+	return checksumName(member)
 }
 
-// summedName is the last resort, which no other member will want.
-func summedName(member string) string {
+// checksumName returns a column name that ends in a checksum of the member's name, so that no other member needs
+// it. It is the last resort.
+func checksumName(member string) string {
 	start := strings.ReplaceAll(plainName(member), "\x00", "")
 	sum := fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(member)))
 	return strings.ToValidUTF8(start[:min(len(start), pg.MaxNameBytes-len(sum))], "") + sum

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// The formats that a column can be given, beside the units.
+// These are the formats that a column can be given, beside the units.
 const (
 	daysFormat   = "days"
 	base64Format = "base64"
@@ -24,7 +24,8 @@ var errFormat = errors.New("want COLUMN=FORMAT, with one of s, ms, us, ns, days,
 
 func cutFormat(text string) (name, format string, err error) {
 	i := strings.LastIndexByte(text, '=')
-	name, format = text[:max(i, 0)], text[i+1:]
+	name = text[:max(i, 0)]
+	format = text[i+1:]
 	known := units[format] != 0 || format == daysFormat || format == base64Format || format == hexFormat || format == digitsFormat
 	if name == "" || !known {
 		return "", "", fmt.Errorf("--column-format %s: %w", text, errFormat)
@@ -32,7 +33,8 @@ func cutFormat(text string) (name, format string, err error) {
 	return name, format, nil
 }
 
-// applyFormats gives the columns theirs. A name that no column has may be that of another table's column, or of one to come.
+// applyFormats gives each column its format from [Options.Formats]. A name that matches no column is no error,
+// since it may belong to another table or to a column that is added later.
 func (t *Table) applyFormats() {
 	for i := range t.columns {
 		t.columns[i].subject = t.name.String() + "." + t.columns[i].Name
@@ -44,7 +46,7 @@ func (t *Table) applyFormats() {
 				c.format = format
 			}
 		}
-		if i := t.columnFor(name); i != unplaced && name != everyTimestamp {
+		if i := t.columnFor(name); i != noColumn && name != everyTimestamp {
 			t.columns[i].format = format
 		}
 	}
@@ -52,7 +54,7 @@ func (t *Table) applyFormats() {
 
 // columnFor returns the column that has a name, or that takes the field of that name.
 func (t *Table) columnFor(name string) int {
-	if i := t.exactly(name); i != unplaced {
+	if i := t.exactly(name); i != noColumn {
 		return i
 	}
 	for _, n := range t.named {
@@ -63,11 +65,12 @@ func (t *Table) columnFor(name string) int {
 	return t.find(name)
 }
 
-// sayWhich is the remedy for a value that can be read in several ways.
-func sayWhich(c *column, formats ...string) string {
+// formatHint returns the advice that ends the error for a value that can be read in several formats.
+func formatHint(c *column, formats ...string) string {
 	last := len(formats) - 1
 	return fmt.Sprintf("say which with --column-format %s=%s or %s", c.Name, strings.Join(formats[:last], ", "), formats[last])
 }
 
-// An undecided fault is that of a value which other values, earlier or later, may yet show how to read.
+// An undecided is the error for a value that cannot be read yet, though other values, earlier or later, may show
+// how to read it.
 type undecided struct{ error }

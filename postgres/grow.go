@@ -14,7 +14,7 @@ import (
 	"example.com/nodup/internal/connector/pg"
 )
 
-// growAndDecide is Decide for a caller who has only one transaction, in which the table must also get its columns.
+// growAndDecide is like Decide, but also adds any columns that the events need, in the same transaction.
 func (t *Table) growAndDecide(ctx context.Context, tx pgx.Tx, events []nodup.Event) error {
 	tx = pg.UnpreparedTx(tx)
 	current := t

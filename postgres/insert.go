@@ -38,39 +38,39 @@ func (w writer) append(ctx context.Context, rows []*row) error {
 	return nil
 }
 
-// insertGroup finds the rows Unique that the table takes.
+// insertGroup inserts a group's rows, and marks those that the table takes as Unique.
 func (w writer) insertGroup(ctx context.Context, g *group) error {
-	if w.copies(g.rows) && w.wary.Load() <= 0 {
+	if w.copies(g.rows) && w.copyBackoff.Load() <= 0 {
 		if taken, err := w.copyDirectly(ctx, g); taken || err != nil {
 			return err
 		}
 	}
 	all, err := w.insertUnlessKnown(ctx, g)
 	if !all {
-		w.wary.Store(1 << w.misses.Load())
+		w.copyBackoff.Store(1 << w.copyFailures.Load())
 	} else if w.copies(g.rows) {
-		w.wary.Add(-1)
+		w.copyBackoff.Add(-1)
 	}
 	return err
 }
 
-// copyDirectly bets that all rows are new, as they mostly are behind a local store. That
-// takes the server half the time, and the index still decides. Each bet that is lost leaves
-// dead rows and an error in the server's log, so it doubles the wait for the next.
+// copyDirectly tries to COPY all rows straight into the table, which works if all are new, as they mostly are
+// behind a local store. That takes the server half the time, and the index still decides. Each failure leaves dead
+// rows and an error in the server's log, so it doubles the wait before the next try.
 func (w writer) copyDirectly(ctx context.Context, g *group) (taken bool, err error) {
 	if _, err := w.tx.Exec(ctx, "SAVEPOINT nodup_bet"); err != nil {
 		return false, err
 	}
 	count, err := w.copy(ctx, w.name.SQL()+" ("+w.list(g.columns, "{name}")+")", &copyText{rows: g.rows, columns: g.columns})
-	if taken = err == nil && count == len(g.rows); taken {
+	if err == nil && count == len(g.rows) {
 		g.allUnique()
 		return true, nil // The attempt's savepoint is released with this one.
 	} else if err != nil && (pg.Code(err) == "" || pg.IsPassing(err)) {
 		return false, err
 	}
-	const maxMisses = 10
-	w.misses.Store(min(w.misses.Load()+1, maxMisses))
-	w.wary.Store(1 << w.misses.Load())
+	const maxFailures = 10
+	w.copyFailures.Store(min(w.copyFailures.Load()+1, maxFailures))
+	w.copyBackoff.Store(1 << w.copyFailures.Load())
 	_, err = w.tx.Exec(ctx, "ROLLBACK TO nodup_bet")
 	return false, err
 }
@@ -81,8 +81,9 @@ func (g *group) allUnique() {
 	}
 }
 
-// insertUnlessKnown mostly inserts all rows or none. Otherwise they are matched
-// by grouping: the planner knows nothing of them, and might make a join quadratic.
+// insertUnlessKnown inserts the rows whose keys are new, and reports whether all were. Mostly all are, or none.
+// Otherwise the new rows are found by grouping, because the planner has no statistics for them, and might choose a
+// join that takes quadratic time.
 func (w writer) insertUnlessKnown(ctx context.Context, g *group) (all bool, err error) {
 	relation, args, err := w.stage(ctx, g.rows, g.columns)
 	if err != nil {

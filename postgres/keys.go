@@ -12,8 +12,8 @@ import (
 
 // Keys reads the keys that a table or view holds. It needs no index, and writes nothing.
 //
-// A column respells a key: a uuid loses its capitals, and a number its leading
-// zeros. So Keys gives each value one spelling, and can give other keys the same.
+// A column may change how a key is written: a uuid loses its capitals, and a number its leading zeros. So Keys
+// gives each value one spelling, and can bring other keys into the same spelling.
 type Keys struct {
 	table *Table
 	db    DB
@@ -31,8 +31,8 @@ func OpenKeys(ctx context.Context, db DB, o Options) (*Keys, error) {
 	return &Keys{t, db}, t.findColumns(ctx, db)
 }
 
-// Scan shows visit each row as an event, which has a Key or is Invalid. It is one
-// statement, so it sees one snapshot, and db is busy until it returns.
+// Scan calls visit with the rows as events, each of which has a Key or is Invalid. It is one statement, so it sees
+// one snapshot, and db is busy until it returns.
 func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error {
 	const batchEvents, batchBytes = 4096, 1 << 20
 	t := k.table
@@ -41,18 +41,22 @@ func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error 
 	var events []nodup.Event
 	var text []byte
 	for rows.Next() {
-		start, e := len(text), nodup.Event{}
+		start := len(text)
+		var e nodup.Event
 		text = appendParts(text, rows.RawValues())
-		e.Key, e.Err = text[start:], k.checkPresent(rows.RawValues())
+		e.Key = text[start:]
+		e.Err = k.checkPresent(rows.RawValues())
 		if e.Err != nil {
 			e.Key = nil
 			e.Verdict = nodup.Invalid
 		}
-		if events = append(events, e); len(events) == batchEvents || len(text) >= batchBytes {
+		events = append(events, e)
+		if len(events) == batchEvents || len(text) >= batchBytes {
 			if err := visit(events); err != nil {
 				return err
 			}
-			events, text = events[:0], text[:0]
+			events = events[:0]
+			text = text[:0]
 		}
 	}
 	if err := rows.Err(); err != nil {
@@ -61,7 +65,7 @@ func (k *Keys) Scan(ctx context.Context, visit func([]nodup.Event) error) error 
 	return visit(events)
 }
 
-// checkPresent holds a row to the rules for a record.
+// checkPresent refuses a row that lacks a required part of the key, or all of them, as a record would be refused.
 func (k *Keys) checkPresent(parts [][]byte) error {
 	none := !slices.ContainsFunc(parts, func(part []byte) bool { return len(part) > 0 })
 	for i, part := range parts {
@@ -92,7 +96,8 @@ func (k *Keys) Respell(ctx context.Context, events []nodup.Event) error {
 	return k.respell(ctx, rows)
 }
 
-// fill is laxer than [Table.fillKey], as the table may be another tool's.
+// fill sets the key cells of r. It is less strict than [Table.fillKey], as another tool may have written the
+// table.
 func (k *Keys) fill(r *row, text *[]byte) (err error) {
 	if r.origin, err = k.table.originOf(r.Event); err != nil {
 		return err
@@ -116,7 +121,8 @@ func (k *Keys) fill(r *row, text *[]byte) (err error) {
 	return k.table.checkDates(r)
 }
 
-// respell halves rows until it has those that the database refuses on their own.
+// respell gives rows their keys in the table's spelling. If the database refuses a key, it halves the rows
+// repeatedly to find which.
 func (k *Keys) respell(ctx context.Context, rows []*row) error {
 	err := k.table.respell(ctx, k.db, rows)
 	switch refusal := pg.RowRefusal(err); {

@@ -22,7 +22,7 @@ import (
 type LedgerOptions struct {
 	// Table is "table" or "schema.table". It defaults to nodup_gate.
 	Table string
-	// Log hears of failures to delete expired rows. It defaults to [slog.Default].
+	// Log receives failures to delete expired rows. It defaults to [slog.Default].
 	Log *slog.Logger
 }
 
@@ -87,13 +87,13 @@ func (l *Ledger) Close() error {
 type ledgerRow struct {
 	key gate.Key
 	gate.Record
-	// revision rises by one with each write. It starts at random, so that two who
-	// both found the key absent do not take each other's row for the one they read.
+	// revision rises by one with each write. It starts at random, so that two writers who both found the key
+	// absent do not take each other's row for the one that they read.
 	revision int64
 	requests []int
 }
 
-// ledgerBatch keeps a statement under PostgreSQL's 1 GiB, though every result be of the largest size.
+// ledgerBatch keeps a statement under PostgreSQL's limit of 1 GiB, even if every result has the largest size.
 const ledgerBatch = 256
 
 // Apply implements [gate.Ledger]. A batch takes one statement if nothing changes, and usually two otherwise.
@@ -147,9 +147,10 @@ func (l *Ledger) apply(ctx context.Context, requests []gate.Request, replies []g
 func (l *Ledger) read(ctx context.Context, rows []*ledgerRow) (now time.Time, err error) {
 	namespaces, ids := make([][]byte, len(rows)), make([][]byte, len(rows))
 	for i, row := range rows {
-		namespaces[i], ids[i] = []byte(row.key.Namespace), []byte(row.key.ID)
+		namespaces[i] = []byte(row.key.Namespace)
+		ids[i] = []byte(row.key.ID)
 	}
-	// The LIMIT keeps this to one look in the index for each key, however small the table was when it was planned.
+	// The LIMIT keeps this to one index lookup for each key, however small the table was when it was planned.
 	found, _ := l.db.Query(ctx, `SELECT statement_timestamp(), k.n, coalesce(revision, -1), coalesce(token, 0),
 			owner, fingerprint, done IS TRUE, result, coalesce(until_ms, 0)
 		FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS k(namespace, id, n)
@@ -170,8 +171,8 @@ func (l *Ledger) read(ctx context.Context, rows []*ledgerRow) (now time.Time, er
 	return now, err
 }
 
-// write stores rows that were read at a time, and returns those that have changed since.
-// Every writer locks its rows in the order of their keys, so none deadlock.
+// write stores rows that were read at the given time, and returns those that it could not store because they have
+// changed since. Every writer locks its rows in the order of their keys, so none deadlock.
 func (l *Ledger) write(ctx context.Context, read time.Time, rows map[gate.Key]*ledgerRow) ([]*ledgerRow, error) {
 	if len(rows) == 0 {
 		return nil, nil
@@ -180,9 +181,16 @@ func (l *Ledger) write(ctx context.Context, read time.Time, rows map[gate.Key]*l
 	var revisions, tokens, untils, expiries []int64
 	var dones []bool
 	for key, r := range rows {
-		namespaces, ids, revisions = append(namespaces, []byte(key.Namespace)), append(ids, []byte(key.ID)), append(revisions, r.revision+1)
-		tokens, owners, fingerprints = append(tokens, r.Token), append(owners, []byte(r.Owner)), append(fingerprints, r.Fingerprint)
-		dones, results, untils, expiries = append(dones, r.Done), append(results, r.Result), append(untils, r.Until), append(expiries, r.Expires())
+		namespaces = append(namespaces, []byte(key.Namespace))
+		ids = append(ids, []byte(key.ID))
+		revisions = append(revisions, r.revision+1)
+		tokens = append(tokens, r.Token)
+		owners = append(owners, []byte(r.Owner))
+		fingerprints = append(fingerprints, r.Fingerprint)
+		dones = append(dones, r.Done)
+		results = append(results, r.Result)
+		untils = append(untils, r.Until)
+		expiries = append(expiries, r.Expires())
 	}
 	written, _ := l.db.Query(ctx, `INSERT INTO `+l.table+` AS t (namespace, id, revision, token, owner, fingerprint, done, result, until_ms, expires_ms)
 		SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::boolean[], $8::bytea[], $9::bigint[], $10::bigint[])

@@ -21,14 +21,14 @@ func (l *Ledger) Scan(ctx context.Context, visit func(gate.Key, gate.Record) err
 	return err
 }
 
-// Edit shows edit the record of each of keys, which must differ, and stores those that it reports as changed.
+// Edit calls edit with the record of each of keys, which must differ, and stores those that it reports as changed.
 // The record may have expired. If another writer comes between, edit is called again for that key.
 func (l *Ledger) Edit(ctx context.Context, keys []gate.Key, edit func(i int, r *gate.Record, now time.Time) (changed bool)) error {
 	rows := make([]*ledgerRow, len(keys))
-	places := map[gate.Key]int{}
+	indexByKey := map[gate.Key]int{}
 	for i, key := range keys {
 		rows[i] = &ledgerRow{key: key}
-		places[key] = i
+		indexByKey[key] = i
 	}
 	for len(rows) > 0 {
 		now, err := l.read(ctx, rows)
@@ -37,7 +37,7 @@ func (l *Ledger) Edit(ctx context.Context, keys []gate.Key, edit func(i int, r *
 		}
 		changed := map[gate.Key]*ledgerRow{}
 		for _, row := range rows {
-			if edit(places[row.key], &row.Record, now) {
+			if edit(indexByKey[row.key], &row.Record, now) {
 				changed[row.key] = row
 			}
 		}

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// pruneDelay is how long an expired row stays, and how old a reading may be when a write acts
-	// on it. So a key that was read as absent cannot have come and gone, with a higher token, unseen.
+	// pruneDelay is how long an expired row stays, and also the longest time between a read and the write that
+	// depends on it. So a key that was read as absent cannot have been created with a higher token and deleted
+	// again before that write.
 	pruneDelay = time.Minute
 	// pruneRows bounds one statement, and with it how long a claim can wait for a row that is being deleted.
 	pruneRows = 2000

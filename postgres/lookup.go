@@ -30,8 +30,8 @@ func (t *Table) Lacks(ctx context.Context, tx pgx.Tx, events []nodup.Event) ([]i
 	if err != nil {
 		return nil, fmt.Errorf("look for keys in %s: %w", t.name, err)
 	}
-	for i, place := range lacking {
-		lacking[i] = sorted[place]
+	for i, sortedIndex := range lacking {
+		lacking[i] = sorted[sortedIndex]
 	}
 	slices.Sort(lacking)
 	_, err = tx.Exec(ctx, "RELEASE nodup")
@@ -60,7 +60,8 @@ func (t *Table) keyRows(events []nodup.Event, indexes []int) []*row {
 	return rows
 }
 
-// lookUp numbers rows from first. It halves them until it has those whose keys the columns cannot hold.
+// lookUp returns the indexes, counted from first, of the rows whose keys the table lacks. If the columns cannot
+// hold some key, it halves the rows repeatedly to find which, and counts that one as lacking.
 func (t *Table) lookUp(ctx context.Context, tx pgx.Tx, rows []*row, first int) ([]int, error) {
 	relation, args := t.asArrays(rows, t.keyColumns)
 	// OFFSET keeps the planner from a join, for which it might read the whole table.

@@ -14,10 +14,11 @@ import (
 // A mapping says which column takes which field of a record.
 type mapping struct {
 	key identity.Spec
-	// named are the columns that are not found by a member's name: those of the key's parts, then the rest.
+	// named lists the columns that are not found by a member's name: first those of the key's parts, then the
+	// rest.
 	named    []namedColumn
-	selector *identity.Selector // of their fields
-	whole    bool               // whether one takes the whole record
+	selector *identity.Selector // selects the fields of named
+	whole    bool               // whether one of named takes the whole record
 
 	// These are set once the table is open.
 	columns    []column
@@ -33,7 +34,7 @@ type namedColumn struct {
 	index int // in columns
 }
 
-const unplaced = -1
+const noColumn = -1
 
 func newMapping(o Options) (m *mapping, err error) {
 	m = new(mapping)
@@ -83,7 +84,8 @@ func (m *mapping) name(text string) (err error) {
 		return errors.New("the column is named twice")
 	}
 	n := namedColumn{name: name, whole: path == "." || path == "$"}
-	if n.field, err = identity.ParseField(path); n.whole {
+	n.field, err = identity.ParseField(path)
+	if n.whole {
 		n.field = identity.Member(path)
 	} else if err != nil {
 		return err
@@ -110,12 +112,12 @@ func (n *namedColumn) columnName() string {
 	return plainName(n.field.Alternatives()[0].String())
 }
 
-// sought is the name by which the column is found.
-func (n *namedColumn) sought() string {
+// lookupName returns the name by which the column is looked for.
+func (n *namedColumn) lookupName() string {
 	return cmp.Or(n.name, strings.Trim(n.field.Alternatives()[0].String(), `"`))
 }
 
-// plainName is one that SQL needs no quotes for, mostly: "Order ID" is order_id.
+// plainName turns a name into one that usually needs no quotes in SQL: "Order ID" becomes order_id.
 func plainName(name string) string {
 	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
 		return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r)
@@ -138,20 +140,22 @@ func (m *mapping) find(name string) int {
 			return i
 		}
 	}
-	return unplaced
+	return noColumn
 }
 
-// bind finds the named columns. Its error follows the table's name.
+// bind finds the named columns. Its error finishes a sentence that begins with the table's name.
 func (m *mapping) bind() error {
 	for i := range m.named {
-		n, isKey := &m.named[i], i < m.key.Len()
-		switch n.index = m.find(n.sought()); {
-		case n.index == unplaced && n.name == "":
+		n := &m.named[i]
+		isKey := i < m.key.Len()
+		n.index = m.find(n.lookupName())
+		switch {
+		case n.index == noColumn && n.name == "":
 			return fmt.Errorf("has no column for the key part %s; name one with --column COLUMN=%s (it has %s)", n.field, n.field, m.allNames())
-		case n.index == unplaced:
+		case n.index == noColumn:
 			return fmt.Errorf("has no column %q (it has %s)", n.name, m.allNames())
-		case m.filler(n.index, i) != nil:
-			return fmt.Errorf("has the column %q for both %s and %s", m.columns[n.index].Name, m.filler(n.index, i).field, n.field)
+		case m.namedFor(n.index, i) != nil:
+			return fmt.Errorf("has the column %q for both %s and %s", m.columns[n.index].Name, m.namedFor(n.index, i).field, n.field)
 		case isKey:
 			m.keyColumns = append(m.keyColumns, n.index)
 		}
@@ -159,9 +163,9 @@ func (m *mapping) bind() error {
 	return nil
 }
 
-// filler returns that one of the first few named which fills a column.
-func (m *mapping) filler(column, few int) *namedColumn {
-	for i := range m.named[:few] {
+// namedFor returns the entry among the first count of m.named that fills column, or nil.
+func (m *mapping) namedFor(column, count int) *namedColumn {
+	for i := range m.named[:count] {
 		if m.named[i].index == column {
 			return &m.named[i]
 		}
@@ -183,25 +187,26 @@ func (m *mapping) exactly(name string) int {
 
 // isFree reports whether a column may take a member by its name.
 func (m *mapping) isFree(column int) bool {
-	return column != unplaced && !m.columns[column].Computed && m.filler(column, len(m.named)) == nil
+	return column != noColumn && !m.columns[column].Computed && m.namedFor(column, len(m.named)) == nil
 }
 
-// columnOf returns the column that takes a member by its name. Where each field
-// can have its own, none goes to one that is merely spelt alike.
+// columnOf returns the column that takes a member by its name. In a table that grows, each field can have its own
+// column, so none goes to one that is merely spelt alike.
 func (m *mapping) columnOf(member string) int {
 	var candidates []int
 	if !m.grows {
 		candidates = []int{m.find(member)}
 	} else if !m.isNamed(member) {
-		candidates = []int{m.exactly(summedName(member)), m.exactly(m.ownName(member)), m.exactly(plainName(member))}
+		candidates = []int{m.exactly(checksumName(member)), m.exactly(m.ownName(member)), m.exactly(plainName(member))}
 	}
 	if i := slices.IndexFunc(candidates, m.isFree); i >= 0 {
 		return candidates[i]
 	}
-	return unplaced
+	return noColumn
 }
 
-// isNamed reports whether a named column takes all of a member. Only of its first alternative is that sure.
+// isNamed reports whether a named column already stores the whole of a member. In a table that grows, only a
+// field's first alternative counts, since only that is sure to be stored.
 func (m *mapping) isNamed(member string) bool {
 	return m.whole || slices.ContainsFunc(m.named, func(n namedColumn) bool {
 		return n.field.Names(member) && (!m.grows || n.field.Alternatives()[0].String() == identity.Member(member).String())

@@ -10,10 +10,10 @@ import (
 	"example.com/nodup/internal/record/jsonscan"
 )
 
-// members are the names that records have had so far, so that one pass captures them all.
+// members holds the member names that records have had so far, so that one pass over a record captures them all.
 type members struct {
 	known    []member           // those that are spelt as their columns come first, and win
-	selector *identity.Selector // of the named columns, then these
+	selector *identity.Selector // selects the fields of the named columns, then known
 	met      map[string]bool
 	reported map[string]bool
 }
@@ -23,7 +23,8 @@ type member struct {
 	column int
 }
 
-// maxReports keeps records whose members' names are data from filling the log, or memory.
+// maxReports limits the warnings about fields that have no column. Records that use data as member names would
+// otherwise fill the log, or memory.
 const maxReports = 100
 
 // read makes json the current record, and reports whether it is an object.
@@ -32,7 +33,8 @@ func (t *Table) read(record *identity.Record, json []byte) (isObject bool, err e
 	if err := record.ReadJSON(m.selector, json); err != nil || json[0] != '{' {
 		return false, err
 	}
-	unknown, before := record.CountMembers(), len(m.known)
+	unknown := record.CountMembers()
+	before := len(m.known)
 	for i := range m.known {
 		if record.Raw(len(t.named)+i) != nil {
 			unknown--
@@ -43,7 +45,7 @@ func (t *Table) read(record *identity.Record, json []byte) (isObject bool, err e
 	}
 	for name := range jsonscan.Members(json) {
 		if !m.met[name] {
-			if err = t.meet(name); err != nil {
+			if err = t.addMember(name); err != nil {
 				break
 			}
 		}
@@ -59,15 +61,16 @@ func (t *Table) read(record *identity.Record, json []byte) (isObject bool, err e
 	return true, cmp.Or(err, record.ReadJSON(m.selector, json))
 }
 
-func (t *Table) meet(name string) error {
-	m, c := &t.members, t.columnOf(name)
-	if c == unplaced {
+func (t *Table) addMember(name string) error {
+	m := &t.members
+	c := t.columnOf(name)
+	if c == noColumn {
 		if err := t.leaveOut(name); err != nil || len(m.known) > len(t.columns)+maxReports {
 			return err
 		}
 	}
 	at := len(m.known)
-	if c != unplaced && t.columns[c].Name == name {
+	if c != noColumn && t.columns[c].Name == name {
 		at = 0
 	}
 	m.known = slices.Insert(m.known, at, member{name, c})
@@ -77,7 +80,8 @@ func (t *Table) meet(name string) error {
 
 var errNoColumn = errors.New("has no column")
 
-// leaveOut deals with a member that has no column. Only in a table of the user's own design may it be lost.
+// leaveOut handles a member that has no column. In a table that the user designed, it is dropped with a warning.
+// In a table that grows, it is an error.
 func (t *Table) leaveOut(name string) error {
 	switch {
 	case t.isNamed(name):
@@ -97,7 +101,7 @@ func (t *Table) report(name string) {
 	reported[name] = true
 	if len(reported) > maxReports {
 		t.Log.Warn(fmt.Sprintf("more fields have no column in %s; use --column COLUMN=. to keep the whole record", t.name))
-	} else if c := t.find(name); c != unplaced && t.columns[c].Computed {
+	} else if c := t.find(name); c != noColumn && t.columns[c].Computed {
 		t.Log.Warn(fmt.Sprintf("the field %.80q is not stored, as %s generates that column", name, t.name))
 	} else {
 		t.Log.Warn(fmt.Sprintf("the field %.80q has no column in %s, and is not stored", name, t.name))

@@ -29,12 +29,12 @@ const (
 	movedNote   note = "moved "
 )
 
-// notePrefix begins no key that is made of parts.
+// notePrefix begins the key of every note. No row's key begins with it.
 const notePrefix = "\x07"
 
 func (n note) key() []byte { return []byte(notePrefix + n) }
 
-// end is the first key past those that begin with n's.
+// end returns the first key that sorts after all keys that begin with n's key.
 func (n note) end() []byte {
 	key := n.key()
 	key[len(key)-1]++
@@ -42,14 +42,14 @@ func (n note) end() []byte {
 }
 
 func (t *Table) queueNote(b *pgx.Batch, n note, value []byte) {
-	_, ranks := t.bookkeeping()
+	_, ranks := t.versionTables()
 	b.Queue(`INSERT INTO `+ranks.SQL()+` VALUES ($1::text::regclass, $2, $3, true) ON CONFLICT (target, key) DO UPDATE SET rank = EXCLUDED.rank`,
 		t.name.SQL(), n.key(), value)
 }
 
-// readNote returns the first of some notes that the table has, or nil.
+// readNote returns the value of one of these notes that the table has, or nil if it has none of them.
 func (t *Table) readNote(ctx context.Context, db DB, notes ...note) (value []byte, err error) {
-	_, ranks := t.bookkeeping()
+	_, ranks := t.versionTables()
 	var keys [][]byte
 	for _, n := range notes {
 		keys = append(keys, n.key())

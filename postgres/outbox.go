@@ -56,7 +56,7 @@ func (o *Outbox) Add(ctx context.Context, tx pgx.Tx, messages ...Message) error 
 	return o.add(ctx, pg.UnpreparedTx(tx), messages, nil)
 }
 
-// add gives the messages ids, unless those are nil.
+// add inserts messages with the given ids, or with random ones if ids is nil.
 func (o *Outbox) add(ctx context.Context, tx pgx.Tx, messages []Message, ids [][16]byte) error {
 	if len(messages) == 0 {
 		return nil
@@ -71,7 +71,7 @@ func (o *Outbox) add(ctx context.Context, tx pgx.Tx, messages []Message, ids [][
 			if headers == nil {
 				headers = make([][]byte, len(messages))
 			}
-			headers[i], _ = json.Marshal(m.Headers) // Strings cannot fail.
+			headers[i], _ = json.Marshal(m.Headers) // Encoding strings cannot fail.
 		}
 	}
 	columns := "key, payload"

@@ -29,10 +29,10 @@ func (t *Table) respell(ctx context.Context, db DB, rows []*row) error {
 	return result.Err()
 }
 
-// stagedKey is a staged row's value for a key column.
+// stagedKey returns the SQL for a staged row's value in a key column.
 func stagedKey(c *column, index int) string {
 	if c.Category == "S" {
-		return fmt.Sprintf("c%d::%s", index, c.Type) // With its length, it would be cut short, and pass for another key.
+		return fmt.Sprintf("c%d::%s", index, c.Type) // A cast to the full type would cut a long key short, and make it equal another.
 	}
 	return fmt.Sprintf("c%d::%s", index, c.FullType)
 }

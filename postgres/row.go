@@ -19,7 +19,7 @@ type row struct {
 	json   []byte
 	origin origin
 	cells  []cell // by column
-	fault  error  // if it needs no database to refuse it
+	fault  error  // set if the row is invalid before the database has seen it
 	// stored is the key in the table's spelling, once respell has given it.
 	stored []byte
 }
@@ -48,7 +48,8 @@ var errNoObject = errors.New("the record is no JSON object, so it has no fields;
 func (t *Table) rows(events []nodup.Event) []*row {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all, cells := make([]row, len(events)), make([]cell, len(events)*len(t.columns))
+	all := make([]row, len(events))
+	cells := make([]cell, len(events)*len(t.columns))
 	rows := make([]*row, 0, len(events))
 	var record identity.Record
 	var text []byte // holds what is not in the records as it stands
@@ -57,7 +58,9 @@ func (t *Table) rows(events []nodup.Event) []*row {
 			continue
 		}
 		r := &all[i]
-		r.Event, r.json, r.cells = &events[i], rowOf(&events[i]), cells[i*len(t.columns):][:len(t.columns)]
+		r.Event = &events[i]
+		r.json = rowOf(&events[i])
+		r.cells = cells[i*len(t.columns):][:len(t.columns)]
 		r.fault = t.fillRow(r, &record, &text)
 		rows = append(rows, r)
 	}
@@ -87,7 +90,8 @@ func (t *Table) fillRow(r *row, record *identity.Record, text *[]byte) error {
 	return cmp.Or(inDoubt, t.checkDates(r))
 }
 
-// fillKey gives the index the very text that the identity is made of, and never NULL, which it would not find twice.
+// fillKey sets the key cells of r to exactly the text that its identity is made of. It never sets NULL, which a
+// unique index allows more than once.
 func (t *Table) fillKey(r *row, text *[]byte) (err error) {
 	if r.origin, err = t.originOf(r.Event); err != nil {
 		return err
@@ -141,7 +145,8 @@ func (t *Table) convertKey(r *row, field int, part []byte, text *[]byte) (cell, 
 	return cell{text: spelt, given: true}, nil
 }
 
-// fill goes on past a value that is in doubt, since the row's others may show how to read it.
+// fill sets the cells of r other than its key. It goes on past a value that is in doubt, since the row's other
+// values may show how to read it.
 func (t *Table) fill(r *row, record *identity.Record, text *[]byte) error {
 	if ok, err := t.read(record, r.json); err != nil {
 		return err
@@ -174,7 +179,7 @@ func (t *Table) fill(r *row, record *identity.Record, text *[]byte) error {
 	for i, m := range t.members.known {
 		var err error
 		switch raw := record.Raw(len(t.named) + i); {
-		case raw == nil || m.column == unplaced:
+		case raw == nil || m.column == noColumn:
 		case r.cells[m.column].given:
 			err = t.leaveOut(m.name)
 		default:
@@ -187,7 +192,7 @@ func (t *Table) fill(r *row, record *identity.Record, text *[]byte) error {
 	return inDoubt
 }
 
-// firstValue prefers an alternative that is present to one that is null or empty.
+// firstValue returns the JSON of a field. It prefers an alternative that is present to one that is null or empty.
 func firstValue(record *identity.Record, field int, json []byte) []byte {
 	if offset, ok := record.Locate(field); ok {
 		end, _ := new(jsonscan.Scanner).Skip(json[offset:]) // The record is valid.

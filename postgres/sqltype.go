@@ -169,7 +169,9 @@ func (c *column) widerType(declared *debezium.Type, raw []byte) string {
 	return common
 }
 
-// isTooNarrow remembers the last type that each column was wide enough for. Only with times does that depend on the value.
+// isTooNarrow reports whether the column of v must be widened for its declared type. It caches the last type that
+// each column was wide enough for, except that times are always checked, since there the answer depends on the
+// value.
 func (t *Table) isTooNarrow(v *value) bool {
 	if !t.grows || v.declared == nil || t.holds[v.column] == v.declared && v.kind() != debezium.Time {
 		return false

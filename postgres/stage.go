@@ -18,20 +18,24 @@ import (
 type writer struct {
 	*Table
 	tx pgx.Tx
-	// bulk allows COPY. The many attempts that look for a bad row would fill its table with dead ones.
+	// bulk allows COPY. It is off in the many attempts that look for a bad row, which would fill the staging table
+	// with dead rows.
 	bulk bool
 }
 
-// minCopyRows is how many rows repay a temporary table.
+// minCopyRows is the fewest rows for which a temporary table is worth its cost.
 const minCopyRows = 500
 
 func (w writer) copies(rows []*row) bool { return w.bulk && len(rows) >= minCopyRows }
 
-// list joins a pattern for each of some columns. {name} is the column, and {value} what a staged row has for it.
+// list expands a pattern for each of columns, and joins the results with commas. {name} stands for the column, and
+// {staged} for a staged row's text for it. {value} is that text cast to the column's Type, and {stored} to its
+// FullType.
 func (t *Table) list(columns []int, pattern string) string {
 	items := make([]string, len(columns))
 	for i, index := range columns {
-		c, staged := &t.columns[index], "c"+strconv.Itoa(index)
+		c := &t.columns[index]
+		staged := "c" + strconv.Itoa(index)
 		items[i] = strings.NewReplacer("{name}", pg.Quote(c.Name), "{staged}", staged,
 			"{value}", staged+"::"+c.Type, "{stored}", staged+"::"+c.FullType).Replace(pattern)
 	}
@@ -57,7 +61,8 @@ func (t *Table) asArrays(rows []*row, columns []int) (relation string, args []an
 		for j, r := range rows {
 			values[j] = r.cells[c].text
 		}
-		arrays, args = append(arrays, fmt.Sprintf("$%d::text[]", i+1)), append(args, values)
+		arrays = append(arrays, fmt.Sprintf("$%d::text[]", i+1))
+		args = append(args, values)
 	}
 	return "unnest(" + strings.Join(arrays, ", ") + ") WITH ORDINALITY" + t.alias(columns), args
 }
@@ -78,29 +83,30 @@ func (w writer) copyToStage(ctx context.Context, rows []*row, columns []int) (ta
 // A group is rows that one statement can write, because they leave the same columns to their defaults.
 type group struct {
 	rows    []*row
-	columns []int // that any of them gives
+	columns []int // the columns that any of the rows gives
 }
 
 // byKey returns rows in the order of their keys, and otherwise as they are. Two writers that met keys in opposite orders would deadlock.
 func byKey(rows []*row) []*row {
-	type place struct {
+	type entry struct {
 		key   []byte
 		index int
 	}
-	places := make([]place, len(rows))
+	entries := make([]entry, len(rows))
 	for i, r := range rows {
-		places[i] = place{r.Key, i}
+		entries[i] = entry{r.Key, i}
 	}
-	slices.SortFunc(places, func(a, b place) int { return cmp.Or(bytes.Compare(a.key, b.key), a.index-b.index) })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(bytes.Compare(a.key, b.key), a.index-b.index) })
 	sorted := make([]*row, len(rows))
-	for i, p := range places {
+	for i, p := range entries {
 		sorted[i] = rows[p.index]
 	}
 	return sorted
 }
 
 func (t *Table) groups(rows []*row) (groups []*group) {
-	byShape, shape := map[string]*group{}, make([]byte, len(t.columns))
+	byShape := map[string]*group{}
+	shape := make([]byte, len(t.columns))
 	for _, r := range rows {
 		for c, cell := range r.cells {
 			shape[c] = 0
@@ -113,7 +119,8 @@ func (t *Table) groups(rows []*row) (groups []*group) {
 		g := byShape[string(shape)]
 		if g == nil {
 			g = new(group)
-			byShape[string(shape)], groups = g, append(groups, g)
+			byShape[string(shape)] = g
+			groups = append(groups, g)
 		}
 		g.rows = append(g.rows, r)
 	}

@@ -28,8 +28,8 @@ type Options struct {
 	Table string
 	// Key is the identity, as --key spells it. Its columns must have a unique index.
 	Key string
-	// Compare, as --compare spells it, lists the fields in which a record must agree with
-	// the row that has its key. [Table.Decide] finds one that does not a Conflict.
+	// Compare, as --compare spells it, lists the fields in which a record must agree with the row that has its
+	// key. [Table.Decide] gives a record that does not agree the verdict Conflict.
 	Compare string
 	// Columns are of the form "column=path", for columns that are not named as a
 	// record's members are. The path "." is the whole record.
@@ -49,8 +49,8 @@ type Options struct {
 	// Formats are of the form "column=format", for values that could be read in several ways: s, ms, us, ns or days
 	// for numbers that are times, base64 or hex for bytes, base64 or digits for decimals. The column * is each other one of timestamps.
 	Formats []string
-	// Learned gains the formats that values have shown, so that a column keeps one unit. Keep
-	// it to carry those over to a later table. Tables that share it must not be used at the same time. It may be nil.
+	// Learned records the formats that were inferred from values, so that a column keeps one unit. Keep it to
+	// carry those over to a later table. Tables that share it must not be used at the same time. It may be nil.
 	Learned map[string]string
 	// StopAtInvalid has Decide write nothing after an event that it finds Invalid.
 	StopAtInvalid bool
@@ -84,7 +84,7 @@ type Table struct {
 	// grown is the table as Insert has since found it, with more columns.
 	grown atomic.Pointer[Table]
 
-	// mu guards what converting rows uses.
+	// mu guards the fields below it that are used to convert rows.
 	mu        sync.Mutex
 	members   members
 	schemas   debezium.Cache
@@ -92,8 +92,9 @@ type Table struct {
 	scanner   jsonscan.Scanner
 	keyRecord identity.Record
 
-	// wary is how many large batches must be all new before the next is copied directly, and misses how often that has failed.
-	wary, misses atomic.Int32
+	// copyBackoff is how many large batches must be all new before the next is copied directly. copyFailures
+	// counts how often a direct copy has failed.
+	copyBackoff, copyFailures atomic.Int32
 }
 
 // OpenTable looks at the table's columns, and refuses it unless a unique index matches the key.
@@ -171,7 +172,7 @@ func (t *Table) open(ctx context.Context, db DB) (err error) {
 	if err := t.findCompared(); err != nil {
 		return fmt.Errorf("table %s %w", t.name, err)
 	}
-	t.wary.Store(1)
+	t.copyBackoff.Store(1)
 	t.members = members{selector: t.selector, met: map[string]bool{}, reported: map[string]bool{}}
 	if t.Outbox != "" {
 		if t.outbox, err = OpenOutbox(ctx, db, t.Outbox); err != nil {
@@ -236,7 +237,7 @@ func (t *Table) isOutgrownBy(rows []*row) bool {
 	return added != nil || widened != nil
 }
 
-// A rowFault is the fault of one of the rows that were being written, which the database did not find.
+// A rowFault is an error in one of the rows being written, found by nodup rather than by the database.
 type rowFault struct{ error }
 
 func (f rowFault) Unwrap() error { return f.error }
@@ -250,7 +251,8 @@ func refusalIn(err error) error {
 
 var errStopped = errors.New("stopped at an invalid event")
 
-// write halves rows until it has those that the database refuses on their own.
+// write writes rows and gives them their verdicts. If one is refused, it halves them repeatedly to find which, and
+// writes the others.
 func (t *Table) write(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) error {
 	if len(rows) == 0 {
 		return nil
@@ -295,7 +297,8 @@ func (t *Table) attempt(ctx context.Context, tx pgx.Tx, rows []*row, bulk bool) 
 		err = w.addEntries(ctx, rows)
 	}
 	end := "RELEASE nodup"
-	if refusal = refusalIn(err); refusal != nil {
+	refusal = refusalIn(err)
+	if refusal != nil {
 		end = "ROLLBACK TO nodup; RELEASE nodup"
 	} else if err != nil {
 		return nil, fmt.Errorf("write to %s: %w", t.name, err)

@@ -53,7 +53,7 @@ func (t *Table) spellTimestamp(c *column, text []byte) ([]byte, error) {
 	case isNumber && (err == nil || !spelledDate.Match(text) || t.Learned[c.subject] != ""):
 		at, err = t.inferEpoch(c, text)
 	case err != nil:
-		return text, nil // PostgreSQL has the last word.
+		return text, nil // PostgreSQL decides whether it is valid.
 	}
 	if err != nil {
 		return nil, err
@@ -63,7 +63,8 @@ func (t *Table) spellTimestamp(c *column, text []byte) ([]byte, error) {
 
 var spelledDate = regexp.MustCompile(`^\d{8}$`)
 
-// byLayout leaves numbers alone, as the unit of one field says nothing of the next.
+// byLayout parses text by the user's TimeFormat. It does not accept numbers, as the unit of one field says nothing
+// of the next.
 func (t *Table) byLayout(text []byte) (at time.Time, ok bool) {
 	if t.TimeFormat == "" {
 		return at, false
@@ -95,12 +96,14 @@ func readEpoch(number []byte, unit string) (time.Time, error) {
 	return at, nil
 }
 
-// isLikely reports whether a time is one that data often has. Every number is a time near 1970 in some unit, so those are not.
+// isLikely reports whether a year is one that data often has. 1969 and 1970 do not count, since every number is a
+// time near 1970 in some unit.
 func isLikely(year int) bool { return 1900 <= year && year < 2200 && year != 1969 && year != 1970 }
 
-// isTelling reports whether a time shows its number's unit: in any other, the number is
-// outside the years 1 to 9999, or within a few weeks of 1970's start. 9999-12-31 in microseconds is 1978 in nanoseconds.
-func isTelling(year int) bool { return 1900 <= year && year < 1968 || 1979 <= year && year < 2050 }
+// showsUnit reports whether a number that gives a time in this year must have been read in the right unit. In any
+// other unit, the number is outside the years 1 to 9999, or within a few weeks of 1970's start. The gap reaches to
+// 1978 because 9999-12-31 in microseconds is 1978 in nanoseconds.
+func showsUnit(year int) bool { return 1900 <= year && year < 1968 || 1979 <= year && year < 2050 }
 
 // inferEpoch reads a number whose unit nobody has given. A column has one unit: that of the first number which shows it.
 func (t *Table) inferEpoch(c *column, number []byte) (time.Time, error) {
@@ -112,7 +115,7 @@ func (t *Table) inferEpoch(c *column, number []byte) (time.Time, error) {
 	bySize := unitNames[min(max(d.Point-8, 0)/3, 3)]
 	at, err := readEpoch(number, bySize)
 	unit := t.Learned[c.subject]
-	if unit == "" && err == nil && isTelling(at.Year()) {
+	if unit == "" && err == nil && showsUnit(at.Year()) {
 		unit = bySize
 		t.Learned[c.subject] = unit
 	}
@@ -121,10 +124,10 @@ func (t *Table) inferEpoch(c *column, number []byte) (time.Time, error) {
 	case unit == bySize:
 		return at, err
 	case unit == "":
-		return at, undecided{fmt.Errorf("%.48s does not show its unit; %s", number, sayWhich(c, unitNames...))}
+		return at, undecided{fmt.Errorf("%.48s does not show its unit; %s", number, formatHint(c, unitNames...))}
 	case err == nil && isLikely(at.Year()):
 		return at, fmt.Errorf("%.48s is %s if it counts %s, but the column's other numbers count %s; %s",
-			number, at.Format(time.DateOnly), bySize, unit, sayWhich(c, unit, bySize))
+			number, at.Format(time.DateOnly), bySize, unit, formatHint(c, unit, bySize))
 	}
 	return readEpoch(number, unit)
 }
@@ -137,14 +140,14 @@ func (t *Table) datetimeUnit(v *value) (time.Duration, error) {
 		at, notMillis := readEpoch(v.raw, "ms")
 		_, notMicros := readEpoch(v.raw, "us")
 		switch {
-		case notMillis == nil && isTelling(at.Year()):
+		case notMillis == nil && showsUnit(at.Year()):
 			t.Learned[subject] = "ms"
 		case notMillis != nil && notMicros == nil:
 			t.Learned[subject] = "us"
 		case notMicros != nil:
 			t.Learned[subject] = "ns"
 		default:
-			return 0, undecided{fmt.Errorf("%.48s may count ms or us; give the column the source's precision, as in timestamp(0), or %s", v.raw, sayWhich(v.column, "ms", "us"))}
+			return 0, undecided{fmt.Errorf("%.48s may count ms or us; give the column the source's precision, as in timestamp(0), or %s", v.raw, formatHint(v.column, "ms", "us"))}
 		}
 	}
 	return cmp.Or(units[t.Learned[subject]], time.Millisecond), nil
@@ -159,8 +162,8 @@ func (t *Table) checkPrecision(v *value, unit time.Duration) error {
 	switch {
 	case debezium.IsInfinite(count):
 	case unit == time.Millisecond && (year < 1 || year > 9999):
-		return fmt.Errorf("%s is in the year %d if it counts ms, as the column's precision says; %s%s", v.raw, year, remedy, sayWhich(c, "us", "ns"))
-	case unit == time.Microsecond && isTelling(year) && t.Learned[c.subject] == "":
+		return fmt.Errorf("%s is in the year %d if it counts ms, as the column's precision says; %s%s", v.raw, year, remedy, formatHint(c, "us", "ns"))
+	case unit == time.Microsecond && showsUnit(year) && t.Learned[c.subject] == "":
 		// Such a time may be true, so the column's type has the last word.
 		t.Learned[c.subject] = "us"
 		t.Log.Warn(fmt.Sprintf("column %q of %s takes %s as microseconds, which is within a month of 1970's start; if the source counts milliseconds, %suse --column-format %[1]s=ms",

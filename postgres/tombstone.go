@@ -30,7 +30,8 @@ func (p topicPosition) precedes(other topicPosition) bool {
 	return p.Topic == other.Topic && p.Partition == other.Partition && p.Offset < other.Offset && p.Time <= other.Time
 }
 
-// position is not ok for a captured change, which has a rank even if it is a delete, or for one that came from no topic.
+// position returns where in Kafka the row's record lies. ok is false if it came from no topic, or is a captured
+// change, which has a rank even if it is a delete.
 func (r *row) position() (p topicPosition, ok bool) {
 	if r.Change == nil || r.Change.Topic == "" || r.capture() != nil {
 		return p, false
@@ -56,7 +57,7 @@ func (w writer) readOffsets(ctx context.Context, rows []*row) (*offsets, error) 
 	if keys == nil {
 		return o, nil
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	// No key is looked up for a table that has never had a tombstone.
 	found, _ := w.tx.Query(ctx, fmt.Sprintf(`SELECT k, rank FROM unnest($2::bytea[]) AS k,
 			LATERAL (SELECT rank FROM %[1]s WHERE target = $1::text::regclass AND key = $3::bytea || k OFFSET 0) AS found
@@ -78,7 +79,7 @@ func (o *offsets) isPast(r *row, v *versions) bool {
 	return ok && p.precedes(o.last[string(r.stored)]) && order.Compare(r.rank(), v.ranks[string(r.stored)]) <= 0
 }
 
-// advance is told of each row that is applied.
+// advance records the position of a row that is applied, if its key has a note or needs one.
 func (o *offsets) advance(r *row) {
 	p, ok := r.position()
 	if !ok {
@@ -101,7 +102,7 @@ func (w writer) writeOffsets(ctx context.Context, o *offsets) error {
 		keys = append(keys, append(offsetNote.key(), key...))
 		values = append(values, value)
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	_, err := w.tx.Exec(ctx, `INSERT INTO `+ranks.SQL()+` SELECT $1::text::regclass, *, true FROM unnest($2::bytea[], $3::bytea[])
 		ON CONFLICT (target, key) DO UPDATE SET rank = EXCLUDED.rank`, w.name.SQL(), keys, values)
 	return err

@@ -39,20 +39,20 @@ func (w writer) truncate(ctx context.Context, r *row) error {
 	if err := w.deleteAllBut(ctx, later); err != nil {
 		return err
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	var b pgx.Batch
 	b.Queue(`DELETE FROM `+ranks.SQL()+` WHERE target = $1::text::regclass AND substring(key FOR 1) <> $2 AND key NOT IN (SELECT unnest($3::bytea[]))`,
 		w.name.SQL(), []byte(notePrefix), later)
 	if len(r.rank()) > 0 {
 		w.queueNote(&b, truncateNote, order.Merge(r.rank(), v.truncated))
 	}
-	w.queueFacts(&b, v)
+	w.queueTableState(&b, v)
 	return w.tx.SendBatch(ctx, &b).Close()
 }
 
 // keysAfter returns the stored keys whose last changes rank after a truncate.
 func (w writer) keysAfter(ctx context.Context, truncate []byte, v *versions) (keys [][]byte, err error) {
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	found, _ := w.tx.Query(ctx, `SELECT key, rank, deleted FROM `+ranks.SQL()+` WHERE target = $1::text::regclass AND substring(key FOR 1) <> $2`, w.name.SQL(), []byte(notePrefix))
 	var key, rank []byte
 	var deleted bool

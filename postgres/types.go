@@ -71,7 +71,8 @@ func (o *origin) typeOfField(f identity.Field) *debezium.Type {
 }
 
 // typeOf returns the type by which a value is decoded, or nil if it is taken as it is written.
-// The schema has the first word, then the user, and then Debezium's default for the column's type.
+// The record's schema decides if it can, then the user's format, and then Debezium's default for the column's
+// type.
 func (t *Table) typeOf(v *value) (*debezium.Type, error) {
 	c := v.column
 	switch kind := v.kind(); {
@@ -119,7 +120,7 @@ var defaultTypes = map[string]*debezium.Type{
 	"sparsevec":   {Kind: debezium.SparseVector},
 }
 
-// temporalType suits a declared date or time to the column.
+// temporalType adapts a declared date or time type to the column.
 func (c *column) temporalType(v *value) *debezium.Type {
 	switch {
 	case c.ScalarCategory == "N", c.ScalarCategory == "S" && v.isQuoted():
@@ -132,7 +133,8 @@ func (c *column) temporalType(v *value) *debezium.Type {
 	return v.declared
 }
 
-// timestampType counts in UTC. PostgreSQL would read a time without a zone into a timestamptz in the session's.
+// timestampType returns the type for a count of unit since 1970. For a timestamptz it adds the zone UTC, since
+// PostgreSQL would otherwise assume the session's zone.
 func (c *column) timestampType(unit time.Duration) *debezium.Type {
 	if c.Scalar == "timestamptz" {
 		return &debezium.Type{Kind: debezium.ZonedTimestamp, Unit: unit}
@@ -140,7 +142,7 @@ func (c *column) timestampType(unit time.Duration) *debezium.Type {
 	return &debezium.Type{Kind: debezium.Timestamp, Unit: unit}
 }
 
-// encodedType suits to the column a declared type that is neither temporal nor plain.
+// encodedType adapts to the column a declared type that is neither temporal nor plain.
 func (c *column) encodedType(v *value) *debezium.Type {
 	switch kind := v.kind(); {
 	case kind == debezium.Bits && c.Scalar == "bit":
@@ -169,7 +171,7 @@ func (t *Table) typeOfNumber(v *value) (*debezium.Type, error) {
 	case c.isClock() && unit != 0:
 		return &debezium.Type{Kind: debezium.Time, Unit: unit}, nil
 	case c.isClock():
-		return nil, fmt.Errorf("%.48s may be a time of day in any unit; %s", v.raw, sayWhich(c, "s", "ms", "us", "ns"))
+		return nil, fmt.Errorf("%.48s may be a time of day in any unit; %s", v.raw, formatHint(c, "s", "ms", "us", "ns"))
 	case !c.isTimestamp() || !byDefault:
 		return nil, nil
 	case unit != 0:
@@ -215,7 +217,7 @@ func (t *Table) typeOfDecimal(v *value) (*debezium.Type, error) {
 	isBase64, isDigits := debezium.DecimalForms(v.raw)
 	switch {
 	case !isBase64 && !isDigits:
-		return nil, nil // PostgreSQL has the last word.
+		return nil, nil // PostgreSQL decides whether it is valid.
 	case !isBase64:
 		t.Learned[subject] = digitsFormat
 	case !isDigits:
@@ -227,7 +229,7 @@ func (t *Table) typeOfDecimal(v *value) (*debezium.Type, error) {
 	case format == digitsFormat || !encoded.HasScale:
 		return nil, nil
 	}
-	return nil, undecided{fmt.Errorf("%.48s may be digits or base64; %s", v.raw, sayWhich(c, digitsFormat, base64Format))}
+	return nil, undecided{fmt.Errorf("%.48s may be digits or base64; %s", v.raw, formatHint(c, digitsFormat, base64Format))}
 }
 
 func explainDecimal(err error) error {

@@ -165,7 +165,8 @@ const movedRowLife = 7 * 24 * time.Hour
 
 func noteTime(at time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(at.Unix())) }
 
-// keepRow notes the row that r is about to delete, if there is one, for a create that may come in a later transaction.
+// keepRow saves in a note the row that r is about to delete, if there is one, for a create that may come in a
+// later transaction.
 func (w writer) keepRow(ctx context.Context, r *row) error {
 	columns := make([]int, len(w.columns))
 	for c := range columns {
@@ -175,7 +176,7 @@ func (w writer) keepRow(ctx context.Context, r *row) error {
 	if r.capture().Moved {
 		kind = movedNote
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	query, args := w.selectRow(r, columns)
 	_, err := w.tx.Exec(ctx, fmt.Sprintf(`INSERT INTO %s SELECT $%d::text::regclass, $%d::bytea, $%d::bytea || object, true FROM (%s) AS kept(object)
 		ON CONFLICT (target, key) DO UPDATE SET rank = EXCLUDED.rank`, ranks.SQL(), len(args)+1, len(args)+2, len(args)+3, query),
@@ -192,8 +193,9 @@ func (w writer) keptRow(ctx context.Context, r *row) (*row, error) {
 	return w.parseRow(value[noteTimeBytes:])
 }
 
-// queueForgetting drops the deleted rows that no create can still want, now that newest is the table's newest change.
-func (w writer) queueForgetting(b *pgx.Batch, accepted []*row, newest *row) {
+// queuePruneDeletedRows drops the saved rows that no create can still need, now that newest is the table's newest
+// change.
+func (w writer) queuePruneDeletedRows(b *pgx.Batch, accepted []*row, newest *row) {
 	var arrived [][]byte
 	for _, r := range accepted {
 		if r.link() != "" && !r.deletes() && r.capture().Moved {
@@ -204,7 +206,7 @@ func (w writer) queueForgetting(b *pgx.Batch, accepted []*row, newest *row) {
 	if newest.deletes() {
 		awaited += note(newest.link())
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	const between = ` WHERE target = $1::text::regclass AND key >= $2 AND key < $3 AND `
 	b.Queue(`DELETE FROM `+ranks.SQL()+between+`key <> $4`, w.name.SQL(), deletedNote.key(), deletedNote.end(), awaited.key())
 	b.Queue(`DELETE FROM `+ranks.SQL()+between+`(key = ANY ($4) OR substring(rank FOR 8) < $5)`,

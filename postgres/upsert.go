@@ -75,7 +75,7 @@ func (w writer) upsertRows(ctx context.Context, rows []*row) error {
 		}
 	}
 
-	p := pending{writer: w, versions: v, places: map[string]int{}}
+	p := pending{writer: w, versions: v, rowByKey: map[string]int{}}
 	for _, r := range accepted {
 		// The create of a change of key follows its delete at once, so only the newest delete can still be followed by one.
 		mayMove := r.deletes() && r.link() != "" && (wanted[r.link()] || r == newest || r.capture().Moved)
@@ -111,10 +111,10 @@ type pending struct {
 	writer   writer
 	versions *versions
 	rows     []*row
-	places   map[string]int // in rows, by stored key
+	rowByKey map[string]int // indexes in rows, by stored key
 }
 
-// add is told whether r deletes a row that a create may want.
+// add makes r the pending change of its key. mayMove says that r deletes a row whose values a create may need.
 func (p *pending) add(ctx context.Context, r *row, mayMove bool) error {
 	if mayMove {
 		if err := p.keepRow(ctx, r); err != nil {
@@ -128,16 +128,17 @@ func (p *pending) add(ctx context.Context, r *row, mayMove bool) error {
 	if err != nil {
 		return err
 	}
-	if i, repeated := p.places[string(r.stored)]; repeated {
+	if i, repeated := p.rowByKey[string(r.stored)]; repeated {
 		p.rows[i] = r
 		return nil
 	}
-	p.places[string(r.stored)] = len(p.rows)
+	p.rowByKey[string(r.stored)] = len(p.rows)
 	p.rows = append(p.rows, r)
 	return nil
 }
 
-// keepRow writes what is pending first. That also bounds the large values that are in memory.
+// keepRow saves the row that r deletes. It first writes what is pending, which also bounds the large values that
+// are in memory.
 func (p *pending) keepRow(ctx context.Context, r *row) error {
 	if err := p.flush(ctx); err != nil {
 		return err
@@ -155,7 +156,7 @@ func (p *pending) rowBefore(ctx context.Context, r *row) (*row, error) {
 			return kept, err
 		}
 	}
-	if i, repeated := p.places[string(r.stored)]; repeated {
+	if i, repeated := p.rowByKey[string(r.stored)]; repeated {
 		return p.rows[i], nil
 	}
 	if !slices.ContainsFunc(r.cells, func(c cell) bool { return c.partial }) {
@@ -171,7 +172,7 @@ func (p *pending) flush(ctx context.Context) error {
 	w := p.writer
 	rows := byKey(p.rows)
 	p.rows = p.rows[:0]
-	clear(p.places)
+	clear(p.rowByKey)
 	if err := w.delete(ctx, slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return !r.deletes() })); err != nil {
 		return err
 	}
@@ -206,7 +207,7 @@ func (w writer) replace(ctx context.Context, g *group, v *versions) error {
 	var names, set []string
 	for _, name := range v.columns {
 		// A column that this job does not know was added by another.
-		if c := w.exactly(name); c == unplaced || !slices.Contains(w.keyColumns, c) && !g.rows[0].cells[c].unchanged {
+		if c := w.exactly(name); c == noColumn || !slices.Contains(w.keyColumns, c) && !g.rows[0].cells[c].unchanged {
 			names = append(names, name)
 			set = append(set, pg.Quote(name)+" = EXCLUDED."+pg.Quote(name))
 		}

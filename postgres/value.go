@@ -99,7 +99,8 @@ func appendPlain(dst, raw []byte) []byte {
 	return append(dst, raw...)
 }
 
-// appendScalar is given an empty dst that is not nil, and returns nil for NULL.
+// appendScalar appends the text of a value that is not an array, or returns nil for NULL. dst must be empty, but
+// not nil.
 func (t *Table) appendScalar(dst []byte, v *value) (_ []byte, err error) {
 	c := v.column
 	switch {
@@ -143,7 +144,8 @@ func appendJSON(dst []byte, v *value) ([]byte, error) {
 	return jsonscan.AppendUnquoted(dst, v.raw), nil
 }
 
-// appendBytes takes as it stands a text that is not in the encoding that its dialect has for bytes.
+// appendBytes appends a value for a bytea column. Text that is not in its dialect's encoding for bytes is taken as
+// it stands.
 func appendBytes(dst []byte, v *value) ([]byte, error) {
 	raw := v.raw
 	if raw[0] == '{' && v.dialect == Debezium {
@@ -163,7 +165,7 @@ func appendBytes(dst []byte, v *value) ([]byte, error) {
 	case format == hexFormat && notHex != nil, format == base64Format && notBase64 != nil:
 		return nil, fmt.Errorf("%.48s is not %s", raw, format)
 	case mayBeHex && notBase64 == nil:
-		return nil, fmt.Errorf("%.48s may be hex or base64; %s", raw, sayWhich(v.column, hexFormat, base64Format))
+		return nil, fmt.Errorf("%.48s may be hex or base64; %s", raw, formatHint(v.column, hexFormat, base64Format))
 	case format == hexFormat || mayBeHex:
 		text = fromHex
 	case notBase64 == nil:
@@ -289,7 +291,8 @@ func canonical(text []byte) ([]byte, bool) {
 	return plain, err == nil
 }
 
-// isCanonical is false for "007", which is another key than 7, and the same number.
+// isCanonical reports whether text is the normal form of a number. It is false for "007", which is the same number
+// as 7, but another key.
 func isCanonical(text []byte) bool {
 	plain, ok := canonical(text)
 	return ok && bytes.Equal(plain, text)

@@ -18,7 +18,7 @@ import (
 var mirror = postgres.Options{KeepLast: true, Dialect: postgres.Debezium}
 
 func ranked(op byte, lsn int, row string) []byte {
-	return order.AppendChange(nil, &order.Change{Log: order.PostgreSQL, Op: op, Mark: order.Mark{Parts: []uint64{uint64(lsn)}}, Digest: order.Digest([]byte(row))})
+	return order.AppendChange(nil, &order.Change{Log: order.PostgreSQL, Op: op, LogPoint: order.LogPoint{Parts: []uint64{uint64(lsn)}}, Digest: order.Digest([]byte(row))})
 }
 
 // captured is a change from a connector. fields is the inside of the list of its row's fields in a schema, or empty.

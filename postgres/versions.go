@@ -22,7 +22,7 @@ import (
 // A table is named by a regclass, which follows it through a rename or a dump, and not into a new table of its name.
 type versions struct {
 	ranks   map[string][]byte // the order of each stored key's last change
-	columns []string          // that records have given, and that still exist
+	columns []string          // the columns that records have given, and that still exist
 	widened bool
 
 	// These come from the table's notes, and are zero where it has none.
@@ -54,7 +54,7 @@ func (v *versions) complete(rank []byte, deleted bool) []byte {
 	return order.Complete(rank, order.Row{Deleted: deleted, StoredBy: v.opened})
 }
 
-// checkSource makes the first source that a table meets its only one.
+// checkSource refuses a change from any source but the first that the table has met.
 func (v *versions) checkSource(r *row, table pg.Name) error {
 	if r.capture() == nil {
 		return nil
@@ -71,12 +71,12 @@ func (v *versions) checkSource(r *row, table pg.Name) error {
 	return nil
 }
 
-func (t *Table) bookkeeping() (tables, ranks pg.Name) {
+func (t *Table) versionTables() (tables, ranks pg.Name) {
 	return pg.Name{Schema: t.name.Schema, Table: "nodup_tables"}, pg.Name{Schema: t.name.Schema, Table: "nodup_versions"}
 }
 
 func (t *Table) openVersions(ctx context.Context, db DB) error {
-	tables, ranks := t.bookkeeping()
+	tables, ranks := t.versionTables()
 	err := pg.Ensure(ctx, db, tables, fmt.Sprintf(`
 		CREATE TABLE %s (target regclass PRIMARY KEY, ordered_by text NOT NULL, columns text[] NOT NULL DEFAULT '{}');
 		CREATE TABLE IF NOT EXISTS %s (target regclass, key bytea, rank bytea NOT NULL, deleted boolean NOT NULL, PRIMARY KEY (target, key))`,
@@ -111,14 +111,15 @@ func (t *Table) openVersions(ctx context.Context, db DB) error {
 
 // queueLocks locks the table before its versions. In the other order it would deadlock with a job that adds a column.
 func (w writer) queueLocks(b *pgx.Batch) {
-	tables, _ := w.bookkeeping()
+	tables, _ := w.versionTables()
 	b.Queue(`LOCK ONLY ` + w.name.SQL() + ` IN ROW EXCLUSIVE MODE`)
 	b.Queue(`SELECT FROM `+tables.SQL()+` WHERE target = $1::text::regclass FOR UPDATE`, w.name.SQL())
 }
 
-// readVersions also makes other writers of the table wait for this transaction.
+// readVersions reads the table's notes and the ranks of the keys of rows. It also makes other writers of the table
+// wait for this transaction.
 func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error) {
-	tables, ranks := w.bookkeeping()
+	tables, ranks := w.versionTables()
 	v := &versions{ranks: map[string][]byte{}}
 	// The notes come first, as the ranks need them.
 	keys := [][]byte{sourceNote.key(), truncateNote.key()}
@@ -147,7 +148,7 @@ func (w writer) readVersions(ctx context.Context, rows []*row) (*versions, error
 	return v, w.tx.SendBatch(ctx, &b).Close()
 }
 
-// add takes a row of nodup_versions.
+// add records one row of nodup_versions.
 func (v *versions) add(key, rank []byte, deleted bool) (err error) {
 	switch string(key) {
 	case notePrefix + string(sourceNote):
@@ -162,7 +163,8 @@ func (v *versions) add(key, rank []byte, deleted bool) (err error) {
 	return err
 }
 
-// writeVersions is given the changes that were applied, in order, and the last of them that was new, or nil.
+// writeVersions stores the ranks of the applied changes. accepted holds those in order, and newest is the last of
+// them that was new, or nil.
 func (w writer) writeVersions(ctx context.Context, v *versions, accepted []*row, newest *row) error {
 	var keys, orders [][]byte
 	var deleted []bool
@@ -174,21 +176,21 @@ func (w writer) writeVersions(ctx context.Context, v *versions, accepted []*row,
 			delete(v.ranks, string(r.stored))
 		}
 	}
-	_, ranks := w.bookkeeping()
+	_, ranks := w.versionTables()
 	var b pgx.Batch
 	b.Queue(`INSERT INTO `+ranks.SQL()+` SELECT $1::text::regclass, * FROM unnest($2::bytea[], $3::bytea[], $4::boolean[])
 		ON CONFLICT (target, key) DO UPDATE SET rank = EXCLUDED.rank, deleted = EXCLUDED.deleted`, w.name.SQL(), keys, orders, deleted)
 	if newest != nil && newest.capture() != nil {
-		w.queueForgetting(&b, accepted, newest)
+		w.queuePruneDeletedRows(&b, accepted, newest)
 	}
-	w.queueFacts(&b, v)
+	w.queueTableState(&b, v)
 	return w.tx.SendBatch(ctx, &b).Close()
 }
 
-// queueFacts writes what has become known of the table as a whole.
-func (w writer) queueFacts(b *pgx.Batch, v *versions) {
+// queueTableState writes what has become known of the table as a whole.
+func (w writer) queueTableState(b *pgx.Batch, v *versions) {
 	if v.widened {
-		tables, _ := w.bookkeeping()
+		tables, _ := w.versionTables()
 		b.Queue(`UPDATE `+tables.SQL()+` SET columns = $2 WHERE target = $1::text::regclass`, w.name.SQL(), v.columns)
 	}
 	if v.sourceIsNew {

@@ -80,10 +80,10 @@ func (s *Source) recheck(in *input, c *codec) (cursor, error) {
 	s.mu.Unlock()
 	if in.planned == nil || !os.SameFile(in.opened, in.planned) || *fileEndOf(in.opened) != *fileEndOf(in.planned) {
 		match, err := p.match(in.file, c, s.Format)
-if err != nil {
-return p, err
-}
-if match != sameFile {
+		if err != nil {
+			return p, err
+		}
+		if match != sameFile {
 			p = cursor{ID: p.ID, Input: p.Input}
 		}
 		if err := p.identify(in.file, s.Format); err != nil {

@@ -45,7 +45,7 @@ func (s *Source) moveClock(c *chunk, next *input) {
 	since := s.unreadSince()
 	if s.ClockStep == 0 || next != nil && next.pipe != nil {
 		s.clock.since = since
-c.since = since
+		c.since = since
 		return
 	}
 	if c.barrier || since.Sub(s.clock.since).Abs() >= s.ClockStep {

@@ -126,7 +126,7 @@ func zstdFrameSize(r *io.SectionReader) (int64, error) {
 		}
 		bits := int64(b[0]) | int64(b[1])<<8 | int64(b[2])<<16
 		last = bits&1 == 1
-size += 3
+		size += 3
 		if repeatedByte := bits>>1&3 == 1; repeatedByte {
 			size++
 		} else {

@@ -137,9 +137,9 @@ func (f *Final) writeRows() error {
 	err := f.Rows(func(row []byte) (err error) {
 		f.Written++
 		text = appendLine(text, row)
-if len(text) >= chunkBytes {
-err = f.Sink.emit(text)
-text = text[:0]
+		if len(text) >= chunkBytes {
+			err = f.Sink.emit(text)
+			text = text[:0]
 		}
 		return err
 	})

@@ -43,14 +43,14 @@ type follower struct {
 	copyPath string
 
 	offset  int64
-	recent  []byte  // the last bytes before offset
-	checked fileEnd // the file's size and time when recent was last found in it
-	awaited *sizeSample   // a size that reading has not reached yet
+	recent  []byte      // the last bytes before offset
+	checked fileEnd     // the file's size and time when recent was last found in it
+	awaited *sizeSample // a size that reading has not reached yet
 
 	reached atomic.Pointer[sizeSample] // the last size that reading has reached
-	rotated atomic.Bool          // whether the name has passed to another file
-	isGone  atomic.Bool          // whether it can no longer be reached, so that another file may have its inode
-	drained atomic.Bool          // whether the end was reached since the rotation
+	rotated atomic.Bool                // whether the name has passed to another file
+	isGone  atomic.Bool                // whether it can no longer be reached, so that another file may have its inode
+	drained atomic.Bool                // whether the end was reached since the rotation
 }
 
 // A sizeSample is the size of a file, measured at a certain time or just after it.

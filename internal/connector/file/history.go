@@ -22,7 +22,7 @@ type history struct {
 	// cursors holds a cursor for each path, by id. A path's rotated files that may still grow have cursors too,
 	// with lower ids.
 	cursors map[int64]*cursor
-	lastID int64
+	lastID  int64
 	// firstQueued is the id of the first cursor that the last run queued for reading. The others follow it in the
 	// order of their ids.
 	firstQueued int64
@@ -40,10 +40,10 @@ type history struct {
 
 // A page holds what has changed in a history since an earlier page. A source's position has the same form.
 type page struct {
-	Earlier   string   `json:"earlier,omitempty"`
-	Names     []string `json:"names"`
+	Earlier   string    `json:"earlier,omitempty"`
+	Names     []string  `json:"names"`
 	Files     []*cursor `json:"files"`
-	Forgotten []int64  `json:"forgotten,omitempty"`
+	Forgotten []int64   `json:"forgotten,omitempty"`
 
 	// Only a position has these.
 	Held        []int64 `json:"held,omitempty"`
@@ -282,7 +282,7 @@ func (in Inputs) Paths() []string { return in.history.names }
 // Unfinished returns the paths that the last run set out to read and did not finish, in its order.
 func (in Inputs) Unfinished() (paths []string) {
 	h := in.history
-listed := map[int64]bool{}
+	listed := map[int64]bool{}
 	for _, p := range h.inOrder() {
 		if p.ID >= h.firstQueued && p.End == nil && !listed[p.Input] {
 			listed[p.Input] = true

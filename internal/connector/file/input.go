@@ -28,7 +28,7 @@ type input struct {
 	path    string // where it is now
 	number  int64
 	options format.Options
-	cursor   *cursor      // nil for a pipe
+	cursor  *cursor     // nil for a pipe
 	planned os.FileInfo // the file as Open saw it
 	file    *os.File    // unless a follower has it
 	opened  os.FileInfo // the file as begin saw it
@@ -59,13 +59,13 @@ var errQuiet = errors.New("no input for now")
 // buffer. There may be none. An error comes only after all the records before it.
 func (in *input) fill(buffer []byte) ([]byte, error) {
 	data := in.carry
-whole := 0
+	whole := 0
 	if len(data) < chunkBytes {
 		data, buffer = append(buffer[:0], data...), data // The worker's own buffer is warm in its cache.
 	}
 	for quiet := false; whole == 0 && !quiet && in.err == nil; {
 		from := len(data)
-limit := in.options.MaxRecordBytes + len("\r\n")
+		limit := in.options.MaxRecordBytes + len("\r\n")
 		if from == limit {
 			in.err = in.tooLong()
 			break
@@ -78,7 +78,7 @@ limit := in.options.MaxRecordBytes + len("\r\n")
 		data = slices.Grow(data, room)
 		n, err := in.text.Read(data[from : from+room])
 		data = data[:from+n]
-quiet = errors.Is(err, errQuiet)
+		quiet = errors.Is(err, errQuiet)
 		if !quiet {
 			in.err = err
 		}
@@ -110,7 +110,7 @@ quiet = errors.Is(err, errQuiet)
 // detect sets the layout if data is enough to tell it, and takes off what precedes the records.
 func (in *input) detect(data []byte, quiet bool) (_ []byte, err error) {
 	head := data
-more := in.err == nil && !quiet && len(data) < detectBytes
+	more := in.err == nil && !quiet && len(data) < detectBytes
 	if in.err != io.EOF {
 		head = data[:bytes.LastIndexByte(data, '\n')+1]
 	}
@@ -151,13 +151,13 @@ type chunk struct {
 type chunkInfo struct {
 	input    int64
 	layout   *format.Layout
-	cursor    *cursor
+	cursor   *cursor
 	from, to progress
 	end      *fileEnd // set if the file ends with this chunk
 	retired  bool     // whether it was followed, and has ended for good
 	backlog  bool
 	since    time.Time
-	barrier  bool   // whether it has no data, and asks for a checkpoint
+	barrier  bool    // whether it has no data, and asks for a checkpoint
 	turn     *cursor // the file whose turn begins at this barrier, if any
 }
 
@@ -189,8 +189,8 @@ func (c *chunk) Consume(n int) {
 	isWhole := n >= len(c.events)
 	if !isWhole {
 		// A record is a slice of data, so the difference in capacity is its offset.
-consumed := cap(c.data) - cap(c.events[n].Record)
-next.progress = c.from.plus(c.data[:consumed])
+		consumed := cap(c.data) - cap(c.events[n].Record)
+		next.progress = c.from.plus(c.data[:consumed])
 		next.End = nil
 	}
 	h.set(c.cursor, next)

@@ -89,9 +89,9 @@ type fileMatch int
 
 const (
 	otherFile     fileMatch = iota
-	sameFile         // It is the same file, unchanged or appended to.
-	rewrittenFile         // It is another file with the very same bytes, which may be new events.
-	lastLineGrown         // It is the same file, but what was read as its last line has grown since.
+	sameFile                // It is the same file, unchanged or appended to.
+	rewrittenFile           // It is another file with the very same bytes, which may be new events.
+	lastLineGrown           // It is the same file, but what was read as its last line has grown since.
 )
 
 // match reports how f relates to the file that p belongs to. It reads f only if the stamp cannot tell.
@@ -124,7 +124,7 @@ func (p *cursor) compare(f *os.File, size int64, c *codec, o format.Options) (fi
 	}
 	var seen progress
 	buffer := make([]byte, chunkBytes)
-last := byte('\n')
+	last := byte('\n')
 	for seen.Offset < p.Offset {
 		piece := buffer[:min(chunkBytes, p.Offset-seen.Offset)]
 		if _, err := io.ReadFull(text, piece); err != nil {
@@ -132,7 +132,7 @@ last := byte('\n')
 			return otherFile, nil
 		}
 		seen = seen.plus(piece)
-last = piece[len(piece)-1]
+		last = piece[len(piece)-1]
 	}
 	if seen != p.progress {
 		return otherFile, nil
@@ -167,7 +167,7 @@ func readStart(raw io.Reader, c *codec, o format.Options) (s start, err error) {
 		_, err = in.fill(nil)
 	}
 	s.layout = in.layout
-if s.layout != nil || errors.Is(err, io.EOF) {
+	if s.layout != nil || errors.Is(err, io.EOF) {
 		return s, nil
 	}
 	return s, err

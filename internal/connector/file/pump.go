@@ -29,8 +29,8 @@ const pumpBuffers = 4
 // done after the last. When many files are followed, each gets smaller buffers.
 func (s *Source) startPump(open func() (io.Reader, error), readUpTo func() time.Time, done func()) *pump {
 	ctx := s.ctx
-wake := s.wake
-size := chunkBytes
+	wake := s.wake
+	size := chunkBytes
 	if s.Follow {
 		size = max(min(size, 8*size/len(s.Paths)), 4<<10)
 	}

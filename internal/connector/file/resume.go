@@ -48,7 +48,7 @@ func (s *Source) Open(position json.RawMessage) error {
 // cursors of files that this run does not name stay, since those files may come back.
 func (s *Source) recordQueue(known knownCursors) {
 	h := s.history
-queued := map[*cursor]bool{}
+	queued := map[*cursor]bool{}
 	h.firstQueued = h.lastID + 1
 	for _, in := range s.inputs {
 		queued[in.cursor] = true
@@ -85,8 +85,8 @@ func (s *Source) number() (inputs []*input, err error) {
 		}
 		in := &input{name: name, path: name, number: numbers[path][0], options: s.Format}
 		numbers[path] = numbers[path][1:]
-s.names[in.number] = name
-inputs = append(inputs, in)
+		s.names[in.number] = name
+		inputs = append(inputs, in)
 	}
 	return inputs, nil
 }
@@ -149,7 +149,7 @@ func (s *Source) plan(in *input, known knownCursors) error {
 
 func (s *Source) enqueue(in *input, resumed bool) {
 	in.backlog = resumed && in.cursor.End == nil
-if in.backlog {
+	if in.backlog {
 		s.backlogs++
 	}
 	if in.backlog && in.cursor.Turn {

@@ -227,7 +227,7 @@ func (s *Sink) write(events []nodup.Event) (err error) {
 		}
 	}
 	s.buffer = s.Lines.Append(s.buffer, events)
-if len(s.buffer) == 0 {
+	if len(s.buffer) == 0 {
 		return s.dropStale()
 	}
 	return s.emit(s.buffer)

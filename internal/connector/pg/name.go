@@ -45,7 +45,7 @@ func Resolve(ctx context.Context, db DB, text string) (n Name, exists bool, err 
 			return n, false, fmt.Errorf("the name %q is over PostgreSQL's limit of %d bytes", part, MaxNameBytes)
 		} else if part != "" {
 			exact = append(exact, part)
-folded = append(folded, lower)
+			folded = append(folded, lower)
 		}
 	}
 	err = db.QueryRow(ctx, `SELECT nspname, relname FROM pg_class c JOIN pg_namespace s ON s.oid = relnamespace

@@ -167,9 +167,9 @@ func (f followerSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error
 		f.position.propose(nil)
 		f.step.Number++
 		f.step.From = f.position.commitID
-f.step.To = f.position.nextID
-f.step.Spool = rows
-sync = f.spool.sync
+		f.step.To = f.position.nextID
+		f.step.Spool = rows
+		sync = f.spool.sync
 	}
 	position, err := json.Marshal(f.step)
 	return position, sync, err

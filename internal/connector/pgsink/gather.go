@@ -112,8 +112,8 @@ func (g *Gatherer) Close() error {
 func (b *bundle) Decode(batch *nodup.Batch) {
 	for _, p := range b.pieces {
 		batch.Events = append(batch.Events, p.batch.Events...)
-batch.Header = p.batch.Header
-batch.Backlog = p.batch.Backlog
+		batch.Header = p.batch.Header
+		batch.Backlog = p.batch.Backlog
 	}
 }
 
@@ -121,7 +121,7 @@ func (b *bundle) Consume(n int) {
 	for _, p := range b.pieces {
 		p.chunk.Consume(min(n, len(p.batch.Events)))
 		n -= len(p.batch.Events)
-if n < 0 {
+		if n < 0 {
 			return
 		}
 	}

@@ -76,7 +76,7 @@ func (p *position) takeOver(ctx context.Context, db pg.DB, table, job string, te
 		return err
 	}
 	p.table = pg.Name{Schema: p.target.Schema, Table: "nodup_positions"}
-p.job = cmp.Or(job, p.job, rand.Text())
+	p.job = cmp.Or(job, p.job, rand.Text())
 	err = pg.Ensure(ctx, db, p.table, `CREATE TABLE `+p.table.SQL()+` (
 		target text, job text, PRIMARY KEY (target, job),
 		epoch bigint NOT NULL DEFAULT 1, mark text NOT NULL, base text NOT NULL DEFAULT '', storage text NOT NULL DEFAULT '', position json NOT NULL,
@@ -180,14 +180,14 @@ func (p *position) lock(ctx context.Context, tx pgx.Tx) error {
 		return fmt.Errorf("%w: it has lost commits, as after a restore or a failover", ErrChanged)
 	case p.storage != "":
 		p.storage = storage // It may have new partitions.
-p.Oldest = oldest
+		p.Oldest = oldest
 	}
 	return nil
 }
 
 func (p *position) propose(checkpoint []byte) {
-p.Checkpoint = checkpoint
-p.nextID = rand.Text()
+	p.Checkpoint = checkpoint
+	p.nextID = rand.Text()
 }
 
 func (p *position) write(ctx context.Context, tx pgx.Tx, baseID string) error {
@@ -201,8 +201,8 @@ func (p *position) write(ctx context.Context, tx pgx.Tx, baseID string) error {
 }
 
 func (p *position) committed() {
-p.commitID = p.nextID
-p.nextID = ""
+	p.commitID = p.nextID
+	p.nextID = ""
 }
 
 // remove deletes the job's row. It ignores errors, since a later run removes what is left.

@@ -52,12 +52,12 @@ type Sink struct {
 	source   *postgres.Source // of the changes in the only table, once it is known
 	openedIn storage          // the table's storage when it was opened
 	position position
-	baseID     string // the commit id that Keys were saved with
+	baseID   string // the commit id that Keys were saved with
 	lastSave time.Time
 	// The row of a key that Local first saw at or before verifyUntil may have been deleted since, and so must be
 	// looked up. verifyUntil and clock are in milliseconds, by the clock of Keys.
 	verifyUntil, clock int64
-	writerCheck            writerCheck
+	writerCheck        writerCheck
 	// written is what the open transaction holds, in case it must be made again.
 	written         []nodup.Event
 	caught, dropped int64         // the duplicates caught by the database, and all duplicates

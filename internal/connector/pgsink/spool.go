@@ -27,10 +27,10 @@ type spool struct {
 	size  int64
 
 	// rows holds the rows of the next piece, and rowByKey their indexes.
-	rows   [][]byte
-	bytes  int
+	rows     [][]byte
+	bytes    int
 	rowByKey map[string]int
-	sum    uint32
+	sum      uint32
 }
 
 // An extent is the part of the spool that a checkpoint counts on.
@@ -105,7 +105,7 @@ func (s *spool) add(e *nodup.Event, replace bool) error {
 		row = append(binary.AppendUvarint(row, uint64(len(part))), part...)
 	}
 	s.bytes += len(row) - len(s.rows[at])
-s.rows[at] = row
+	s.rows[at] = row
 	if s.bytes < gatherBytes {
 		return nil
 	}
@@ -127,9 +127,9 @@ func (s *spool) writePiece() (err error) {
 	_, err = s.draft.WriteAt(piece, s.size)
 	clear(s.rowByKey)
 	s.rows = s.rows[:0]
-s.bytes = 0
-s.size += int64(len(piece))
-s.sum = crc32.Update(s.sum, castagnoli, piece[:pieceHeaderBytes])
+	s.bytes = 0
+	s.size += int64(len(piece))
+	s.sum = crc32.Update(s.sum, castagnoli, piece[:pieceHeaderBytes])
 	return err
 }
 
@@ -162,7 +162,7 @@ func (s *spool) read(name string, e extent, visit func([]nodup.Event) error) err
 	defer func() { _ = file.Close() }()
 	damage := manifest.Damage(name, "not the rows that the checkpoint names")
 	r := bufio.NewReader(io.NewSectionReader(file, 0, e.Bytes))
-var sum uint32
+	var sum uint32
 	fill := func(data []byte) error {
 		_, err := io.ReadFull(r, data)
 		if err == io.EOF || err == io.ErrUnexpectedEOF {

@@ -59,8 +59,8 @@ func (c *Converter) TimeAt(offset int) (t time.Time, ok bool) {
 	return t, false
 }
 
-// convert walks to the end even if it has all it wants: data that does not fit
-// its schema would give a key that belongs to some other record.
+// convert runs a walk over the data. It goes to the end even once it has all that is wanted, since data that does
+// not fit its schema would give a key that belongs to some other record.
 func (c *Converter) convert(w walk, s *Schema, want *Selection) ([]byte, error) {
 	w.start = len(w.out)
 	w.budget = freeValues + valuesPerByte*len(w.data)
@@ -82,7 +82,7 @@ func (c *Converter) convert(w walk, s *Schema, want *Selection) ([]byte, error) 
 // whatever a length claims, and skips a negative length in silence.
 type walk struct {
 	data, out []byte
-	start     int // of the JSON in out
+	start     int // where the JSON begins in out
 	budget    int // values that may still be read
 	forKeys   bool
 	instants  []instant

@@ -128,7 +128,8 @@ func (r *Registry) appendTexts(ctx context.Context, texts []string, s sr.Schema,
 	return append(texts, s.Schema), nil
 }
 
-// explain leaves out a response's body, which may repeat the request's credentials.
+// explain turns a registry's response into an error with a remedy. It leaves out the body, which may repeat the
+// request's credentials.
 func explain(err error) error {
 	response, ok := errors.AsType[*sr.ResponseError](err)
 	if !ok {

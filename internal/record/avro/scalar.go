@@ -58,7 +58,8 @@ func (w *walk) scalar(s *Schema, wanted bool) {
 	var raw []byte
 	switch s.kind {
 	case kindBoolean:
-		if raw = w.take(1); w.err == nil && raw[0] > 1 {
+		raw = w.take(1)
+		if w.err == nil && raw[0] > 1 {
 			w.fail(errBoolean)
 		}
 	case kindInteger:

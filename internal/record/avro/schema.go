@@ -120,30 +120,36 @@ func (c compiler) compile(from avro.Schema) *Schema {
 		if begun := c[from]; begun != nil {
 			return begun
 		}
-		c[from], s.kind, s.label = s, kindRecord, `"$type":`+quote(from.FullName())
+		c[from] = s
+		s.kind = kindRecord
+		s.label = `"$type":` + quote(from.FullName())
 		for _, f := range from.Fields() {
 			s.fields = append(s.fields, field{f.Name(), quote(f.Name()) + ":", c.compile(f.Type())})
 		}
 	case *avro.UnionSchema:
 		records := 0
 		for i, branch := range from.Types() {
-			if s.children = append(s.children, c.compile(branch)); s.children[i].kind == kindRecord {
+			s.children = append(s.children, c.compile(branch))
+			if s.children[i].kind == kindRecord {
 				records++
 			}
 		}
 		s.kind = kindUnion
 		s.labelled = records > 1
 	case *avro.ArraySchema:
-		s.kind, s.children = kindArray, []*Schema{c.compile(from.Items())}
+		s.kind = kindArray
+		s.children = []*Schema{c.compile(from.Items())}
 	case *avro.MapSchema:
-		s.kind, s.children = kindMap, []*Schema{c.compile(from.Values())}
+		s.kind = kindMap
+		s.children = []*Schema{c.compile(from.Values())}
 	case *avro.EnumSchema:
 		s.kind = kindEnum
 		for _, symbol := range from.Symbols() {
 			s.symbols = append(s.symbols, quote(symbol))
 		}
 	case *avro.FixedSchema:
-		s.kind, s.size = kindFixed, from.Size()
+		s.kind = kindFixed
+		s.size = from.Size()
 		s.setLogical(from.Logical(), from.Prop("logicalType"))
 	case *avro.PrimitiveSchema:
 		s.setLogical(from.Logical(), from.Prop("logicalType"))
@@ -151,14 +157,16 @@ func (c compiler) compile(from avro.Schema) *Schema {
 	return s
 }
 
-// setLogical takes a logical type that the parser knows, or else the property that it left.
+// setLogical applies a logical type. known is set if the parser recognised it, and otherwise property holds its
+// name.
 func (s *Schema) setLogical(known avro.LogicalSchema, property any) {
 	name, _ := property.(string)
 	if known != nil {
 		name = string(known.Type())
 	}
 	if d, ok := known.(*avro.DecimalLogicalSchema); ok {
-		s.decimal, s.scale = true, d.Scale()
+		s.decimal = true
+		s.scale = d.Scale()
 	}
 	s.unit = units[name]
 	s.uuid = name == "uuid" && s.size == 16

@@ -22,7 +22,8 @@ const (
 // ErrNoScale is the fault of a decimal in base64 whose type does not say where its point is.
 var ErrNoScale = errors.New("is a decimal in base64, and nothing says where its point is")
 
-// appendDecimal takes base64 with t's scale, or an object with a scale of its own.
+// appendDecimal appends the digits of a decimal, which is base64 with t's scale, or an object with a scale of its
+// own.
 func (t *Type) appendDecimal(dst, raw []byte) ([]byte, error) {
 	if raw[0] == '{' {
 		var own struct {
@@ -104,7 +105,7 @@ func DecodeBytes(raw []byte) ([]byte, error) {
 	return nil, fmt.Errorf("%.48s is not base64", raw)
 }
 
-// unquote may return a piece of raw.
+// unquote returns the text of a JSON string, which may be a slice of raw.
 func unquote(raw []byte) []byte {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return raw[1 : len(raw)-1]

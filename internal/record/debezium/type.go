@@ -22,7 +22,7 @@ const (
 	String
 	Bytes
 	Bits
-	// BitsAsNumber is in no schema. It reads bits as the whole number that they spell.
+	// BitsAsNumber appears in no schema. It reads bits as the whole number that they spell.
 	BitsAsNumber
 	Decimal
 	Date

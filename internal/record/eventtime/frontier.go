@@ -24,7 +24,8 @@ type Rules struct {
 	TTL int64
 	// Present is the machine's time.
 	Present int64
-	// Eager believes a leap after a few events. It suits times that fire timers, or that we gave ourselves.
+	// Eager accepts a leap after only a few events. It suits times that fire timers, or that we assigned
+	// ourselves.
 	Eager bool
 }
 
@@ -47,27 +48,27 @@ type Frontier struct {
 	Unpaced int64   `json:"unpaced,omitempty"`
 	// Credit is how far time may move without a leap. Events earn it, and moves spend it.
 	Credit float64 `json:"credit,omitempty"`
-	// Horizons are the starts of the last two stretches of a TTL each, the older first.
-	Horizons [2]mark `json:"horizons,omitzero"`
+	// Horizons are the starts of the last two intervals of a TTL each, the older first.
+	Horizons [2]milestone `json:"horizons,omitzero"`
 
-	Leap    leap    `json:"leap,omitzero"`
-	Stretch stretch `json:"stretch,omitzero"`
+	Leap   leap   `json:"leap,omitzero"`
+	Period period `json:"stretch,omitzero"`
 }
 
-// A mark is where the frontier stood after so many events.
-type mark struct {
+// A milestone records where the frontier stood after a number of events.
+type milestone struct {
 	Time int64 `json:"time"`
 	Seen int64 `json:"seen"`
 }
 
 // NewFrontier returns one that stands at newest, which may be [None].
 func NewFrontier(newest int64) *Frontier {
-	start := mark{Time: newest}
+	start := milestone{Time: newest}
 	return &Frontier{
 		Newest:   newest,
 		PacedTo:  newest,
-		Horizons: [2]mark{start, start},
-		Stretch:  stretch{After: None, From: newest},
+		Horizons: [2]milestone{start, start},
+		Period:   period{After: None, From: newest},
 	}
 }
 
@@ -77,7 +78,7 @@ func Resume(newest int64) *Frontier {
 	if newest != None {
 		const assumedEvents = 1024
 		f.Seen = assumedEvents
-		f.Stretch.Support = math.MaxInt64 / 2
+		f.Period.Support = math.MaxInt64 / 2
 	}
 	return f
 }
@@ -95,7 +96,7 @@ func (f *Frontier) Clone() *Frontier {
 // See takes an event's time into account, and reports whether the frontier has gone back.
 func (f *Frontier) See(t int64, r *Rules) (retreated bool) {
 	f.Seen++
-	f.Credit = min(f.Credit+f.fare(), f.creditLimit(r))
+	f.Credit = min(f.Credit+f.creditPerEvent(), f.creditLimit(r))
 	if t > f.Newest && !f.isStep(t, r) {
 		f.voteForLeap(t)
 		f.tryLeap(r)
@@ -105,7 +106,7 @@ func (f *Frontier) See(t int64, r *Rules) (retreated bool) {
 	if t < f.Newest-r.Delay {
 		return f.seeLate(t, r)
 	}
-	f.Stretch.support()
+	f.Period.support()
 	f.Unpaced++
 	if t > f.Newest {
 		f.moveTo(t, r)
@@ -113,12 +114,13 @@ func (f *Frontier) See(t int64, r *Rules) (retreated bool) {
 	return false
 }
 
-// fare is the credit that an event earns. It lets the stream slow down to half its pace.
-func (f *Frontier) fare() float64 { return 2 * f.Pace }
+// creditPerEvent returns the credit that an event earns. It lets the stream slow down to half its pace.
+func (f *Frontier) creditPerEvent() float64 { return 2 * f.Pace }
 
-// creditLimit lets the events of a leap save up for it.
+// creditLimit returns the most credit that can be saved. It grows with the votes for a leap, so that those events
+// can pay for it.
 func (f *Frontier) creditLimit(r *Rules) float64 {
-	return float64(r.Delay) + f.fare()*float64(f.Leap.Votes+1)
+	return float64(r.Delay) + f.creditPerEvent()*float64(f.Leap.Votes+1)
 }
 
 // isStep reports whether one event may move the frontier to t. The watermark then stays behind all that came before.
@@ -131,7 +133,7 @@ func (f *Frontier) moveTo(t int64, r *Rules) {
 	f.Credit = max(0, f.Credit-float64(t-f.Newest))
 	f.Newest = t
 	if t-f.Horizons[1].Time >= r.TTL {
-		f.Horizons = [2]mark{f.Horizons[1], {Time: t, Seen: f.Seen}}
+		f.Horizons = [2]milestone{f.Horizons[1], {Time: t, Seen: f.Seen}}
 	}
 
 	// Times may be whole seconds, so a short measurement would mislead, except while there is no better one.
@@ -151,7 +153,7 @@ func (f *Frontier) restartAt(t, events int64, r *Rules) {
 	*f = *NewFrontier(t)
 	f.Seen = events
 	f.Credit = float64(r.Delay)
-	f.Stretch.Support = events
+	f.Period.Support = events
 }
 
 // IsLeaping reports whether most of the latest events lie beyond the frontier.

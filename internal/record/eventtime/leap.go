@@ -5,13 +5,14 @@ import "slices"
 // A leap is a vote on whether time has really moved far beyond the frontier.
 // Events beyond the frontier vote for it, and all others against.
 type leap struct {
-	// Votes is the lead of those for it. At zero there is no leap.
+	// Votes is the number of votes for the leap, less those against. At zero there is no leap.
 	Votes int64 `json:"votes"`
-	// Quorum is the lead that decides it.
+	// Quorum is the value of Votes at which the leap is accepted.
 	Quorum int64 `json:"quorum"`
 	// Recent has the times of the last few votes for it. The earliest of those is how far the votes have come.
 	Recent []int64 `json:"recent"`
-	// Gap is about the longest way that they have come at once. From is where that ended, and Since counts the votes from there.
+	// Gap is about the longest distance in time that the votes have moved at once. From is where that move ended,
+	// and Since counts the votes from there.
 	Gap   int64 `json:"gap"`
 	From  int64 `json:"from"`
 	Since int64 `json:"since"`
@@ -128,7 +129,7 @@ func (f *Frontier) leapTarget(r *Rules) (target int64, ok bool) {
 
 // isPause reports whether the stream has only paused: since then it has gone on at its usual pace, for several times as long.
 func (f *Frontier) isPause(target int64, r *Rules) bool {
-	pause := float64(f.Leap.Gap-r.Delay) - f.fare()
+	pause := float64(f.Leap.Gap-r.Delay) - f.creditPerEvent()
 	since := float64(target - f.Leap.From)
 	return float64(target-f.Newest) <= f.Credit && since >= 4*pause
 }
@@ -148,7 +149,7 @@ func (f *Frontier) hasGoneOnForDays(target int64) bool {
 
 func (f *Frontier) leapTo(target int64, r *Rules) {
 	if l := &f.Leap; l.Gap > minRetreat && l.From <= target {
-		f.Stretch = stretch{After: l.From - l.Gap, From: l.From}
+		f.Period = period{After: l.From - l.Gap, From: l.From}
 	}
 	var ahead int64
 	for _, t := range f.Leap.Recent {
@@ -157,7 +158,7 @@ func (f *Frontier) leapTo(target int64, r *Rules) {
 		}
 	}
 	passed := max(f.Leap.Since-ahead, 1)
-	f.Stretch.Support += passed
+	f.Period.Support += passed
 	f.Unpaced += passed
 	isByVote := float64(target-f.Newest) > f.Credit
 	f.moveTo(target, r)

@@ -1,13 +1,13 @@
 package eventtime
 
-// A stretch is the time that the stream has passed through since its last long
-// leap. If that leap was wrong, the stream goes on in the gap which it skipped.
-// A replay of old events does not: its times lie before the gap, or in the stretch.
-type stretch struct {
+// A period is the time that the stream has passed through since its last long leap. If that leap was wrong, the
+// stream goes on in the gap which it skipped. A replay of old events does not: its times lie before the gap, or in
+// the period.
+type period struct {
 	// After and From are the two ends of the gap.
 	After int64 `json:"after"`
 	From  int64 `json:"from"`
-	// Support counts the events that speak for the stretch.
+	// Support counts the events that confirm the period.
 	Support int64 `json:"support"`
 	// Rivals is the lead of the events that are moving forward in the gap, from RivalsFrom to RivalsTo.
 	Rivals     int64 `json:"rivals,omitempty"`
@@ -18,7 +18,7 @@ type stretch struct {
 // minRetreat is the shortest way that the frontier goes back. The stream soon makes up a shorter one.
 const minRetreat = hour / 6
 
-func (s *stretch) support() {
+func (s *period) support() {
 	s.Support++
 	if s.Rivals > 0 {
 		s.Rivals--
@@ -26,7 +26,7 @@ func (s *stretch) support() {
 }
 
 // vote counts an event in the gap. Events that run backwards, or are in no order, are no sign that the stream goes on there.
-func (s *stretch) vote(t, delay int64) {
+func (s *period) vote(t, delay int64) {
 	switch {
 	case s.Rivals == 0:
 		s.Rivals = 1
@@ -42,18 +42,18 @@ func (s *stretch) vote(t, delay int64) {
 
 // seeLate takes the frontier back to a late event, if the events in the gap have outvoted those beyond it.
 func (f *Frontier) seeLate(t int64, r *Rules) (retreated bool) {
-	s := &f.Stretch
+	s := &f.Period
 	if t < s.After-r.Delay || t >= s.From-r.Delay-minRetreat {
 		return false
 	}
 	s.vote(t, r.Delay)
-	// The machine's clock settles it at once, if the stretch lies in its future and the event does not.
+	// The machine's clock settles the vote at once, if the period lies in its future and the event does not.
 	isFuture := s.From > r.Present+hour && t <= r.Present+hour
 	if !isFuture && s.Rivals <= s.Support {
 		return false
 	}
 	after := s.After
 	f.restartAt(t, max(f.Seen-s.Support, s.Rivals), r)
-	f.Stretch.After = after
+	f.Period.After = after
 	return true
 }

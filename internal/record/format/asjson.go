@@ -12,7 +12,8 @@ var errNotUTF8 = errors.New("is not UTF-8, so the row cannot be given as JSON; c
 
 // memberPrefixes returns the text that leads up to each column's value in an object.
 func memberPrefixes(columns []string, repeatNames bool) (prefixes [][]byte, err error) {
-	seen, punctuation := map[string]bool{}, byte('{')
+	seen := map[string]bool{}
+	punctuation := byte('{')
 	for i, name := range columns {
 		if !utf8.ValidString(name) {
 			return nil, fmt.Errorf("the name of column %d %w", i+1, errNotUTF8)
@@ -21,7 +22,8 @@ func memberPrefixes(columns []string, repeatNames bool) (prefixes [][]byte, err 
 			return nil, fmt.Errorf("two columns are named %.48q, so a row as JSON would hide one; rename it", name)
 		}
 		prefixes = append(prefixes, append(jsonscan.AppendQuoted([]byte{punctuation}, []byte(name)), ':'))
-		seen[name], punctuation = true, ','
+		seen[name] = true
+		punctuation = ','
 	}
 	return prefixes, nil
 }

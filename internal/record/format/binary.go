@@ -67,7 +67,8 @@ func refuseBinary(ahead *lookahead, name Name) error {
 	return nil
 }
 
-// begins waits for nothing past the first line, unless that line is part of the magic.
+// begins reports whether the input has this signature. It waits for nothing past the first line, unless that line
+// is part of the magic.
 func (s *signature) begins(ahead *lookahead) bool {
 	if ahead.find(0, s.offset, isLF) < s.offset {
 		return false
@@ -97,7 +98,7 @@ func goesOnInBinary(ahead *lookahead, start int) bool {
 	return false
 }
 
-// isBinary leaves out the control characters that space, colour or separate text.
+// isBinary reports whether c is a control character, other than those that space, colour or separate text.
 func isBinary(c byte) bool {
 	const hiveSeparator, escape = 0x01, 0x1b
 	return c < escape && c != hiveSeparator && c != '\t' && c != '\n' && c != '\r'

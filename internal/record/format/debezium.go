@@ -26,7 +26,7 @@ type capture struct {
 	isDocument bool
 }
 
-// row returns the image that holds the change's key, and its text. The image is nil if the op has no row.
+// row returns the image that holds the change's key, and that image's JSON. The image is nil if the op has no row.
 func (c *capture) row() (*image, []byte) {
 	switch c.op {
 	case 't', 'm':
@@ -82,7 +82,8 @@ func (x *extractor) fromDebezium(p *plan, e *nodup.Event, text []byte) error {
 	return x.addComparedValues(p, e, c)
 }
 
-// findForm returns nil for a record that changes no row. A flattened row may have a column named op.
+// findForm returns the fields of the form that the record has, or nil if it changes no row. It looks for the
+// flattened form first, since a flattened row may have a column named op.
 func (x *extractor) findForm(d *debeziumPlan) *changeFields {
 	for i := range d.envelopes {
 		if x.record.Raw(d.flattened[i].deleted) != nil {
@@ -263,7 +264,7 @@ func (x *extractor) content(c *capture) (before, after []byte) {
 
 // addOrder replaces the order of --order-by with that of the whole change.
 func (x *extractor) addOrder(p *plan, change *nodup.Change, c *capture) {
-	rank := order.Change{Op: c.op, ByValue: p.orderBy != nil, Value: change.Order, Mark: c.position.mark(c)}
+	rank := order.Change{Op: c.op, ByValue: p.orderBy != nil, Value: change.Order, LogPoint: c.position.logPoint(c)}
 	switch {
 	case c.position.log != nil:
 		rank.Log = c.position.log.kind

@@ -9,7 +9,7 @@ import (
 // Debezium is the one value of [Options.CDC].
 const Debezium = "debezium"
 
-// A member is one of those in a change's source.
+// A member identifies one member of a change's "source" object.
 type member int
 
 const (
@@ -46,7 +46,7 @@ var memberNames = [sourceMembers]string{
 
 func (m member) String() string { return "source." + memberNames[m] }
 
-// debeziumPlan holds the places in plan.fields of a change, in all its forms.
+// debeziumPlan holds the indexes in plan.fields of a change's fields, for each form that a change can have.
 type debeziumPlan struct {
 	schema, payload int
 	// The first of each pair is for a bare record, and the second for one that is in a payload.
@@ -55,7 +55,8 @@ type debeziumPlan struct {
 	positionOptional bool
 }
 
-// changeFields holds the places of one form. A flattened record is its own before and after.
+// changeFields holds the indexes in plan.fields for one form of change. A flattened record is its own before and
+// after.
 type changeFields struct {
 	scope
 	isFlattened, inPayload bool
@@ -104,7 +105,8 @@ func planEnvelope(p *plan, base ...string) changeFields {
 	return c
 }
 
-// planFlattened knows the names that the add.fields option of ExtractNewRecordState gives.
+// planFlattened plans the fields of a flattened record, under the names that the add.fields option of
+// ExtractNewRecordState gives.
 func planFlattened(p *plan, own scope, base ...string) changeFields {
 	row := image{scope: own, name: "the record"}
 	c := changeFields{

@@ -48,7 +48,7 @@ func planChanges(key identity.Spec) *plan {
 	return p
 }
 
-// Reset ends the life of all that r has given.
+// Reset invalidates all that r has returned, and reuses its memory.
 func (r *ChangeReader) Reset() { r.x.reset() }
 
 // Read takes a record without its line ending, and the key of its message, which may be nil.

@@ -36,7 +36,8 @@ func (x *extractor) addRow(change *nodup.Change, c *capture) {
 	}
 }
 
-// addLink is for PostgreSQL, which gives both halves of a change of primary key one LSN.
+// addLink sets the link that joins the delete and the create of a change of primary key. Only PostgreSQL has one,
+// as it gives both halves the same LSN.
 func (x *extractor) addLink(to *nodup.Capture, c *capture) {
 	mayBeHalf := c.op == 'd' || c.op == 'c' || c.isFlattened
 	if !mayBeHalf || c.position.log == nil || c.position.log.kind != order.PostgreSQL {

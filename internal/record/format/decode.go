@@ -21,18 +21,21 @@ type Decoder struct {
 // its offset. Its Key and Change are valid until the next call. An event that is
 // Invalid or Judged has no key, time or change.
 func (d *Decoder) Decode(l *Layout, data []byte, origin nodup.Origin, events []nodup.Event) []nodup.Event {
-	tabular, filler := l.name.tabular(), byte(' ')
+	tabular := l.name.tabular()
+	filler := byte(' ')
 	if tabular {
 		filler = l.dialect.delimiter
 	}
 	x := &d.extractor
 	x.reset()
 	for len(data) > 0 {
-		size, lines := lineEnd(data, 0), 1
+		size := lineEnd(data, 0)
+		lines := 1
 		if !isBlank(data[:size], filler) {
 			if tabular {
 				d.row.read(l.dialect, data, len(l.columns))
-				size, lines = d.row.size, d.row.lines
+				size = d.row.size
+				lines = d.row.lines
 			}
 			events = append(events, nodup.Event{})
 			e := &events[len(events)-1]
@@ -44,14 +47,14 @@ func (d *Decoder) Decode(l *Layout, data []byte, origin nodup.Origin, events []n
 			switch {
 			case l.plan == nil:
 				e.Judged = true
-			case tabular && d.row.fault != sound:
+			case tabular && d.row.fault != noFault:
 				err = d.row.fault.err(d.row.faultField)
 			case tabular && d.row.fields != len(l.columns):
 				err = errWidth(l, &d.row)
 			case tabular:
 				err = x.fromCells(l.plan, e, text, d.row.cells)
 			case l.name == Lines && !l.plan.changes:
-				// Plain lines cost so little that a call to fromLine would show.
+				// This repeats fromLine, because plain lines cost so little that the call would slow them.
 				start := len(x.text)
 				x.text = nodup.AppendKeyPart(x.text, text)
 				e.Key = x.since(start)

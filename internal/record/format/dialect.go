@@ -19,7 +19,7 @@ type dialect struct {
 type fault uint8
 
 const (
-	sound     fault = iota
+	noFault   fault = iota
 	notQuoted       // the quote is text, in a lenient dialect
 	trailingText
 	unclosed
@@ -39,13 +39,14 @@ func (d dialect) skipQuoted(data []byte, open int) (end int, f fault) {
 		if n < 0 {
 			return len(data), unclosed
 		}
-		if end += n + 1; end == len(data) || data[end] != '"' {
+		end += n + 1
+		if end == len(data) || data[end] != '"' {
 			break
 		}
 	}
 	switch next := data[end:min(end+2, len(data))]; {
 	case len(next) == 0 || next[0] == d.delimiter || next[0] == '\n' || len(TrimEnding(next)) == 0:
-		return end, sound
+		return end, noFault
 	case d.lenient && bytes.IndexByte(data[open:end], '\n') < 0:
 		return open + 1, notQuoted
 	}
@@ -86,7 +87,8 @@ func (d dialect) cutFrom(data []byte, i int) (end int) {
 		if newline := bytes.LastIndexByte(data[i:i+n], '\n'); newline >= 0 {
 			end = i + newline + 1
 		}
-		switch i += n; {
+		i += n
+		switch {
 		case i == len(data):
 			return end
 		case d.startsField(data, i):

@@ -19,9 +19,9 @@ type extractor struct {
 	record identity.Record
 	// text holds keys, orders and rows. If it outgrows its array, earlier events keep the old one.
 	text    []byte
-	values  []byte // the compared ones of one record
+	values  []byte // the compared values of one record
 	changes []*nodup.Change
-	used    int      // of changes
+	used    int      // how many of changes are in use
 	message *Message // nil for a record of a file
 
 	capture  capture          // the change that is being read
@@ -30,7 +30,10 @@ type extractor struct {
 	document []byte // the last change from MongoDB, with its documents opened
 }
 
-func (x *extractor) reset() { x.text, x.used = x.text[:0], 0 }
+func (x *extractor) reset() {
+	x.text = x.text[:0]
+	x.used = 0
+}
 
 // since returns what was appended to x.text from start on.
 func (x *extractor) since(start int) []byte { return x.text[start:len(x.text):len(x.text)] }
@@ -153,7 +156,8 @@ func (x *extractor) appendOrder(f *identity.Field, first, second int) error {
 	return nil
 }
 
-// value returns the text of f from the first of two places that has it. An error begins with f.
+// value returns the text of f from the field at index first, or else from the one at second. An error begins with
+// f.
 func (x *extractor) value(f *identity.Field, first, second int) ([]byte, error) {
 	text, kind, err := x.record.Field(first)
 	if kind == identity.Absent {

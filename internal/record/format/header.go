@@ -20,7 +20,7 @@ const (
 type headRow struct {
 	start, end int
 	names      []string
-	dialect    dialect // of the table, if this is its header
+	dialect    dialect // the table's dialect, if this row is its header
 	fault      fault
 	faultField int
 }
@@ -51,8 +51,10 @@ func readSample(head []byte, start int, d dialect) (s sample) {
 			continue
 		}
 		r := readHeadRow(head[start:], d)
-		r.start, r.end = start, start+r.end
-		s, start = append(s, r), r.end
+		r.start = start
+		r.end += start
+		s = append(s, r)
+		start = r.end
 	}
 	return s
 }
@@ -65,10 +67,10 @@ type choice struct {
 
 func (c choice) header() headRow { return c.sample[c.index] }
 
-// fit counts the sound rows that are as wide as the header, itself included.
+// fit counts the well-formed rows that are as wide as the header, itself included.
 func (c choice) fit() (n int) {
 	for _, r := range c.sample[c.index:] {
-		if r.fault == sound && len(r.names) == len(c.header().names) {
+		if r.fault == noFault && len(r.names) == len(c.header().names) {
 			n++
 		}
 	}
@@ -107,13 +109,14 @@ func delimitersToTry(head []byte, o Options) (start int, delimiters []byte) {
 	if o.Name == TSV {
 		delimiters = []byte("\t,;|")
 		if o.Key.Whole() {
-			// Only a key's columns are evidence enough against the format's name.
+			// Without a key whose columns could show another delimiter, the format's name decides.
 			delimiters = delimiters[:1]
 		}
 	}
 	end := lineEnd(head, 0)
 	if line := bytes.Trim(TrimEnding(head[:end]), `"`); len(line) == 5 && bytes.EqualFold(line[:4], []byte("sep=")) && canDelimit(line[4]) {
-		start, delimiters = end, line[4:]
+		start = end
+		delimiters = line[4:]
 	}
 	if o.Delimiter != 0 {
 		delimiters = []byte{o.Delimiter}
@@ -138,7 +141,8 @@ func headerWithKey(samples []sample, key identity.Spec) (best choice, found bool
 		}
 		if !found || s[i].start < best.header().start ||
 			s[i].start == best.header().start && len(s[i].names) > len(best.header().names) {
-			best, found = choice{s, i}, true
+			best = choice{s, i}
+			found = true
 		}
 	}
 	return best, found
@@ -151,12 +155,14 @@ func likelyHeader(samples []sample) choice {
 	var bestScore []int
 	for _, s := range samples {
 		c := choice{s, s.countTitles()}
-		width, plain := len(c.header().names), 0
+		width := len(c.header().names)
+		plain := 0
 		if c.index == 0 && c.fitsMost() {
 			plain = 1
 		}
 		if score := []int{plain, c.fit(), width}; width > 1 && slices.Compare(score, bestScore) > 0 {
-			best, bestScore = c, score
+			best = c
+			bestScore = score
 		}
 	}
 	return best
@@ -164,7 +170,7 @@ func likelyHeader(samples []sample) choice {
 
 func tableLayout(head []byte, c choice, o Options) (*Layout, error) {
 	h := c.header()
-	if h.fault != sound {
+	if h.fault != noFault {
 		return nil, fmt.Errorf("in the header, %w", h.fault.err(h.faultField))
 	}
 	if len(h.names) > maxColumns {

@@ -54,7 +54,7 @@ func (l *Layout) SameColumns(header []byte) bool {
 		return len(header) == 0
 	}
 	r := readHeadRow(header, l.dialect)
-	return r.fault == sound && slices.EqualFunc(r.names, l.columns, identity.SameName)
+	return r.fault == noFault && slices.EqualFunc(r.names, l.columns, identity.SameName)
 }
 
 // Cut returns the length of data's whole records, each ending in a newline.

@@ -27,7 +27,7 @@ func (l *lookahead) fill() bool {
 	return true
 }
 
-// startsWith waits for no byte past the first that differs from prefix.
+// startsWith reports whether the input begins with prefix. It waits for no byte past the first that differs.
 func (l *lookahead) startsWith(prefix string) bool {
 	for len(l.buf) < len(prefix) {
 		if string(l.buf) != prefix[:len(l.buf)] || !l.fill() {

@@ -22,7 +22,7 @@ type Message struct {
 	identity.Envelope
 	// Time is the message's own. It has none if this is before 1970.
 	Time time.Time
-	// Value is as it came. It is nil in a tombstone.
+	// Value is the message's value as it arrived. It is nil in a tombstone.
 	Value []byte
 	// JSON holds at least the plan's Paths of Value, if the plan ReadsValue.
 	JSON []byte
@@ -40,7 +40,7 @@ type MessagePlan struct {
 	opaque, readsValue bool
 }
 
-// NewMessagePlan reports options that cannot work with any message.
+// NewMessagePlan returns the plan for o, or an error if the options cannot work with any message.
 func NewMessagePlan(o Options) (*MessagePlan, error) {
 	if o.Name.tabular() {
 		return nil, fmt.Errorf("--format %s needs a header, which a topic does not have; use jsonl, avro or lines", o.Name)
@@ -81,7 +81,7 @@ func (p *MessagePlan) Paths() [][]jsonscan.Step { return p.selector.Paths() }
 // by one goroutine. Once its buffers have grown, it allocates only for errors.
 type MessageDecoder struct{ extractor }
 
-// Reset ends the life of all keys and changes given so far, and lets go of their messages.
+// Reset invalidates all keys and changes given so far, and releases their messages.
 func (d *MessageDecoder) Reset(p *MessagePlan) {
 	for _, c := range d.changes[:d.used] {
 		c.Row = nil
@@ -161,7 +161,7 @@ func (x *extractor) fromTombstone(p *plan, e *nodup.Event) error {
 		return err
 	}
 	if !p.changes && !p.key.Whole() {
-		// One more part, or it would be dropped as a repeat of the record that it deletes.
+		// The key gets one more part, or the tombstone would be dropped as a repeat of the record that it deletes.
 		x.text = appendNullable(x.text, nil)
 	}
 	e.Key = x.since(start)
@@ -170,7 +170,8 @@ func (x *extractor) fromTombstone(p *plan, e *nodup.Event) error {
 	// the clock of the values, and a delete that ranks too early is dropped.
 	known := *p
 	if p.time != nil && !timed {
-		known.time, e.Time = nil, x.message.Time.UnixMilli()
+		known.time = nil
+		e.Time = x.message.Time.UnixMilli()
 	}
 	if p.ranking == byTime && !timed || p.orderBy != nil && !x.has(p.record.orderBy) {
 		known.ranking = byArrival
@@ -207,8 +208,8 @@ func (x *extractor) usesOwnTime(f *identity.Field) bool {
 	return f.Names(timestampMember) && x.message.Time.Unix() >= 0
 }
 
-// typedTime returns f from the first of two places that has it, if it is a time
-// that needs no parsing. An error begins with f.
+// typedTime returns f from the field at index first, or else from the one at second, if it is a time that needs no
+// parsing. An error begins with f.
 func (x *extractor) typedTime(f *identity.Field, first, second int) (t time.Time, ok bool, err error) {
 	offset, present := x.record.Locate(first)
 	if !present {
@@ -216,7 +217,8 @@ func (x *extractor) typedTime(f *identity.Field, first, second int) (t time.Time
 	}
 	switch {
 	case !present:
-		t, ok = x.message.Time, x.usesOwnTime(f)
+		t = x.message.Time
+		ok = x.usesOwnTime(f)
 	case x.message.Types != nil:
 		t, ok = x.message.Types.TimeAt(offset)
 	}

@@ -33,12 +33,12 @@ type plan struct {
 
 	fields   []identity.Field // all that one pass captures
 	selector *identity.Selector
-	record   scope         // unless the records are changes
-	debezium *debeziumPlan // if they are
+	record   scope         // used unless the records are changes
+	debezium *debeziumPlan // set if the records are changes
 	members  [][]byte      // what precedes each cell of a row as JSON
 }
 
-// A scope holds the places in plan.fields of the user's fields, as they lie in one object.
+// A scope holds the indexes in plan.fields of the user's fields within one object.
 type scope struct{ key, compare, time, orderBy int }
 
 // newPlan returns a plan that lacks only its selector.
@@ -102,7 +102,7 @@ func parseField(flag, text string) (*identity.Field, error) {
 	return &f, nil
 }
 
-// add has f captured in the object at base, and returns its place.
+// add adds f, as a field of the object at base, and returns its index in p.fields.
 func (p *plan) add(f identity.Field, base ...string) int {
 	p.fields = append(p.fields, f.Under(base...))
 	return len(p.fields) - 1

@@ -52,7 +52,8 @@ type position struct {
 	gtid       []byte
 }
 
-// readPosition fails only if the job needs a position, and the change has none.
+// readPosition reads the change's position in its log. It fails only if the job needs a position, and the change
+// has none.
 func (x *extractor) readPosition(p *plan, c *capture) error {
 	pos := &c.position
 	pos.time = int64(x.sourceNumber(c, sourceTime))
@@ -165,7 +166,7 @@ func (x *extractor) sourceNumber(c *capture, m member) uint64 {
 
 func wholeNumber(text []byte) uint64 {
 	if len(text) == 0 || text[0] > '9' {
-		return 0 // This spares ParseUint the making of an error.
+		return 0 // ParseUint would allocate an error.
 	}
 	n, err := strconv.ParseUint(string(text), 10, 63)
 	if err != nil {
@@ -207,8 +208,8 @@ func (p *position) identity() [][]byte {
 	return p.texts[:len(p.log.members)]
 }
 
-func (p *position) mark(c *capture) order.Mark {
-	m := order.Mark{Snapshot: c.op == 'r', Parts: p.parts[:p.size], Time: p.time, LastCommit: p.lastCommit, Server: p.server}
+func (p *position) logPoint(c *capture) order.LogPoint {
+	m := order.LogPoint{Snapshot: c.op == 'r', Parts: p.parts[:p.size], Time: p.time, LastCommit: p.lastCommit, Server: p.server}
 	if p.log != nil && p.log.kind == order.SQLServer {
 		m.Snapshot = false // Its positions are those of commits, which rank a snapshot rightly.
 	}

@@ -20,12 +20,13 @@ func (r *row) read(d dialect, data []byte, maxCells int) {
 	*r = row{cells: r.cells[:0], text: r.text[:0], size: lineEnd(data, 0), lines: 1}
 	for i := 0; ; {
 		r.fields++
-		start, quoted := i, false
+		start := i
+		quoted := false
 		if i < len(data) && data[i] == '"' {
 			var f fault
 			i, f = d.skipQuoted(data, i)
-			quoted = f == sound
-			if f == unclosed || f == trailingText && r.fault == sound {
+			quoted = f == noFault
+			if f == unclosed || f == trailingText && r.fault == noFault {
 				r.fault = f
 				r.faultField = r.fields
 			}
@@ -48,7 +49,8 @@ func (r *row) read(d dialect, data []byte, maxCells int) {
 		if n < 0 {
 			return
 		}
-		if i += n + 1; d.spaced && i < len(data) && data[i] == ' ' {
+		i += n + 1
+		if d.spaced && i < len(data) && data[i] == ' ' {
 			i++
 		} else {
 			r.tight = true
@@ -64,7 +66,8 @@ func (r *row) unescape(text []byte) []byte {
 	}
 	start := len(r.text)
 	for ; i >= 0; i = bytes.IndexByte(text, '"') {
-		r.text, text = append(r.text, text[:i+1]...), text[i+2:]
+		r.text = append(r.text, text[:i+1]...)
+		text = text[i+2:]
 	}
 	r.text = append(r.text, text...)
 	return r.text[start:]
@@ -76,7 +79,7 @@ type Cells struct{ row row }
 // Split returns a record's first fields, unquoted and valid until the next call, and how many it has.
 func (c *Cells) Split(record []byte, delimiter byte, most int) (cells [][]byte, fields int, err error) {
 	c.row.read(dialect{delimiter: delimiter}, record, most)
-	if c.row.fault != sound {
+	if c.row.fault != noFault {
 		err = c.row.fault.err(c.row.faultField)
 	}
 	return c.row.cells, c.row.fields, err

@@ -31,7 +31,7 @@ func checkCut(t fataler, d dialect, data []byte) {
 	for at := 0; at < len(data); {
 		if end := lineEnd(data, at); isBlank(data[at:end], d.delimiter) {
 			at = end
-			r.fault = sound
+			r.fault = noFault
 		} else {
 			r.read(d, data[at:], 0)
 			at += r.size
@@ -100,7 +100,7 @@ func FuzzRow(f *testing.F) {
 			if errors.Is(err, csv.ErrBareQuote) {
 				return
 			}
-			if (err == nil) != (r.fault == sound) {
+			if (err == nil) != (r.fault == noFault) {
 				t.Fatalf("%q: fault %d, but the reference says %v", rest, r.fault, err)
 			}
 			if err != nil {

@@ -40,17 +40,21 @@ func Text(r io.Reader, o Options) (text io.Reader, skipped int, verbatim bool, e
 		skipped = len(utf8BOM)
 		ahead.buf = ahead.buf[skipped:]
 	} else if ahead.startsWith(utf16LittleBOM) || ahead.startsWith(utf16BigBOM) {
-		ahead, verbatim = &lookahead{r: fromUTF16(ahead, ahead.buf[0] == utf16BigBOM[0])}, false
+		bigEndian := ahead.buf[0] == utf16BigBOM[0]
+		ahead = &lookahead{r: fromUTF16(ahead, bigEndian)}
+		verbatim = false
 	}
 
 	text = ahead
 	if o.Name == JSON {
 		// To a JSON document, a lone CR is whitespace like any other.
 		if limit := cmp.Or(o.MaxRecordBytes, defaultMaxRecordBytes); !isJSONLines(ahead, limit) {
-			text, verbatim = newDocumentReader(ahead, limit), false
+			text = newDocumentReader(ahead, limit)
+			verbatim = false
 		}
 	} else if endsLinesWithCR(ahead) {
-		text, verbatim = crReader{ahead}, false
+		text = crReader{ahead}
+		verbatim = false
 	}
 	if ahead.err != nil && !errors.Is(ahead.err, io.EOF) && len(ahead.buf) == 0 {
 		return nil, 0, false, ahead.err
@@ -71,8 +75,8 @@ func isJSONLines(ahead *lookahead, limit int) bool {
 	return json.Valid(ahead.buf[start:end])
 }
 
-// endsLinesWithCR looks at more than the first line ending, because a stray CR
-// in a file of LFs must not split records: the pieces could be dropped as duplicates.
+// endsLinesWithCR reports whether lines end in a lone CR. It looks at more than the first line ending, because a
+// stray CR in a file of LFs must not split records: the pieces could be dropped as duplicates.
 func endsLinesWithCR(ahead *lookahead) bool {
 	end := ahead.find(0, endingSampleBytes, isLF)
 	if end == 0 || end < min(len(ahead.buf), endingSampleBytes) {

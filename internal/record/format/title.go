@@ -31,8 +31,8 @@ func (s sample) countTitles() int {
 		len(next.names) != len(header.names) || !(choice{s, n}).fitsMost() {
 		return 0
 	}
-	// The rows above could also be the start of a table of one column. That can
-	// lose no data if there is only one, so either sign will do; more take both.
+	// The rows above could also be the start of a table of one column. Skipping a single row can lose no data, so
+	// either sign of a title is enough. Skipping more needs both.
 	prose := !slices.ContainsFunc(s[:n], func(r headRow) bool { return !r.isProse() })
 	tableStarts := s[n-1].end < header.start || next.hasNumber()
 	if prose && tableStarts || n == 1 && (prose || tableStarts) {

@@ -45,7 +45,8 @@ func (s strictUTF16) Transform(dst, src []byte, atEOF bool) (written, read int, 
 	return written, read, stop
 }
 
-// soundPrefix returns the length of src's whole characters, and why the rest is none.
+// soundPrefix returns the length of the whole characters that src begins with, and the reason why any rest is not
+// one.
 func (s strictUTF16) soundPrefix(src []byte) (n int, stop error) {
 	for ; n+2 <= len(src); n += 2 {
 		if r := rune(s.order.Uint16(src[n:])); utf16.IsSurrogate(r) {

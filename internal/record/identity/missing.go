@@ -106,7 +106,8 @@ func appendPaths(paths [][]jsonscan.Step, parent []jsonscan.Step, raw []byte) []
 
 // describe names a valid JSON value that has no members.
 func describe(data []byte) string {
-	switch data = bytes.TrimSpace(data); data[0] {
+	data = bytes.TrimSpace(data)
+	switch data[0] {
 	case '{':
 		return "an empty object"
 	case '[':

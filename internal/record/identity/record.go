@@ -86,7 +86,8 @@ func (r *Record) Field(i int) (text []byte, kind Kind, err error) {
 	return nil, Absent, nil
 }
 
-// messageField is apart from Field so that the loop for files stays short.
+// messageField is Field for a selector that reads the envelope. It is separate so that the loop for files stays
+// short.
 func (r *Record) messageField(i int) (text []byte, kind Kind, err error) {
 	switch value, inPayload := r.first(i); {
 	case value == nil:
@@ -156,7 +157,8 @@ func (r *Record) normalise(raw []byte) (text []byte, kind Kind, err error) {
 	case 't', 'f':
 		return raw, Boolean, nil
 	case '"':
-		kind, r.text = Text, jsonscan.AppendUnquoted(r.text, raw)
+		kind = Text
+		r.text = jsonscan.AppendUnquoted(r.text, raw)
 	case '{', '[':
 		kind = Structure
 		if r.text, err = r.canonical.Append(r.text, raw, MaxKeyBytes); errors.Is(err, jsonscan.ErrTooLong) {

@@ -17,7 +17,7 @@ const maxJoinedSteps = 8
 type Selector struct {
 	fields []Field
 	// slots holds, for each field, the captures or columns to try in turn.
-	// A negative slot is the complement of a place in outside.
+	// A negative slot is the bitwise complement of an index in outside.
 	slots   [][]int
 	outside []Alternative   // those in the [Envelope]
 	paths   *jsonscan.Paths // nil for columns
@@ -31,7 +31,8 @@ func SelectJSON(fields []Field) *Selector {
 	for i, f := range fields {
 		for _, a := range f.alternatives {
 			if a.Source != Payload {
-				s.slots[i], s.outside = append(s.slots[i], ^len(s.outside)), append(s.outside, a)
+				s.slots[i] = append(s.slots[i], ^len(s.outside))
+				s.outside = append(s.outside, a)
 				continue
 			}
 			for _, path := range readings(a.path) {
@@ -46,7 +47,8 @@ func SelectJSON(fields []Field) *Selector {
 }
 
 func (s *Selector) capture(field int, path []jsonscan.Step) {
-	s.slots[field], s.steps = append(s.slots[field], s.paths.Add(path)), append(s.steps, path)
+	s.slots[field] = append(s.slots[field], s.paths.Add(path))
+	s.steps = append(s.steps, path)
 }
 
 // Paths returns every place in JSON that s may read.

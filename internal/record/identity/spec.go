@@ -65,7 +65,8 @@ func (s Spec) AppendKeyAt(key []byte, r *Record, first int) ([]byte, error) {
 	if s.Whole() {
 		return nodup.AppendKeyPart(key, r.data), nil
 	}
-	start, size := len(key), 0
+	start := len(key)
+	size := 0
 	for i := range s.parts {
 		text, kind, err := r.Field(first + i)
 		size += len(text)

@@ -16,7 +16,8 @@ func ParseDecimal(text []byte) (d Decimal, ok bool) {
 	i := skipDigits(text, start)
 	whole, fraction := text[start:i], text[i:i]
 	if at(text, i) == '.' {
-		start, i = i+1, skipDigits(text, i+1)
+		start = i + 1
+		i = skipDigits(text, start)
 		fraction = text[start:i]
 	}
 	if len(whole)+len(fraction) == 0 {
@@ -40,7 +41,8 @@ func ParseDecimal(text []byte) (d Decimal, ok bool) {
 		d.Tail = trimLeadingZeros(fraction)
 	}
 	d.Point = exponent + int64(len(d.Head)+len(d.Tail)-len(fraction))
-	if d.Tail = trimTrailingZeros(d.Tail); len(d.Tail) == 0 {
+	d.Tail = trimTrailingZeros(d.Tail)
+	if len(d.Tail) == 0 {
 		d.Head = trimTrailingZeros(d.Head)
 	}
 	if d.Len() == 0 {

@@ -25,7 +25,8 @@ func AppendNumber(dst, raw []byte) ([]byte, error) {
 	mantissa, negative := bytes.CutPrefix(raw, []byte("-"))
 	var exponent []byte
 	if i := bytes.IndexAny(mantissa, "eE"); i >= 0 {
-		mantissa, exponent = mantissa[:i], mantissa[i+1:]
+		exponent = mantissa[i+1:]
+		mantissa = mantissa[:i]
 	}
 	if len(bytes.TrimLeft(mantissa, "0.")) == 0 {
 		return append(dst, '0'), nil

@@ -31,7 +31,7 @@ type span struct {
 // Of members with the same name, the last counts. The error is a [*SyntaxError].
 func (s *Scanner) Scan(paths *Paths, data []byte) error {
 	if cap(s.spans) < paths.slots {
-		s.spans = make([]span, paths.slots+8) // The spare ones keep another core's off our cache line.
+		s.spans = make([]span, paths.slots+8) // The spare spans keep another core's data off our cache line.
 	}
 	s.spans = s.spans[:paths.slots]
 	clear(s.spans)

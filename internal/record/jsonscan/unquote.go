@@ -20,16 +20,19 @@ func AppendUnquoted(dst, raw []byte) []byte {
 		if i < 0 {
 			return append(dst, text...)
 		}
-		dst, text = append(dst, text[:i]...), text[i:]
+		dst = append(dst, text[:i]...)
+		text = text[i:]
 		if text[1] != 'u' {
-			dst, text = append(dst, unescaped[text[1]]), text[2:]
+			dst = append(dst, unescaped[text[1]])
+			text = text[2:]
 			continue
 		}
 		r := codeUnit(text)
 		text = text[6:]
 		if bytes.HasPrefix(text, []byte(`\u`)) {
 			if pair := utf16.DecodeRune(r, codeUnit(text)); pair != utf8.RuneError {
-				r, text = pair, text[6:]
+				r = pair
+				text = text[6:]
 			}
 		}
 		if utf16.IsSurrogate(r) {

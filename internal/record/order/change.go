@@ -19,14 +19,15 @@ type Change struct {
 	// ByValue says that the user has named a field to rank by. Value is that field's order, which a delete may lack.
 	ByValue bool
 	Value   []byte
-	Mark
+	LogPoint
 	// Digest stands for the change's content, and Before and After for its two rows.
 	Digest, Before, After uint64
 
-	// earlier holds the row's last marks on other tracks, and from before its own began afresh, the newest first.
-	earlier []Mark
-	// deleted holds the marks that the row had when it was last deleted, if it is ranked ByValue.
-	deleted []Mark
+	// earlier holds the row's last points on other tracks, and those from before its own track began afresh, the
+	// newest first.
+	earlier []LogPoint
+	// deleted holds the points that the row had when it was last deleted, if it is ranked ByValue.
+	deleted []LogPoint
 	// seen holds the digests of the row's earlier changes that rank the same.
 	seen []uint64
 }
@@ -44,9 +45,9 @@ const (
 // Digest returns the digest of a row.
 func Digest(row []byte) uint64 { return xxh3.Hash(row) }
 
-// A Mark is a place in a database's history. Numbers compare only between marks
-// on one track: the snapshots of a row, or the changes that one server has made.
-type Mark struct {
+// A LogPoint is a point in a database's history. Numbers compare only between points on one track. A track is
+// either the snapshots of a row, or the changes that one server has made.
+type LogPoint struct {
 	// Snapshot says that the row was read from its table, rather than from the log.
 	Snapshot bool
 	// Parts is the position in the log, the most significant part first. It may be empty.
@@ -70,27 +71,27 @@ const (
 
 func (c *Change) removes() bool { return c.Op == 'd' || c.Op == 't' }
 
-// sharesLog is true also if either change has no position.
+// sharesLog reports whether two changes come from the same kind of log, or either has no position.
 func (c *Change) sharesLog(other *Change) bool {
 	return c.Log == other.Log || len(c.Parts) == 0 || len(other.Parts) == 0
 }
 
 // AppendChange appends the order of a captured change:
 //
-//	change  06  log  op  byValue  bytes(value)  mark  uint64: digest, before, after  list(earlier)  list(deleted)  list(seen)
-//	mark    snapshot  list(parts)  uvarints: time, last commit, server, domain, sequence
+//	change  06  log  op  byValue  bytes(value)  point  uint64: digest, before, after  list(earlier)  list(deleted)  list(seen)
+//	point   snapshot  list(parts)  uvarints: time, last commit, server, domain, sequence
 //
 // Bytes and lists begin with their length. Stored orders depend on this layout.
 func AppendChange(dst []byte, c *Change) []byte {
 	dst = append(dst, tagChange, byte(c.Log), c.Op, boolByte(c.ByValue))
 	dst = binary.AppendUvarint(dst, uint64(len(c.Value)))
 	dst = append(dst, c.Value...)
-	dst = appendMark(dst, &c.Mark)
+	dst = appendPoint(dst, &c.LogPoint)
 	for _, digest := range [...]uint64{c.Digest, c.Before, c.After} {
 		dst = binary.BigEndian.AppendUint64(dst, digest)
 	}
-	dst = appendMarks(dst, c.earlier)
-	dst = appendMarks(dst, c.deleted)
+	dst = appendPoints(dst, c.earlier)
+	dst = appendPoints(dst, c.deleted)
 	return appendNumbers(dst, c.seen)
 }
 
@@ -101,7 +102,7 @@ func boolByte(b bool) byte {
 	return 0
 }
 
-func appendMark(dst []byte, m *Mark) []byte {
+func appendPoint(dst []byte, m *LogPoint) []byte {
 	dst = append(dst, boolByte(m.Snapshot))
 	dst = appendNumbers(dst, m.Parts)
 	for _, n := range [...]uint64{uint64(m.Time), m.LastCommit, m.Server, m.Domain, m.Sequence} {
@@ -110,10 +111,10 @@ func appendMark(dst []byte, m *Mark) []byte {
 	return dst
 }
 
-func appendMarks(dst []byte, marks []Mark) []byte {
-	dst = binary.AppendUvarint(dst, uint64(len(marks)))
-	for i := range marks {
-		dst = appendMark(dst, &marks[i])
+func appendPoints(dst []byte, points []LogPoint) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(points)))
+	for i := range points {
+		dst = appendPoint(dst, &points[i])
 	}
 	return dst
 }
@@ -144,12 +145,12 @@ func (c *Change) read(order []byte) bool {
 	c.Op = r.byte()
 	c.ByValue = r.byte() == 1
 	c.Value = r.take(r.length())
-	r.mark(&c.Mark)
+	r.point(&c.LogPoint)
 	c.Digest = r.uint64()
 	c.Before = r.uint64()
 	c.After = r.uint64()
-	c.earlier = r.marks()
-	c.deleted = r.marks()
+	c.earlier = r.points()
+	c.deleted = r.points()
 	c.seen = r.numbers()
 	return !r.bad && len(r.rest) == 0
 }
@@ -222,7 +223,7 @@ func (r *reader) numbers() []uint64 {
 	return numbers
 }
 
-func (r *reader) mark(m *Mark) {
+func (r *reader) point(m *LogPoint) {
 	m.Snapshot = r.byte() == 1
 	m.Parts = r.numbers()
 	m.Time = int64(r.uvarint())
@@ -232,16 +233,16 @@ func (r *reader) mark(m *Mark) {
 	m.Sequence = r.uvarint()
 }
 
-func (r *reader) marks() []Mark {
+func (r *reader) points() []LogPoint {
 	n := r.length()
 	if n == 0 {
 		return nil
 	}
-	marks := make([]Mark, n)
-	for i := range marks {
-		r.mark(&marks[i])
+	points := make([]LogPoint, n)
+	for i := range points {
+		r.point(&points[i])
 	}
-	return marks
+	return points
 }
 
 // Merge returns the order to store for a row, once next has replaced stored. That may be next itself.
@@ -253,18 +254,18 @@ func Merge(next, stored []byte) []byte {
 	c.earlier = nil
 	c.deleted = nil
 	c.seen = nil
-	marks := append(make([]Mark, 0, 1+maxEarlier), last.Mark)
-	marks = append(marks, last.earlier...)
+	points := append(make([]LogPoint, 0, 1+maxEarlier), last.LogPoint)
+	points = append(points, last.earlier...)
 	if last.Op == formerOp {
-		marks = nil // Nobody knows which track that position was on.
+		points = nil // Nobody knows which track that position was on.
 	}
-	for _, m := range marks {
-		if (!m.sharesTrack(&c.Mark) || c.beginsAfresh(&m)) && len(c.earlier) < maxEarlier {
+	for _, m := range points {
+		if (!m.sharesTrack(&c.LogPoint) || c.beginsAfresh(&m)) && len(c.earlier) < maxEarlier {
 			c.earlier = append(c.earlier, m)
 		}
 	}
 	if c.ByValue {
-		c.inheritValue(&last, marks)
+		c.inheritValue(&last, points)
 	}
 	if c.tiesWith(&last) {
 		c.seen = last.seen
@@ -280,10 +281,10 @@ func Merge(next, stored []byte) []byte {
 }
 
 // inheritValue keeps what a delete needs in order to outrank the updates before it.
-func (c *Change) inheritValue(last *Change, marks []Mark) {
+func (c *Change) inheritValue(last *Change, points []LogPoint) {
 	c.deleted = last.deleted
 	if last.removes() {
-		c.deleted = slices.Clone(marks)
+		c.deleted = slices.Clone(points)
 	}
 	if c.removes() && Compare(c.Value, last.Value) <= 0 && len(last.Value) > 0 {
 		c.Value = last.Value
@@ -295,7 +296,7 @@ func (c *Change) tiesWith(last *Change) bool {
 	if c.ByValue && len(c.Parts) == 0 {
 		return Compare(c.Value, last.Value) == 0
 	}
-	if !c.sharesTrack(&last.Mark) {
+	if !c.sharesTrack(&last.LogPoint) {
 		return false
 	}
 	if c.Sequence != 0 {

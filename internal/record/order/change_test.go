@@ -14,13 +14,13 @@ func TestBarePositionsStillRank(t *testing.T) {
 		stored []byte
 		want   int
 	}{
-		"later":                    {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{101}}}, wal, 1},
-		"replayed":                 {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{99}, Time: 4000, LastCommit: 98}}, wal, -1},
-		"committed later":          {Change{Log: PostgreSQL, Mark: Mark{Parts: []uint64{99}, LastCommit: 101}}, wal, 1},
-		"in the same event":        {Change{Log: MySQL, Mark: Mark{Parts: []uint64{812, 900}}}, binlog, 0},
-		"from an earlier binlog":   {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}, Time: 4000}}, binlog, -1},
-		"made after it was stored": {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}, Time: 6000}}, binlog, 1},
-		"begins with the row":      {Change{Log: MySQL, Mark: Mark{Parts: []uint64{3, 4}}, Before: Digest([]byte(row))}, binlog, 1},
+		"later":                    {Change{Log: PostgreSQL, LogPoint: LogPoint{Parts: []uint64{101}}}, wal, 1},
+		"replayed":                 {Change{Log: PostgreSQL, LogPoint: LogPoint{Parts: []uint64{99}, Time: 4000, LastCommit: 98}}, wal, -1},
+		"committed later":          {Change{Log: PostgreSQL, LogPoint: LogPoint{Parts: []uint64{99}, LastCommit: 101}}, wal, 1},
+		"in the same event":        {Change{Log: MySQL, LogPoint: LogPoint{Parts: []uint64{812, 900}}}, binlog, 0},
+		"from an earlier binlog":   {Change{Log: MySQL, LogPoint: LogPoint{Parts: []uint64{3, 4}, Time: 4000}}, binlog, -1},
+		"made after it was stored": {Change{Log: MySQL, LogPoint: LogPoint{Parts: []uint64{3, 4}, Time: 6000}}, binlog, 1},
+		"begins with the row":      {Change{Log: MySQL, LogPoint: LogPoint{Parts: []uint64{3, 4}}, Before: Digest([]byte(row))}, binlog, 1},
 	} {
 		test.next.Op = 'u'
 		stored := Complete(test.stored, Row{Text: []byte(row), StoredBy: 5000})
@@ -31,8 +31,8 @@ func TestBarePositionsStillRank(t *testing.T) {
 }
 
 func FuzzReadChange(f *testing.F) {
-	first := AppendChange(nil, &Change{Log: MySQL, Op: 'd', ByValue: true, Mark: Mark{Parts: []uint64{1, 2}, Server: 1, Sequence: 1}})
-	second := AppendChange(nil, &Change{Log: MySQL, Op: 'c', ByValue: true, Value: []byte{tagZero}, Mark: Mark{Parts: []uint64{1, 2}, Snapshot: true}})
+	first := AppendChange(nil, &Change{Log: MySQL, Op: 'd', ByValue: true, LogPoint: LogPoint{Parts: []uint64{1, 2}, Server: 1, Sequence: 1}})
+	second := AppendChange(nil, &Change{Log: MySQL, Op: 'c', ByValue: true, Value: []byte{tagZero}, LogPoint: LogPoint{Parts: []uint64{1, 2}, Snapshot: true}})
 	f.Add(second, first)
 	f.Add(first, Merge(second, first))
 	f.Fuzz(func(t *testing.T, next, stored []byte) {
@@ -60,10 +60,10 @@ func AppendPosition(dst []byte, log Log, parts []uint64) []byte {
 func TestAFailoverNeedsNoAgreeingClocks(t *testing.T) {
 	const a, b = 10, 11
 	update := func(server, file uint64, time int64, before, after uint64) []byte {
-		mark := Mark{Parts: []uint64{file, 100}, Time: time, Server: server}
-		return AppendChange(nil, &Change{Log: MySQL, Op: 'u', Mark: mark, Digest: before, Before: before, After: after})
+		point := LogPoint{Parts: []uint64{file, 100}, Time: time, Server: server}
+		return AppendChange(nil, &Change{Log: MySQL, Op: 'u', LogPoint: point, Digest: before, Before: before, After: after})
 	}
-	snapshot := AppendChange(nil, &Change{Log: MySQL, Op: 'r', Mark: Mark{Snapshot: true, Parts: []uint64{812, 900}, Time: 500_000}, After: a})
+	snapshot := AppendChange(nil, &Change{Log: MySQL, Op: 'r', LogPoint: LogPoint{Snapshot: true, Parts: []uint64{812, 900}, Time: 500_000}, After: a})
 	old := update(1, 812, 500_000, b, a)
 	for name, test := range map[string]struct {
 		next, stored []byte

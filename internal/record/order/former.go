@@ -72,7 +72,7 @@ func (c *Change) compareWithFormer(last *Change) int {
 		return byParts
 	}
 	switch {
-	case c.laterBy(&last.Mark, 0):
+	case c.laterBy(&last.LogPoint, 0):
 		return 1 // It was made after the row was stored, so it is no copy.
 	case c.Log == PostgreSQL && !c.Snapshot && c.LastCommit >= parts[0]:
 		return 1

@@ -25,10 +25,10 @@ func (c *Change) compare(last *Change) int {
 	return c.compareInLog(last)
 }
 
-// compareByValue leaves deletes to the log. The value in a delete is at best
-// that of the update before it, and a row that is made again may count afresh.
+// compareByValue ranks c by the user's field, but by the log if either change is a delete. The value in a delete
+// is at best that of the update before it, and a row that is made again may count afresh.
 func (c *Change) compareByValue(last *Change) int {
-	if len(last.deleted) > 0 && c.Log.compare(&c.Mark, &last.deleted[0], last.deleted[1:]) < 0 {
+	if len(last.deleted) > 0 && c.Log.compare(&c.LogPoint, &last.deleted[0], last.deleted[1:]) < 0 {
 		return -1
 	}
 	byValue := Compare(c.Value, last.Value)
@@ -38,7 +38,7 @@ func (c *Change) compareByValue(last *Change) int {
 		}
 		return c.compareInLog(last)
 	}
-	byLog := c.compareMarks(last)
+	byLog := c.comparePoints(last)
 	switch {
 	case byLog != 0 || byValue != 0:
 		return cmp.Or(byLog, byValue)
@@ -57,9 +57,9 @@ func (c *Change) compareInLog(last *Change) int {
 	if c.Log == MySQL && c.opensTrack(last) && c.Before > AnyRow && c.continues(last) {
 		return 1 // After a failover neither the positions nor the clocks need agree, but the rows do.
 	}
-	byMark := c.compareMarks(last)
-	if byMark != 0 || !c.tiesWith(last) {
-		return byMark
+	byPoint := c.comparePoints(last)
+	if byPoint != 0 || !c.tiesWith(last) {
+		return byPoint
 	}
 	// One position can hold several changes to a row, as in a compressed
 	// transaction. They come in order, so one that is new is later.
@@ -72,20 +72,21 @@ func (c *Change) compareInLog(last *Change) int {
 	return 1
 }
 
-// compareMarks gives no benefit of the doubt across a failover if either change is a truncate.
-// That comes in a partition of its own, so its arrival says nothing of which was first.
-func (c *Change) compareMarks(last *Change) int {
+// comparePoints ranks c against last by their points in the log. Across a failover, it gives c no benefit of the
+// doubt if either change is a truncate. A truncate comes in a partition of its own, so its arrival says nothing of
+// which was first.
+func (c *Change) comparePoints(last *Change) int {
 	areApart := !c.Snapshot && !last.Snapshot && c.Server != last.Server
-	if areApart && (c.Op == 't' || last.Op == 't') && last.laterBy(&c.Mark, 0) {
+	if areApart && (c.Op == 't' || last.Op == 't') && last.laterBy(&c.LogPoint, 0) {
 		return -1
 	}
-	return c.Log.compare(&c.Mark, &last.Mark, last.earlier)
+	return c.Log.compare(&c.LogPoint, &last.LogPoint, last.earlier)
 }
 
 // opensTrack reports whether c is the row's first change from its server's log.
 func (c *Change) opensTrack(last *Change) bool {
-	isOnTrack := func(m Mark) bool { return m.sharesTrack(&c.Mark) }
-	return !c.Snapshot && !isOnTrack(last.Mark) && !slices.ContainsFunc(last.earlier, isOnTrack)
+	isOnTrack := func(m LogPoint) bool { return m.sharesTrack(&c.LogPoint) }
+	return !c.Snapshot && !isOnTrack(last.LogPoint) && !slices.ContainsFunc(last.earlier, isOnTrack)
 }
 
 // continues reports whether c begins with the row that last has left.
@@ -93,7 +94,7 @@ func (c *Change) continues(last *Change) bool {
 	return c.Before == AnyRow || c.Before != UnknownRow && c.Before == last.After
 }
 
-func (m *Mark) sharesTrack(other *Mark) bool {
+func (m *LogPoint) sharesTrack(other *LogPoint) bool {
 	if m.Snapshot || other.Snapshot {
 		return m.Snapshot == other.Snapshot
 	}
@@ -101,18 +102,18 @@ func (m *Mark) sharesTrack(other *Mark) bool {
 }
 
 // beginsAfresh reports whether m is later than other, although it is behind it on their track.
-func (m *Mark) beginsAfresh(other *Mark) bool {
+func (m *LogPoint) beginsAfresh(other *LogPoint) bool {
 	isBehind := m.Sequence < other.Sequence || m.Sequence == 0 && slices.Compare(m.Parts, other.Parts) < 0
 	return m.sharesTrack(other) && len(m.Parts) > 0 && isBehind && m.laterBy(other, 0)
 }
 
-// laterBy reports whether both marks have times, and m's is the later by more than slack.
-func (m *Mark) laterBy(other *Mark, slack int64) bool {
+// laterBy reports whether both points have times, and m's is the later by more than slack.
+func (m *LogPoint) laterBy(other *LogPoint, slack int64) bool {
 	return m.Time != 0 && other.Time != 0 && m.Time > other.Time+slack
 }
 
-// compare ranks next against a row's current mark, given the row's last marks on other tracks.
-func (l Log) compare(next, current *Mark, earlier []Mark) int {
+// compare ranks next against a row's current point, given the row's last points on other tracks.
+func (l Log) compare(next, current *LogPoint, earlier []LogPoint) int {
 	if next.sharesTrack(current) {
 		for i := range earlier {
 			if current.beginsAfresh(&earlier[i]) && next.Time != 0 && next.Time <= earlier[i].Time {
@@ -139,7 +140,7 @@ func (l Log) compare(next, current *Mark, earlier []Mark) int {
 	return l.compareServers(next, current)
 }
 
-func (l Log) compareOnTrack(next, last *Mark) int {
+func (l Log) compareOnTrack(next, last *LogPoint) int {
 	if len(next.Parts) == 0 || len(last.Parts) == 0 {
 		if next.Time == 0 || last.Time == 0 {
 			return 0
@@ -160,8 +161,9 @@ func (l Log) compareOnTrack(next, last *Mark) int {
 	return l.comparePositions(next, last)
 }
 
-// comparePositions allows for a log that has begun afresh: a copy of an earlier change cannot have a later time.
-func (l Log) comparePositions(next, last *Mark) int {
+// comparePositions ranks two positions in the log. A lower position wins if its time is clearly later: the log
+// must then have begun afresh, since a copy of an earlier change cannot have a later time.
+func (l Log) comparePositions(next, last *LogPoint) int {
 	byParts := slices.Compare(next.Parts, last.Parts)
 	slack := int64(clockSlack)
 	if l == MySQL && next.Parts[0] != last.Parts[0] {
@@ -173,8 +175,8 @@ func (l Log) comparePositions(next, last *Mark) int {
 	return byParts
 }
 
-// compareTimes is for a snapshot and a change, of which one has no position.
-func compareTimes(next, current *Mark) int {
+// compareTimes ranks a snapshot and a change by their times, for when one of them has no position.
+func compareTimes(next, current *LogPoint) int {
 	slack := int64(clockSlack)
 	if next.Snapshot {
 		slack = 0 // The row that it would replace is the log's, which is never behind for long.
@@ -189,7 +191,7 @@ func compareTimes(next, current *Mark) int {
 }
 
 // compareSnapshot ranks a snapshot's read against a change from the log.
-func (l Log) compareSnapshot(snapshot, change *Mark) int {
+func (l Log) compareSnapshot(snapshot, change *LogPoint) int {
 	if l == PostgreSQL && change.LastCommit > snapshot.Parts[0] && !snapshot.laterBy(change, clockSlack) {
 		return -1
 	}
@@ -201,7 +203,7 @@ func (l Log) compareSnapshot(snapshot, change *Mark) int {
 }
 
 // compareWithSnapshot ranks a change from the log against a snapshot's read.
-func (l Log) compareWithSnapshot(change, snapshot *Mark) int {
+func (l Log) compareWithSnapshot(change, snapshot *LogPoint) int {
 	if l == MySQL && change.laterBy(snapshot, 0) {
 		return 1 // A snapshot does not name its server, so its position may be in another binlog.
 	}
@@ -222,7 +224,7 @@ func (l Log) compareWithSnapshot(change, snapshot *Mark) int {
 }
 
 // compareServers ranks two changes from MySQL's binlog that are on different tracks, as after a failover.
-func (l Log) compareServers(next, current *Mark) int {
+func (l Log) compareServers(next, current *LogPoint) int {
 	switch {
 	case next.Server == current.Server && (next.Sequence == 0 || current.Sequence == 0):
 		return l.comparePositions(next, current)

@@ -36,9 +36,12 @@ func parseISO(text []byte) (time.Time, error) {
 		if len(rest) < 6 || rest[0] != ' ' && rest[0]|0x20 != 't' || rest[3] != ':' {
 			return time.Time{}, ErrUnknown
 		}
-		hour, minute, rest = pair(rest, 1), pair(rest, 4), rest[6:]
+		hour = pair(rest, 1)
+		minute = pair(rest, 4)
+		rest = rest[6:]
 		if len(rest) >= 3 && rest[0] == ':' {
-			second, rest = pair(rest, 1), rest[3:]
+			second = pair(rest, 1)
+			rest = rest[3:]
 			if len(rest) >= 2 && (rest[0] == '.' || rest[0] == ',') && rest[1]-'0' <= 9 {
 				nsec, rest = cutFraction(rest[1:])
 			}
@@ -54,7 +57,8 @@ func parseISO(text []byte) (time.Time, error) {
 		}
 	}
 
-	switch year += century * 100; {
+	year += century * 100
+	switch {
 	case year == 0:
 		return time.Time{}, errYear
 	case !isDate(year, month, day):
@@ -63,7 +67,8 @@ func parseISO(text []byte) (time.Time, error) {
 		return time.Time{}, errNoSuchTime
 	case second == 60:
 		// Rolling over would rank a leap second's events after some of the next minute's.
-		second, nsec = 59, 999_999_999
+		second = 59
+		nsec = 999_999_999
 	}
 	return time.Unix(unixDay(year, month, day)*86400+int64(hour*3600+minute*60+second-offset), int64(nsec)).UTC(), nil
 }

@@ -64,7 +64,8 @@ func (f Format) Unit() string { return f.unit.String() }
 // Parse reads a time, rounded down to the nanosecond. Spaces round it do not
 // count. An error begins with the value.
 func (f Format) Parse(text []byte) (t time.Time, err error) {
-	switch text = bytes.TrimSpace(text); {
+	text = bytes.TrimSpace(text)
+	switch {
 	case f.layout != nil:
 		t, err = f.layout.parse(text)
 	case f.unit == bySize && startsWithDate(text):

@@ -41,7 +41,8 @@ func splitStrftime(text string) (pieces []piece, err error) {
 		if name, directive := strings.CutPrefix(token, "%"); name == "%" {
 			p.plain = name
 		} else if directive {
-			if p = (piece{element: strftimeElements[name], fractionDigits: strftimeFractions[name]}); p == (piece{}) {
+			p = piece{element: strftimeElements[name], fractionDigits: strftimeFractions[name]}
+			if p == (piece{}) {
 				return nil, fmt.Errorf("%s is not supported", token)
 			}
 		}
@@ -81,11 +82,13 @@ func splitJava(text string) (pieces []piece, err error) {
 		case c == 'S':
 			p.fractionDigits = size
 		default:
-			if p.element = javaElements[text[:size]]; p.element == "" {
+			p.element = javaElements[text[:size]]
+			if p.element == "" {
 				return nil, fmt.Errorf("%s is not supported; put plain text in single quotes", text[:size])
 			}
 		}
-		pieces, text = append(pieces, p), text[size:]
+		pieces = append(pieces, p)
+		text = text[size:]
 	}
 	return pieces, nil
 }
@@ -105,13 +108,17 @@ func (l *layout) translate(split func(string) ([]piece, error)) error {
 				return errors.New("it has a field twice; the month is %m or MM, and the minute is %M or mm")
 			}
 			seen[p.element] = true
-			text, want = text+loosen(pieces, i), want+probe.Format(loosen(pieces, i))
+			element := loosen(pieces, i)
+			text += element
+			want += probe.Format(element)
 		case p.fractionDigits == 0:
-			text, want = text+p.plain, want+p.plain
+			text += p.plain
+			want += p.plain
 		case !seen["05"] && !seen["5"]:
 			return errors.New("it has a fraction but no seconds before it; those are %S or ss")
 		case strings.HasSuffix(text, ".") || strings.HasSuffix(text, ","):
-			text, want = text+goFraction, want+fmt.Sprint(probe.Nanosecond())
+			text += goFraction
+			want += fmt.Sprint(probe.Nanosecond())
 		case i == len(pieces)-1:
 			l.tailDigits = p.fractionDigits
 		default:

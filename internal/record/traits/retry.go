@@ -7,7 +7,7 @@ const FewRows = 10
 
 // A Key is how far a key is trusted to identify events.
 type Key struct {
-	// Weight is that of its best part.
+	// Weight is the weight of the key's best part.
 	Weight Weight
 	// OnlyIDs says that no part weighs less than [OfScope].
 	OnlyIDs bool

@@ -73,7 +73,8 @@ func Words(name string) string {
 	return strings.TrimSpace(nonWord.ReplaceAllString(strings.ToLower(wordStart.ReplaceAllString(name, "$1 $2")), " "))
 }
 
-// Describe is given the distinct values that a field has in so many rows.
+// Describe guesses what a field is for, from its name and the distinct values that it has in the given number of
+// rows.
 func Describe(name string, values []string, rows int) Field {
 	name = Words(name)
 	namedAsTime := timeName.MatchString(name)
@@ -114,7 +115,7 @@ func (f Field) weigh(name string, values []string, rows int) Weight {
 	return OfText
 }
 
-// share tries a test on an even selection of values.
+// share returns the fraction of values that pass a test, judged from an evenly spaced sample.
 func share(values []string, test func(value string) bool) float64 {
 	var tried, passed float64
 	for i := 0; i < len(values); i += len(values)/200 + 1 {
