@@ -9,7 +9,7 @@ import (
 
 // A Change is what an event does to its key's row.
 type Change struct {
-	// Order ranks the changes of a key. If it is empty, arrival does.
+	// Order ranks the changes of a key. If it is empty, they rank in the order of their arrival.
 	Order []byte
 	// Row is the new row or, if Delete is set, what the source knows of the old one.
 	Row    []byte
@@ -17,21 +17,23 @@ type Change struct {
 	// Replaced is set by the store to the row that this change displaces, or left
 	// empty. The store appends to it: a source that reuses a Change empties it, and keeps its array.
 	Replaced []byte
-	// RowOnDisk and ReplacedOnDisk stand in for rows that the store has given to a batch which was too large
-	// to hold them. Small changes can bring up large rows. Whoever needs those calls [Event.WithRows].
+	// RowOnDisk and ReplacedOnDisk are set instead of Row and Replaced when the store has given the batch more
+	// rows than it may hold in memory, as happens when small changes replace large rows. [Event.WithRows] reads
+	// them back.
 	RowOnDisk, ReplacedOnDisk *io.SectionReader
 
 	// Truncate says that the change removes every row of its table that does not rank after it. It has no Row.
 	Truncate bool
-	// Removed is set by a store that has applied a truncate, if its readers need to
-	// hear of each row. It shows visit their deletes, some at a time, and can be called once.
+	// Removed is set by a store that has applied a truncate, if its readers need a delete for each row. It passes
+	// those deletes to visit, some at a time. It can be called only once.
 	Removed func(visit func(deletes []Event) error) error
 
 	// Types is a Kafka Connect schema, as JSON, that describes a record which was read from Avro.
 	Types []byte
 	// MessageKey is the key of the Kafka record that brought a captured change.
 	MessageKey []byte
-	// Topic is that of the Kafka record that brought the change, if one did, and Timestamp the record's, in Unix milliseconds.
+	// Topic and Timestamp are those of the Kafka record that brought the change, if one did. Timestamp is in Unix
+	// milliseconds.
 	Topic     string
 	Timestamp int64
 	// Capture is set if the change was captured from a database.
@@ -54,23 +56,24 @@ type Capture struct {
 	// Link is the same in the delete and the create that make up a change of primary key.
 	// It is empty for other kinds of change, and where a create always has its whole row.
 	Link []byte
-	// Moved says that the record's headers mark it as one of those two.
+	// Moved says that the record's headers mark it as the delete or the create of a change of primary key.
 	Moved bool
 	// Partial says that the row has a placeholder for a large value that did not change.
 	Partial bool
-	// RowKey is the identity of the row, where the event's Key is that of the change.
+	// RowKey is the identity of the row. It is set where the event's Key identifies the change instead.
 	RowKey []byte
 	// FormerKey is the identity that states of format version 1 may have for this change, if it is not the event's Key.
 	FormerKey []byte
 }
 
 // WithRows returns e or, if its Change has rows on disk, a copy that has them in memory.
-// A Duplicate without a Record stands for the row that was replaced.
+// If e is a Duplicate without a Record, the copy's Record is the row that was replaced.
 func (e *Event) WithRows() (*Event, error) {
 	if e.Change == nil || e.Change.RowOnDisk == nil && e.Change.ReplacedOnDisk == nil {
 		return e, nil
 	}
-	whole, change := *e, *e.Change
+	whole := *e
+	change := *e.Change
 	whole.Change = &change
 	err := cmp.Or(readRow(&change.Row, change.RowOnDisk), readRow(&change.Replaced, change.ReplacedOnDisk))
 	change.RowOnDisk = nil

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// check refuses fields with which a run would do nothing, or something other than was meant.
+// check returns an error if the pipeline's fields would make a run do nothing, or something other than was meant.
 func (p *Pipeline) check() error {
 	for name, sink := range p.Sinks {
 		if sink == nil {

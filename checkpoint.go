@@ -10,7 +10,7 @@ import (
 
 // A Checkpoint is what a [Pipeline] commits as its store's position.
 type Checkpoint struct {
-	// Identity is the pipeline's, and Job its note.
+	// Identity and Job are copies of the pipeline's fields.
 	Identity string          `json:"identity"`
 	Job      json.RawMessage `json:"job,omitempty"`
 	// Used is false until a valid event has come.
@@ -22,7 +22,7 @@ type Checkpoint struct {
 	Sinks  map[string]json.RawMessage `json:"sinks"`
 }
 
-// times is what a run knows of both kinds of time. In processing time there is no watermark.
+// times holds a run's processing time and event time. A run in processing time has no watermark.
 type times struct {
 	Clock     Clock      `json:"clock"`
 	Watermark *Watermark `json:"watermark,omitempty"`
@@ -50,8 +50,9 @@ func (c *Checkpoint) CheckIdentity(identity string) error {
 	return nil
 }
 
-// prepareCheckpoint completes, in the write stage, a checkpoint that the store
-// prepared in the decide stage of the same batch. It returns the slow part.
+// prepareCheckpoint adds the positions of the source and the sinks to a checkpoint. It runs in the write stage,
+// after the store has prepared its part in the decide stage of the same batch. The function that it returns does
+// the slow work: it syncs the sinks and then commits.
 func (r *run) prepareCheckpoint(commit Commit, at times, phase Phase) (func() error, error) {
 	c := Checkpoint{Identity: r.Identity, Job: r.Job, times: at, Sinks: map[string]json.RawMessage{}}
 	var err error
@@ -64,7 +65,8 @@ func (r *run) prepareCheckpoint(commit Commit, at times, phase Phase) (func() er
 		if err != nil {
 			return nil, err
 		}
-		c.Sinks[name], syncs = position, append(syncs, sync)
+		c.Sinks[name] = position
+		syncs = append(syncs, sync)
 	}
 	counts := r.Counts()
 	c.Used = r.used || counts.Read > counts.Invalid
@@ -85,7 +87,8 @@ func (r *run) prepareCheckpoint(commit Commit, at times, phase Phase) (func() er
 	}, nil
 }
 
-// checkpointNow needs every batch so far to be written, and no commit under way.
+// checkpointNow takes a checkpoint and waits for it. Every batch so far must be written, and no commit may be
+// under way.
 func (r *run) checkpointNow(phase Phase) error {
 	commit, err := r.state.Prepare()
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 // by the earlier. Then no outage or stall can make a horizon shorter.
 type Clock struct {
 	Now int64 `json:"now"`
-	// Skew is how far the machine's clock has been set back. Adding it
-	// lets time go on passing, where waiting for the machine would keep keys too long.
+	// Skew is how far the machine's clock has been set back. It is added to the machine's time, so that time goes
+	// on passing. Waiting for that clock to catch up would keep keys too long.
 	Skew int64 `json:"skew,omitempty"`
 	// Behind is how long the events that are not yet decided may have waited.
 	Behind int64 `json:"behind,omitempty"`
@@ -35,19 +35,19 @@ func (c *Clock) tick(wall int64) {
 	c.Now = wall + c.Skew
 }
 
-// catchUp notes that no event has waited for longer than this.
+// catchUp records that no undecided event has waited for longer than waited.
 func (c *Clock) catchUp(waited time.Duration) {
 	c.Behind = min(c.Behind, max(waited.Milliseconds(), 0))
 }
 
-// A readTimer stands in for a source that does not say when its events came.
-// It takes them to have come when they were read, unless the pipeline has held the source up.
+// A readTimer estimates when events came, for a source that does not say. It assumes that they came when they were
+// read, unless the pipeline has held the source up.
 type readTimer struct {
 	lastRead time.Time
 	estimate lag.Estimate
 }
 
-// minStall is the shortest hold-up that counts, for such a source.
+// minStall is the shortest pause between reads that counts as holding the source up.
 const minStall = time.Second
 
 // begin is called before each read.
@@ -61,7 +61,7 @@ func (t *readTimer) begin() {
 	}
 }
 
-// end is called after each read. It returns a time before which the events that were read did not come.
+// end is called after each read. It returns the earliest time at which the events just read may have come.
 func (t *readTimer) end() time.Time {
 	now := time.Now()
 	if !t.lastRead.IsZero() {

@@ -9,10 +9,9 @@ import (
 type Source interface {
 	// Open resumes at what Position returned in an earlier run, or begins if that is nil.
 	Open(position json.RawMessage) error
-	// Read returns the next chunk, reusing spent if it is not nil. When the input
-	// is quiet it returns an empty chunk, soon. It returns [io.EOF] at the end,
-	// and ctx's error once ctx is done and nothing already taken in is left.
-	// Calls never overlap.
+	// Read returns the next chunk, reusing spent if it is not nil. When the input is quiet it soon returns an
+	// empty chunk. It returns [io.EOF] at the end. Once ctx is done, it returns the input that it has already
+	// taken in, and then ctx's error. Calls never overlap.
 	Read(ctx context.Context, spent Chunk) (Chunk, error)
 	// Position is the place after all that was consumed. It may overlap Read, but not Consume.
 	Position() (json.RawMessage, error)
@@ -20,7 +19,7 @@ type Source interface {
 
 // A Chunk is input that has been read, but not yet taken apart.
 type Chunk interface {
-	// Decode fills an empty batch. It runs beside the Decode of other chunks.
+	// Decode fills an empty batch. Several chunks may be decoded at the same time.
 	Decode(b *Batch)
 	// Consume moves the source's position past the first n events. Chunks are
 	// consumed in order, and none follows one that was consumed in part.
@@ -31,7 +30,7 @@ type Chunk interface {
 type Sink interface {
 	// Open resumes at what Prepare returned in an earlier run, or begins if that is nil.
 	Open(position json.RawMessage) error
-	// Write is given every batch, in order, and delivers the events whose verdicts it is for.
+	// Write is given every batch, in order, and delivers the events that have the verdicts which this sink takes.
 	Write(b *Batch) error
 	// Prepare begins a checkpoint. sync makes all that was written before it
 	// durable, and may overlap later calls of Write.

@@ -30,14 +30,14 @@ type Event struct {
 	// KeyMayBeBlank lets a key count whose parts are all empty, where that is an identity like any other.
 	// A key that was not built from parts needs it if all its bytes can be 1, as each such byte reads as an empty part.
 	KeyMayBeBlank bool
-	// Doubted says that Time is far beyond any that its input has borne out.
+	// Doubted says that Time is far beyond any time that the other events of its input confirm.
 	Doubted bool
 	// Rewinds says that the watermark went back at this event, as it had followed wrong times.
 	Rewinds bool
 }
 
-// NeedsVerdict reports whether a store must judge e. It finds an event Invalid whose key
-// is empty or has only empty parts, since all events without an identity would otherwise be one.
+// NeedsVerdict reports whether a store must judge e. If e's key is empty or has only empty parts, it marks e
+// Invalid, since all events without an identity would otherwise be copies of each other.
 func (e *Event) NeedsVerdict() bool {
 	if e.Verdict == Invalid || e.Judged {
 		return false
@@ -78,8 +78,8 @@ const (
 	Duplicate
 	// Invalid events are malformed or have no key.
 	Invalid
-	// Late events are behind the watermark, and no known duplicates. Their
-	// originals may have been forgotten, but they are never dropped.
+	// Late events are behind the watermark, and are not known to be duplicates. Their originals may have been
+	// forgotten, but they are never dropped.
 	Late
 	// Conflict events have the key of one that was passed on within the horizon,
 	// but other values. Only a store that compares values finds them, and they are never dropped.
@@ -109,11 +109,11 @@ type Batch struct {
 	Header []byte
 	// Backlog is set while a source catches up on input that an interrupted run left unread. No key expires meanwhile.
 	Backlog bool
-	// Since, if the source knows it, is a time before which neither these events nor any later ones came.
+	// Since, if the source knows it, is the earliest time at which these events or any later ones may have come.
 	// Keys expire by it, so that they do not age while their copies wait to be read.
 	Since time.Time
-	// Lagging lists the other inputs that hold the watermark back: all that are
-	// not both caught up and quiet. Unread stands for any that were not begun.
+	// Lagging lists the other inputs that hold the watermark back. An input does so unless it is both caught up
+	// and quiet. [Unread] stands for any inputs that have not been begun.
 	Lagging []int64
 	// Barrier asks for a checkpoint after this batch, before another is written.
 	Barrier bool
@@ -132,10 +132,10 @@ type Batch struct {
 	// Decoded is whatever a chunk's Decode has prepared for the processor.
 	Decoded any
 
-	text []byte // of Output's records
+	text []byte // It holds the bytes of the records that Emit has added.
 }
 
-// Unread is an input that has no time yet.
+// Unread stands, in Batch.Lagging, for an input that has no time yet.
 const Unread = -1
 
 // Emit adds a copy of record to the batch's Output.
@@ -145,7 +145,7 @@ func (b *Batch) Emit(record []byte) {
 	b.Output = append(b.Output, Event{Record: b.text[start:len(b.text):len(b.text)]})
 }
 
-// CheckKeys finds the events Invalid whose keys are empty, or are refused by check, which may be nil.
+// CheckKeys marks an event Invalid if its key is empty or check refuses it. check may be nil.
 func (b *Batch) CheckKeys(check func(key []byte) error) {
 	for i := range b.Events {
 		if e := &b.Events[i]; e.NeedsVerdict() && check != nil {
@@ -156,7 +156,8 @@ func (b *Batch) CheckKeys(check func(key []byte) error) {
 	}
 }
 
-// CutAtInvalid ends the batch before its first invalid event, if it has one, and returns that one's fault.
+// CutAtInvalid ends the batch before its first invalid event, and returns that event's error. It returns nil if
+// all are valid.
 func (b *Batch) CutAtInvalid() *InvalidError {
 	for i := range b.Events {
 		if e := &b.Events[i]; e.Verdict == Invalid {

@@ -27,7 +27,7 @@ const (
 	emptyPart = formLowerHex
 )
 
-// Bits of hexDigits above the digit's value.
+// An element of hexDigits has the digit's value in its low four bits, and these flags above them.
 const (
 	notLower = 1 << 4
 	notUpper = 1 << 5
@@ -62,7 +62,8 @@ func AppendKeyPart(key, part []byte) []byte {
 	}
 	var seen byte
 	for _, c := range part {
-		if seen |= hexDigits[c]; seen&notHex == notHex {
+		seen |= hexDigits[c]
+		if seen&notHex == notHex {
 			return append(appendForm(key, formText, len(part)), part...)
 		}
 	}
@@ -110,8 +111,9 @@ func appendUUID(key []byte, text *[uuidSize]byte) ([]byte, bool) {
 	return le.AppendUint64(le.AppendUint64(key, a|b<<32), c|d<<32), true
 }
 
-// packHex packs eight digits into four bytes. It checks them by spelling their
-// values out again: a difference is zero only if all are digits of that case.
+// packHex packs eight hex digits into four bytes. To check them, it spells their values out again in each case and
+// compares that with text. So fromLower is zero only if all are lower-case digits, and fromUpper only if all are
+// upper-case ones.
 func packHex(text uint64) (packed, fromLower, fromUpper uint64) {
 	const ones = 0x0101010101010101
 	v := (text&(15*ones) + text>>6&ones*9) & (15 * ones)
@@ -158,7 +160,7 @@ func CutKeyPart(text, key []byte) (part, rest []byte, err error) {
 	return text, key[(size+1)/2:], nil
 }
 
-// KeyText is the text of a key with one part, and otherwise a JSON array of them.
+// KeyText returns the text of a key that has one part, or a JSON array of the parts of any other key.
 func KeyText(key []byte) string {
 	var parts []string
 	for len(key) > 0 {

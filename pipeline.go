@@ -24,13 +24,14 @@ type Pipeline struct {
 	// order by up to MaxDelay. The store's horizon must be in event time too.
 	EventTime bool
 	MaxDelay  time.Duration
-	// Horizon is the store's, and may be left zero. It tells the watermark how much evidence a leap in time needs.
+	// Horizon is the store's horizon, and may be left zero. It tells the watermark how much evidence a leap in
+	// time needs.
 	Horizon Horizon
 	// Sinks are known to checkpoints by their names.
 	Sinks map[string]Sink
 	// Identity describes how keys are made. A store that has run with another is refused.
 	Identity string
-	// Job is a note of the caller's that every checkpoint carries.
+	// Job is any JSON that the caller wants every checkpoint to carry.
 	Job json.RawMessage
 	// CheckKey, if set, finds events Invalid whose keys the store would not take. Calls may overlap.
 	CheckKey func(key []byte) error
@@ -42,10 +43,11 @@ type Pipeline struct {
 	Workers int
 	// Interval is the time between checkpoints. Zero means a quarter of a second. See also [EveryBatch].
 	Interval time.Duration
-	// IdleInterval is the same when no events come. Such a checkpoint saves the
-	// clock, and lets expired files go. Zero means a minute.
+	// IdleInterval is the time between checkpoints while no events come. Such a checkpoint saves the clock, and
+	// allows expired files to be deleted. Zero means a minute.
 	IdleInterval time.Duration
-	// SerialCommits keeps decisions and writes from overlapping a commit, for those that share a transaction with it.
+	// SerialCommits keeps decisions and writes from overlapping a commit. A store or sink needs it if those share
+	// a transaction with the commit.
 	SerialCommits bool
 	// IsFull, if set, is shown each batch once it is decided, and asks for a checkpoint
 	// after it by returning true. It lets a sink bound the size of its transactions.
@@ -72,7 +74,7 @@ type Counts struct {
 	Conflict int64 `json:"conflict"`
 }
 
-// Add counts so many events with each verdict.
+// Add adds to the counts. The array holds the number of events with each verdict.
 func (c *Counts) Add(by [Conflict + 1]int64) {
 	unique := by[Unique] + by[Late] + by[Conflict]
 	c.Read += unique + by[Duplicate] + by[Invalid]
@@ -114,7 +116,7 @@ func (p *Pipeline) Counts() Counts {
 	return p.counts
 }
 
-// Replaying reports whether any sink is a [Replayer] at work.
+// Replaying reports whether any sink is a [Replayer] that is still replaying.
 func (p *Pipeline) Replaying() bool {
 	for _, sink := range p.Sinks {
 		if r, ok := sink.(Replayer); ok && r.Replaying() {
@@ -149,14 +151,16 @@ func (p *Pipeline) Run(ctx context.Context) error {
 	if err := r.failure.Err(); err != nil {
 		return err
 	}
-	phase, cause := Stopped, r.readErr
+	phase := Stopped
+	cause := r.readErr
 	if r.invalid != nil {
 		cause = r.invalid
 		p.mu.Lock()
 		p.counts.Add([Conflict + 1]int64{Invalid: 1})
 		p.mu.Unlock()
 	} else if cause == io.EOF {
-		phase, cause = Done, nil
+		phase = Done
+		cause = nil
 	}
 	return cmp.Or(r.checkpointNow(phase), cause)
 }
@@ -174,12 +178,15 @@ func (r *run) resume() error {
 	}
 	r.used = last.Used
 	if last.Identity != r.Identity {
-		last.Source, last.Watermark = nil, nil // What was invalid may not be now.
+		// The input is read again, since events that were invalid under the old identity may be valid now.
+		last.Source = nil
+		last.Watermark = nil
 	}
-	if r.times = last.times; r.EventTime && r.times.Watermark == nil {
+	r.times = last.times
+	if r.EventTime && r.times.Watermark == nil {
 		r.times.Watermark = NewWatermark()
 	}
-	// The source goes first, so that a mistyped input costs no output.
+	// The source is opened first, so that a mistyped input fails before any output is touched.
 	if err := r.Source.Open(last.Source); err != nil {
 		return err
 	}

@@ -10,11 +10,11 @@ import (
 	"example.com/nodup/internal/support/sticky"
 )
 
-// A run is a pipeline at work.
+// A run holds the state of one call of [Pipeline.Run].
 type run struct {
 	*Pipeline
 	state       State
-	used        bool // by an earlier run
+	used        bool // An earlier run has seen a valid event.
 	sinks       []Sink
 	interval    time.Duration
 	now         func() time.Time
@@ -26,39 +26,40 @@ type run struct {
 
 	// The decide stage owns these.
 	times          times
-	since          time.Time // the last that the clock caught up to
+	since          time.Time // This is the last Batch.Since that the clock caught up to.
 	invalid        *InvalidError
 	lastCheckpoint time.Time
-	changed        bool // since then
+	changed        bool // There have been events or output since lastCheckpoint.
 
-	unwritten  sync.WaitGroup // counts the batches between the decide stage and the end of the write stage
-	committing sync.Mutex     // held from the store's Prepare to the end of its commit
+	// unwritten counts the batches between the decide stage and the end of the write stage.
+	unwritten  sync.WaitGroup
+	committing sync.Mutex // committing is held from the store's Prepare to the end of its commit.
 	tasks      sync.WaitGroup
-	failure    sticky.Error // after which nothing is written or committed
+	failure    sticky.Error // Once failure is set, nothing more is written or committed.
 }
 
-// A load is a batch on its way through the stages.
-type load struct {
+// An inFlight is a batch in flight: one that is on its way through the stages.
+type inFlight struct {
 	chunk   Chunk
 	batch   Batch
-	since   time.Time // stands in for the batch's
-	decoded bool      // belongs to the schedule
-	worker  int       // likewise: the last that worked on it
+	since   time.Time // This estimate is used if the source does not set Batch.Since.
+	decoded bool      // Only the schedule uses decoded and worker.
+	worker  int       // This worker was the last to work on the batch.
 	decided bool
-	commit  Commit // if a checkpoint follows this batch
+	commit  Commit // It is nil unless a checkpoint follows this batch.
 	times   times
 }
 
 func (r *run) work(ctx context.Context, workers int) {
 	s := schedule{
-		read:   func(l *load) bool { return r.read(ctx, l) },
+		read:   func(f *inFlight) bool { return r.read(ctx, f) },
 		decode: r.decode,
-		decide: func(l *load) {
-			r.fail(r.decide(l))
+		decide: func(f *inFlight) {
+			r.fail(r.decide(f))
 			r.unwritten.Add(1)
 		},
-		write: func(l *load) {
-			r.write(l)
+		write: func(f *inFlight) {
+			r.write(f)
 			r.unwritten.Done()
 		},
 	}
@@ -72,43 +73,44 @@ func (r *run) fail(err error) {
 	}
 }
 
-// endChunk follows a source's last.
+// An endChunk follows the source's last chunk, to tell a processor that the input has ended.
 type endChunk struct{}
 
 func (endChunk) Decode(b *Batch) { b.End = true }
 func (endChunk) Consume(int)     {}
 
-func (r *run) read(ctx context.Context, l *load) bool {
+func (r *run) read(ctx context.Context, f *inFlight) bool {
 	if r.readErr != nil {
 		return false
 	}
 	r.readTimer.begin()
-	l.chunk, r.readErr = r.Source.Read(ctx, l.chunk)
-	l.since = r.readTimer.end()
+	f.chunk, r.readErr = r.Source.Read(ctx, f.chunk)
+	f.since = r.readTimer.end()
 	if r.readErr == io.EOF && r.Processor != nil {
-		l.chunk = endChunk{}
+		f.chunk = endChunk{}
 		return true
 	}
 	return r.readErr == nil
 }
 
-func (r *run) decode(l *load) {
-	l.batch.Reset()
-	l.chunk.Decode(&l.batch)
-	l.batch.CheckKeys(r.CheckKey)
+func (r *run) decode(f *inFlight) {
+	f.batch.Reset()
+	f.chunk.Decode(&f.batch)
+	f.batch.CheckKeys(r.CheckKey)
 }
 
-func (r *run) decide(l *load) error {
-	l.decided = false
-	l.commit = nil
+func (r *run) decide(f *inFlight) error {
+	f.decided = false
+	f.commit = nil
 	if r.SerialCommits {
 		r.awaitCommit()
 	}
 	if r.invalid != nil || r.failure.Err() != nil {
 		return nil
 	}
-	b, wall := &l.batch, r.now()
-	r.moveClock(l, wall)
+	b := &f.batch
+	wall := r.now()
+	r.moveClock(f, wall)
 	if r.lastCheckpoint.IsZero() {
 		// Recovery must know where each sink stood, and the time, before the first write.
 		if err := r.checkpointNow(Running); err != nil {
@@ -122,42 +124,47 @@ func (r *run) decide(l *load) error {
 	if err := r.judge(b); err != nil {
 		return err
 	}
-	l.decided = true
+	f.decided = true
 	if r.IsFull != nil && r.IsFull(b) {
 		b.Barrier = true
 	}
 
 	r.changed = r.changed || len(b.Events)+len(b.Output) > 0
 	waited := wall.Sub(r.lastCheckpoint).Abs()
+	due := r.changed && waited >= r.interval || waited >= cmp.Or(r.IdleInterval, time.Minute)
 	if b.Barrier {
 		r.committing.Lock()
-	} else if due := r.changed && waited >= r.interval || waited >= cmp.Or(r.IdleInterval, time.Minute); !due || !r.committing.TryLock() {
+	} else if !due || !r.committing.TryLock() {
 		return nil
 	}
-	r.lastCheckpoint, r.changed, l.times = wall, false, r.times.clone()
+	r.lastCheckpoint = wall
+	r.changed = false
+	f.times = r.times.clone()
 	commit, err := r.state.Prepare()
-	l.commit = commit
+	f.commit = commit
 	if err != nil {
-		l.commit = nil
+		f.commit = nil
 		r.committing.Unlock()
 	}
 	return err
 }
 
-// moveClock brings processing time up to a batch.
-func (r *run) moveClock(l *load, wall time.Time) {
-	clock, b := &r.times.Clock, &l.batch
+// moveClock advances processing time before a batch is decided.
+func (r *run) moveClock(f *inFlight, wall time.Time) {
+	clock := &r.times.Clock
+	b := &f.batch
 	clock.tick(wall.UnixMilli())
 	switch {
 	case b.Backlog || b.End:
 	case b.Since.IsZero():
-		waited := time.Since(l.since)
+		waited := time.Since(f.since)
 		if waited < minStall {
-			waited = 0 // A caller's own clock then counts to the millisecond.
+			waited = 0 // Short waits are ignored, so that expiry follows a caller's own clock to the millisecond.
 		}
 		clock.catchUp(waited)
 	case !b.Since.Equal(r.since):
-		// A source can count on the clock to stand still while Since does, as it must for a replay.
+		// The time by which keys expire moves only when Since changes. A source relies on that to make a replay
+		// decide as the first run did.
 		r.since = b.Since
 		clock.catchUp(time.Since(b.Since.Round(0)))
 	}
@@ -176,9 +183,11 @@ func (r *run) stopAtInvalid(b *Batch) {
 	}
 }
 
+// judge gives the batch its times, and has the store or the processor decide it.
 func (r *run) judge(b *Batch) error {
 	clock := &r.times.Clock
-	b.Now, b.CaughtUp = time.UnixMilli(clock.Now), time.UnixMilli(clock.CaughtUp())
+	b.Now = time.UnixMilli(clock.Now)
+	b.CaughtUp = time.UnixMilli(clock.CaughtUp())
 	now := b.CaughtUp
 	if r.EventTime {
 		r.times.Watermark.Advance(b, Timing{MaxDelay: r.MaxDelay, TTL: r.Horizon.TTL, Eager: r.Processor != nil || r.Horizon.Arrival})
@@ -196,22 +205,23 @@ func (r *run) judge(b *Batch) error {
 		err = r.Store.Decide(now, b.Events)
 	}
 	if (r.SerialCommits || r.StateRefuses) && !r.AllowInvalid {
-		r.stopAtInvalid(b) // A store that writes as it decides may have been refused one, and stopped there.
+		// A store that writes as it decides may have had an event refused, and stopped at that event.
+		r.stopAtInvalid(b)
 	}
 	return err
 }
 
-func (r *run) write(l *load) {
-	if l.decided && r.failure.Err() == nil {
-		r.fail(r.deliver(l))
+func (r *run) write(f *inFlight) {
+	if f.decided && r.failure.Err() == nil {
+		r.fail(r.deliver(f))
 	}
-	if l.commit == nil {
+	if f.commit == nil {
 		return
 	}
 	var finish func() error
 	if r.failure.Err() == nil {
 		var err error
-		finish, err = r.prepareCheckpoint(l.commit, l.times, Running)
+		finish, err = r.prepareCheckpoint(f.commit, f.times, Running)
 		r.fail(err)
 	}
 	commit := func() {
@@ -220,23 +230,23 @@ func (r *run) write(l *load) {
 			r.fail(finish())
 		}
 	}
-	if l.batch.Barrier || r.SerialCommits {
+	if f.batch.Barrier || r.SerialCommits {
 		commit()
 	} else {
 		r.tasks.Go(commit)
 	}
 }
 
-func (r *run) deliver(l *load) error {
-	if err := r.toSinks(&l.batch); err != nil {
+func (r *run) deliver(f *inFlight) error {
+	if err := r.writeToSinks(&f.batch); err != nil {
 		return err
 	}
-	l.chunk.Consume(len(l.batch.Events))
-	r.count(l.batch.Events)
+	f.chunk.Consume(len(f.batch.Events))
+	r.count(f.batch.Events)
 	return nil
 }
 
-func (r *run) toSinks(b *Batch) error {
+func (r *run) writeToSinks(b *Batch) error {
 	if r.Processor != nil {
 		b = &Batch{Events: b.Output, Header: b.Header, Backlog: b.Backlog, Now: b.Now, CaughtUp: b.CaughtUp}
 	}
@@ -248,24 +258,27 @@ func (r *run) toSinks(b *Batch) error {
 	return nil
 }
 
-// flush writes from the decide stage. Its wait ends, because no worker begins to
-// decide while an earlier batch is unwritten unless another worker is writing.
+// flush writes a processor's output so far from within the decide stage, after waiting for all earlier batches to
+// be written. The wait cannot deadlock: a worker begins to decide while an earlier batch is unwritten only if
+// another worker is writing.
 func (r *run) flush(b *Batch) error {
 	r.unwritten.Wait()
 	err := r.failure.Err()
 	if err == nil {
-		err = r.toSinks(b)
+		err = r.writeToSinks(b)
 	}
-	r.changed, b.Output, b.text = true, b.Output[:0], b.text[:0]
+	r.changed = true
+	b.Output = b.Output[:0]
+	b.text = b.text[:0]
 	return err
 }
 
 func (r *run) count(events []Event) {
-	var by [Conflict + 1]int64
+	var byVerdict [Conflict + 1]int64
 	for i := range events {
-		by[events[i].Verdict]++
+		byVerdict[events[i].Verdict]++
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.counts.Add(by)
+	r.counts.Add(byVerdict)
 }

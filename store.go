@@ -28,9 +28,9 @@ type Horizon struct {
 	Arrival bool
 }
 
-// Place puts an event in time, for a store whose clock reads now milliseconds.
-// The event is late if its Time is before watermark. Its key is forgotten when
-// the watermark reaches stamp plus the TTL. In processing time, Place sets Time to the stamp.
+// Place returns the watermark that an event meets and the stamp that its key gets, in a store whose clock reads
+// now milliseconds. The event is late if its Time is before watermark. Its key is forgotten when the watermark
+// reaches stamp plus the TTL. In processing time, Place sets Time to the stamp.
 func (h Horizon) Place(e *Event, now int64) (watermark, stamp int64) {
 	if !h.EventTime {
 		e.Time = now + e.Linger
@@ -58,7 +58,7 @@ type Store interface {
 	State
 }
 
-// A Recaller is a [Store] that can be asked about a key, which changes nothing.
+// A Recaller is a [Store] that can look a key up without changing anything.
 type Recaller interface {
 	Recall(key []byte) (m Memory, found bool, err error)
 }

@@ -11,10 +11,10 @@ import (
 // less the delay that events may have. It moves with each event, so it does not
 // depend on how the input was cut into batches.
 //
-// It follows only times that most events bear out, both in their own input and
-// in all inputs together. It goes back only if a wrong time was believed nonetheless.
+// It follows only times that most events confirm, both in their own input and in all inputs together. It goes back
+// only if it has followed a wrong time nonetheless.
 type Watermark struct {
-	// Time is in milliseconds, and that of the zero [time.Time] until an input has shown one.
+	// Time is in milliseconds. It equals the zero [time.Time] until an input has shown a time.
 	Time   int64                         `json:"time"`
 	Inputs map[int64]*eventtime.Frontier `json:"inputs"`
 	// Stream is the frontier of all inputs together.
@@ -25,13 +25,14 @@ type Watermark struct {
 type Timing struct {
 	// MaxDelay is how far events may be out of order.
 	MaxDelay time.Duration
-	// TTL is the horizon, if there is one. A leap in time must be borne out by as many events as that holds.
+	// TTL is the horizon, if there is one. A leap in time must be confirmed by as many events as one horizon
+	// holds.
 	TTL time.Duration
-	// Eager believes a leap after a few events. It suits timers, which must not be kept waiting.
+	// Eager accepts a leap after only a few events. It suits timers, which must not be kept waiting.
 	Eager bool
 }
 
-// NewWatermark returns one that has no time yet.
+// NewWatermark returns a watermark that has no time yet.
 func NewWatermark() *Watermark {
 	return &Watermark{Time: eventtime.None, Inputs: map[int64]*eventtime.Frontier{}}
 }
@@ -60,7 +61,8 @@ func (w *Watermark) Advance(b *Batch, t Timing) {
 		if !e.NeedsVerdict() {
 			continue
 		}
-		// An event that only another input keeps from being late is remembered as long as a late one.
+		// An event may be late within its own input, while a slower input holds the watermark behind it. Its key
+		// is then remembered for as long as that of a late event.
 		linger := min(own.Newest, w.Stream.Newest) - delay - e.Time
 		own.See(e.Time, rules)
 		if w.Stream.See(e.Time, rules) && w.Stream.Newest-delay < w.Time {
@@ -78,14 +80,15 @@ func (w *Watermark) Advance(b *Batch, t Timing) {
 	b.Rebase()
 }
 
-// frontiers returns that of the batch's input, and the time of the slowest other input that lags.
+// frontiers returns the frontier of the batch's input, and the time of the slowest other input that lags. It
+// forgets the frontiers of the inputs that do not lag.
 func (w *Watermark) frontiers(b *Batch, delay int64) (own *eventtime.Frontier, slowest int64) {
 	input := b.Events[0].Input
-	// An input that is new, or was quiet, stands where it holds the watermark still.
-	still := w.newest(delay)
+	// An input that is new, or was quiet, starts at the time that leaves the watermark where it is.
+	neutral := w.newest(delay)
 	own = w.Inputs[input]
 	if own == nil {
-		own = eventtime.NewFrontier(still)
+		own = eventtime.NewFrontier(neutral)
 	}
 	kept := map[int64]*eventtime.Frontier{input: own}
 	slowest = math.MaxInt64
@@ -93,7 +96,7 @@ func (w *Watermark) frontiers(b *Batch, delay int64) (own *eventtime.Frontier, s
 		switch frontier := w.Inputs[other]; {
 		case other == input:
 		case frontier == nil:
-			slowest = min(slowest, still)
+			slowest = min(slowest, neutral)
 		default:
 			slowest = min(slowest, frontier.Newest)
 			kept[other] = frontier
@@ -103,7 +106,7 @@ func (w *Watermark) frontiers(b *Batch, delay int64) (own *eventtime.Frontier, s
 	return own, slowest
 }
 
-// newest is the time that the watermark stands for.
+// newest returns the event time that would put the watermark where it is now.
 func (w *Watermark) newest(delay int64) int64 {
 	if w.Time <= eventtime.None {
 		return eventtime.None

@@ -6,10 +6,10 @@ import (
 	"example.com/nodup/internal/store/buckets"
 )
 
-// A group holds the low 32 bits of the ids that share a prefix. The 64 from its
-// first id are kept in a word, so that a quiet scope or a lone id needs no bitmap.
+// A group holds the low 32 bits of the ids that share a prefix. The 64 ids that start at its first one are bits of
+// window, so that a quiet scope or a lone id needs no bitmap.
 type group struct {
-	prefixEnd int // in its set's prefixes
+	prefixEnd int // Its prefix ends at this offset in the set's prefixes.
 	first     uint32
 	window    uint64
 	rest      *roaring.Bitmap
@@ -17,11 +17,12 @@ type group struct {
 
 const (
 	groupBytes = 32
-	// What Roaring's own count leaves out: headers, and the allocator's rounding.
-	bitmapBytes, containerBytes = 128, 56
+	// These cover what Roaring's own count leaves out: headers, and the allocator's rounding.
+	bitmapBytes    = 128
+	containerBytes = 56
 )
 
-// bit is zero for an id outside the window.
+// bit returns an id's bit in the window, or zero if the id is outside it.
 func (g *group) bit(id uint32) uint64 { return 1 << (id - g.first) }
 
 func (g *group) has(id uint32) bool {
@@ -59,7 +60,8 @@ func (g *group) encode(e *buckets.Encoder) {
 }
 
 func (g *group) decode(d *buckets.Decoder) {
-	g.first, g.window = uint32(d.Int()), uint64(d.Int())
+	g.first = uint32(d.Int())
+	g.window = uint64(d.Int())
 	if rest := d.Bytes(nil); len(rest) > 0 {
 		g.rest = roaring.New()
 		d.Require(g.rest.UnmarshalBinary(rest) == nil)

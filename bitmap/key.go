@@ -8,7 +8,7 @@ import (
 	"example.com/nodup"
 )
 
-// A number is any int64 or uint64. The sign is apart, so that the two ranges cannot collide.
+// A number is any int64 or uint64. The sign is kept separately, so that the two ranges cannot collide.
 type number struct {
 	negative  bool
 	magnitude uint64
@@ -43,7 +43,8 @@ func parseKey(text, key []byte) (parsedKey, error) {
 // parseNumber takes only a number's one canonical spelling. Other stores tell
 // "007" from "7", so taking both would drop an event.
 func parseNumber(text []byte) (n number, ok bool) {
-	if n.negative = len(text) > 0 && text[0] == '-'; n.negative {
+	n.negative = len(text) > 0 && text[0] == '-'
+	if n.negative {
 		text = text[1:]
 	}
 	if len(text) == 0 || text[0] == '0' && (n.negative || len(text) > 1) {
@@ -59,7 +60,7 @@ func parseNumber(text []byte) (n number, ok bool) {
 	return n, !n.negative || n.magnitude <= 1<<63
 }
 
-// A member is a key as a set takes it:
+// appendMember appends the key in the form that a set takes:
 //
 //	scope  sign  high 32 bits  low 32 bits
 //	└─────── prefix ────────┘

@@ -31,19 +31,19 @@ func (*kind) DecodeSet(d *buckets.Decoder) buckets.Set {
 	return s
 }
 
-// A set is a hash table of groups. Unlike a map, it allocates nothing for each
-// prefix, of which there is one a key when scopes are many or ids are random.
+// A set is a hash table of groups. Unlike a map, it allocates nothing for each prefix. That matters when scopes
+// are many or ids are random, as nearly every key then has its own prefix.
 type set struct {
 	seed     maphash.Seed
 	slots    []slot // open addressing, at most half full
 	groups   []group
-	prefixes []byte // of the groups, end to end
+	prefixes []byte // the groups' prefixes, end to end
 	recent   int    // the group last found
 }
 
 type slot struct {
 	hash  uint32
-	group uint32 // from 1
+	group uint32 // It counts from 1, and is zero in an empty slot.
 }
 
 const slotBytes = 8
@@ -64,7 +64,8 @@ func (s *set) find(prefix []byte) *group {
 	if s.recent < len(s.groups) && bytes.Equal(s.prefix(s.recent), prefix) {
 		return &s.groups[s.recent]
 	}
-	hash, mask := s.hash(prefix), uint32(len(s.slots)-1)
+	hash := s.hash(prefix)
+	mask := uint32(len(s.slots) - 1)
 	for at := hash & mask; s.slots[at].group != 0; at = (at + 1) & mask {
 		if i := int(s.slots[at].group - 1); s.slots[at].hash == hash && bytes.Equal(s.prefix(i), prefix) {
 			s.recent = i
@@ -117,7 +118,8 @@ func (s *set) Add(member []byte) {
 func (s *set) Remove(member []byte) (found bool) {
 	prefix, id := splitMember(member)
 	g := s.find(prefix)
-	if found = g != nil && g.has(id); found {
+	found = g != nil && g.has(id)
+	if found {
 		g.window &^= g.bit(id)
 		if g.rest != nil {
 			g.rest.Remove(id)

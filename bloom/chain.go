@@ -10,8 +10,8 @@ const minRoom = 32
 type chain struct {
 	kind    *kind
 	filters []filter
-	start   int64 // room in the first filter
-	part    int64 // the keys that the bucket gets if a horizon's come evenly
+	start   int64 // The first filter has room for this many keys.
+	part    int64 // The bucket gets this many keys if a horizon's keys come evenly.
 }
 
 func (c *chain) full() bool {
@@ -19,8 +19,8 @@ func (c *chain) full() bool {
 	return last < 0 || c.filters[last].keys >= c.filters[last].room
 }
 
-// nextRoom grows a chain fourfold up to its part, to keep it short, and from
-// there by a quarter, to leave little memory unused.
+// nextRoom returns how many keys the next filter is made for. A chain grows fourfold until it has room for c.part
+// keys, which keeps it short. After that it grows by a quarter, which leaves little memory unused.
 func (c *chain) nextRoom() int64 {
 	if len(c.filters) == 0 {
 		return max(c.start, minRoom)
@@ -48,13 +48,13 @@ func (c *chain) Cost([]byte) int64 {
 	if !c.full() {
 		return 0
 	}
-	_, blocks := c.kind.plan(c.nextRoom())
+	_, blocks := c.kind.nextFilter(c.nextRoom())
 	return filterBytes(blocks, c.kind.Counting)
 }
 
 func (c *chain) Add(member []byte) {
 	if c.full() {
-		f, blocks := c.kind.plan(c.nextRoom())
+		f, blocks := c.kind.nextFilter(c.nextRoom())
 		f.allocate(blocks, c.kind.Counting)
 		c.kind.admit(&f)
 		c.filters = append(c.filters, f)

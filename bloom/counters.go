@@ -2,8 +2,8 @@ package bloom
 
 // counters say how many keys set each bit of a filter, two to a byte.
 //
-// One that reaches its limit has lost count, and stays there. Its bit is never
-// cleared, so no key that needs it is forgotten.
+// A counter that reaches its limit has lost count, and stays at the limit. Its bit is never cleared, so no key
+// that needs it is forgotten.
 type counters []byte
 
 const (

@@ -42,9 +42,10 @@ type filter struct {
 	bits       []byte
 	counters   counters // nil unless the store is counting
 	probes     int64
-	risk       float64 // of finding an absent key, at about this fill
+	risk       float64 // risk is the chance of a false positive when the filter is about as full as it is now.
 	keys, room int64
-	share      int64 // of the store's rate, which risk reaches when the filter is full
+	// share is the filter's part of the store's false-drop rate. risk reaches it when the filter is full.
+	share int64
 }
 
 func filterBytes(blocks int64, counting bool) int64 {
@@ -95,7 +96,8 @@ func (f *filter) has(p probe) bool {
 func (f *filter) add(p probe) {
 	for range f.probes {
 		offset := f.offset(p)
-		b, places := (*[blockBytes]byte)(f.bits[offset:]), p.bits
+		b := (*[blockBytes]byte)(f.bits[offset:])
+		places := p.bits
 		for at := 0; at < blockBytes; at, places = at+8, places>>6 {
 			binary.LittleEndian.PutUint64(b[at:], binary.LittleEndian.Uint64(b[at:])|1<<(places&63))
 		}
@@ -122,16 +124,16 @@ func (f *filter) remove(p probe) {
 	f.count(-1)
 }
 
-// count reckons the risk again some hundreds of times as the filter fills.
+// count adds to the number of keys. It updates the risk only some hundreds of times as the filter fills.
 func (f *filter) count(keys int64) {
 	f.keys = max(f.keys+keys, 0)
 	step := int64(1) << max(bits.Len64(uint64(f.room))-10, 2)
 	if f.keys&(step-1) == 0 || f.keys == f.room {
-		f.reckon()
+		f.updateRisk()
 	}
 }
 
-func (f *filter) reckon() {
+func (f *filter) updateRisk() {
 	f.risk = shape{f.probes, float64(f.keys*f.probes) / float64(f.blocks())}.rate()
 }
 
@@ -146,7 +148,7 @@ func decodeFilter(d *buckets.Decoder, counting bool) filter {
 	d.Require(!counting || len(f.counters) == len(f.bits)*counterBits)
 	// Without probes, a filter would find every key.
 	if d.Require(f.probes > 0 && f.blocks() > 0) {
-		f.reckon()
+		f.updateRisk()
 	}
 	return f
 }

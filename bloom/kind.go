@@ -9,8 +9,8 @@ import (
 	"example.com/nodup/internal/store/buckets"
 )
 
-// wholeRate is the false-drop rate, in the units that filters have shares of.
-// They are integers, so that their sum does not depend on its order.
+// wholeRate stands for all of the false-drop rate, of which each filter has a share. Shares are integers, so that
+// their sum does not depend on the order of adding.
 const wholeRate = 1 << 62
 
 // kind implements [buckets.Kind], and shares the rate out among filters.
@@ -39,8 +39,8 @@ func (k *kind) nextShare() int64 {
 
 func (k *kind) rateOf(share int64) float64 { return k.Rate * (float64(share) / wholeRate) }
 
-// plan returns the next filter, without its memory.
-func (k *kind) plan(room int64) (f filter, blocks int64) {
+// nextFilter returns the filter that would be added next, without allocating its memory.
+func (k *kind) nextFilter(room int64) (f filter, blocks int64) {
 	share := k.nextShare()
 	rate := k.rateOf(share)
 	s, ok := k.shapes[rate]
@@ -64,8 +64,8 @@ func (k *kind) release(f *filter) {
 	k.spent -= f.share
 }
 
-// NewSet sizes a bucket like its neighbour. Giving each its part of the capacity
-// would not do: event time can keep thousands alive, with a few keys each.
+// NewSet sizes a bucket like its neighbour. Giving each bucket an equal part of the capacity would waste memory,
+// because event time can keep thousands alive with a few keys each.
 func (k *kind) NewSet(f buckets.Forecast) buckets.Set {
 	withHeadroom := func(keys int64) int64 { return keys + keys/10 }
 	c := &chain{kind: k, part: withHeadroom(max(k.Capacity, f.Horizon) / f.Buckets)}

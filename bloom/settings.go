@@ -31,7 +31,7 @@ func newSettings(o Options) (settings, error) {
 	return s, nil
 }
 
-// allow reports whether filters that were built under s can keep the promises of next.
+// allow returns an error if filters that were built under s cannot keep the promises of next.
 func (s settings) allow(next settings) error {
 	switch {
 	case next.Rate < s.Rate:

@@ -2,15 +2,16 @@ package bloom
 
 import "math"
 
-// A shape is the least memory that gives a full filter some rate.
+// A shape is a layout for a filter. shapeFor picks the one that reaches a given false-positive rate in the least
+// memory.
 //
-// Blocks fill unevenly, and the fullest make most of the mistakes, so one block
-// a key needs ever more bits than theory as the rate falls. Several blocks of
-// eight bits each stay within a tenth of it, and the first turns nearly every
-// new key away.
+// Blocks fill unevenly, and the fullest make most of the mistakes. So with one block for each key, a filter needs
+// ever more bits than the theoretical minimum as the rate falls. With several blocks for each key, and eight bits
+// set in each, it stays within a tenth of that minimum. The first block alone still rules out nearly every new
+// key.
 type shape struct {
-	probes int64   // blocks a key
-	load   float64 // probes that fall in a block, on average
+	probes int64   // Each key sets bits in this many blocks.
+	load   float64 // This many probes fall in a block of a full filter, on average.
 }
 
 func shapeFor(rate float64) (best shape) {
@@ -46,7 +47,8 @@ func (s shape) rate() float64 {
 	return math.Pow(max(pass, 0), float64(s.probes))
 }
 
-// blocks includes a spare, for a small filter may be fuller than average throughout.
+// blocks returns how many blocks the keys need. It adds a spare one, because all of a small filter may be fuller
+// than average.
 func (s shape) blocks(keys int64) int64 {
 	return int64(math.Ceil(float64(keys*s.probes)/s.load)) + 1
 }

@@ -26,8 +26,8 @@ const (
 	longRest         = 3
 )
 
-// A block is the bytes that size counts. Its methods trust them: a block from
-// disk is checked by cutBlock first.
+// A block holds the bytes that its size field counts, without the padding. Its methods trust those bytes, so a
+// block from disk must be checked by cutBlock first.
 type block []byte
 
 func aligned(size int) int { return (size + blockAlign - 1) &^ (blockAlign - 1) }
@@ -59,7 +59,7 @@ func appendBlockHeader(log []byte, base nodup.Sighting) []byte {
 	return binary.AppendVarint(log, base.Line)
 }
 
-// base also returns where the first record is.
+// base returns the block's base, and the offset of its first record.
 func (b block) base() (base nodup.Sighting, first int) {
 	rest := b[blockHeaderBytes:]
 	base.Time, rest = cutVarint(rest)
@@ -68,7 +68,7 @@ func (b block) base() (base nodup.Sighting, first int) {
 	return base, len(b) - len(rest)
 }
 
-// cutVarint reads zero from an empty slice.
+// cutVarint returns the varint that data begins with, and the bytes after it. An empty slice reads as zero.
 func cutVarint(data []byte) (int64, []byte) {
 	if len(data) > 0 && data[0] < 0x80 {
 		return int64(data[0]>>1) ^ -int64(data[0]&1), data[1:]
@@ -78,9 +78,13 @@ func cutVarint(data []byte) (int64, []byte) {
 }
 
 func appendRecord(log []byte, base *nodup.Sighting, key []byte, e *Entry) []byte {
-	line, time, stamp, input := e.Line-base.Line, e.Time-base.Time, e.Stamp-e.Time, e.Input-base.Input
+	line := e.Line - base.Line
+	time := e.Time - base.Time
+	stamp := e.Stamp - e.Time
+	input := e.Input - base.Input
 	if uint64(line) < 64 && time|stamp|input == 0 && len(e.Value) == 0 && len(key) < 32 {
-		// The usual record, as the general case below would encode it but for a line of zero.
+		// This is a fast path for the usual record. It gives the same bytes as the general case below, except that
+		// it does not leave out a line of zero.
 		log = append(log, byte(len(key)<<2|1))
 		return append(append(log, key...), byte(line<<1))
 	}

@@ -9,7 +9,7 @@ import (
 	"example.com/nodup/internal/store/manifest"
 )
 
-// A pin keeps a file in being for a manifest, which needs size bytes of it.
+// A pin keeps a file from being deleted while a manifest needs its first size bytes.
 type pin struct {
 	file *file
 	size int64
@@ -36,10 +36,10 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 	if s.dir.scratch {
 		return func([]byte) error { return nil }, nil
 	}
-	s.unpin(s.prepared) // never committed
+	s.unpin(s.prepared) // Any pins still here are those of a checkpoint that was never committed.
 	s.prepared = nil
 
-	m := &contents{Seed: s.seed, Now: s.now, TTL: s.ttl, Floor: s.floor, Events: s.events}
+	m := &contents{Seed: s.seed, Now: s.now, TTL: s.ttl, Floor: s.cutoff, Events: s.events}
 	for _, sh := range s.shards {
 		sh.head.closeBlock()
 		if err := sh.head.writeOut(); err != nil {
@@ -92,7 +92,8 @@ func (s *Store) commit(m *contents) error {
 	return nil
 }
 
-// A lentCheckpoint is one that was replaced, and whose files stay until no reader has borrowed it.
+// A lentCheckpoint is a checkpoint that a newer one has replaced. Its files stay for as long as a reader holds its
+// lease.
 type lentCheckpoint struct {
 	lease manifest.Lease
 	pins  []pin

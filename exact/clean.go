@@ -4,9 +4,9 @@ import (
 	"example.com/nodup/internal/store/manifest"
 )
 
-// A cleaner frees a log that is mostly garbage which expiry will not remove
-// soon: replaced records, or expired ones among others that live on. It copies
-// the oldest segment's live records to the head, a little with every batch.
+// A cleaner reclaims the space of a log that is mostly garbage, where expiry will not do so soon. The garbage is
+// replaced records, or expired ones among others that live on. The cleaner copies the oldest segment's live
+// records to the head, a few with every batch, so that the segment can be deleted.
 type cleaner struct {
 	next    int64 // everything before this address has been copied
 	buffer  []byte
@@ -21,8 +21,8 @@ const (
 	cleanStepBytes = 32 << 10
 )
 
-// Reclaim does a step of the work that gives space back, and reports whether more
-// is due. Writing pays for that work as it goes, so only an idle store needs this.
+// Reclaim does a step of the work that gives space back, and reports whether more is due. Every write does some of
+// that work too, so only an idle store needs this.
 func (s *Store) Reclaim() (more bool, err error) {
 	if err := s.Update(nil, nil); err != nil {
 		return false, err
@@ -40,7 +40,7 @@ func (sh *shard) wasteful() bool {
 	size := garbage
 	for _, seg := range sh.segments[:len(sh.segments)-1] {
 		size += float64(seg.Size)
-		if seg.Median <= sh.floor {
+		if seg.Median <= sh.cutoff {
 			garbage += float64(seg.Size)
 		} else {
 			garbage += float64(seg.Size) * float64(seg.DeadBytes) / float64(seg.Bytes)
@@ -50,6 +50,7 @@ func (sh *shard) wasteful() bool {
 	return garbage > size/2+min(size, float64(sh.segmentBytes))/4
 }
 
+// clean does an amount of cleaning in proportion to the bytes that were added to the log.
 func (sh *shard) clean(added int64) error {
 	c := &sh.cleaner
 	for budget := cleanPace * added; budget >= 0 && sh.oldestIsIndexed() && sh.wasteful(); budget -= int64(len(c.buffer)) {
@@ -67,12 +68,12 @@ func (sh *shard) moveToHead(r *record, hash uint64, at *location) error {
 	return sh.put(hash, r.key, &r.Entry, at)
 }
 
-// visitLive reads a step of seg from *next on, and visits the records that are
-// unexpired and the newest for their key. visit may put one record.
+// visitLive reads about cleanStepBytes of seg, starting at *next, and moves *next past them. It visits the records
+// that are unexpired and the newest for their key. visit may put one record.
 func (sh *shard) visitLive(seg *segment, next *int64, visit func(r *record, hash uint64, at *location) error) (err error) {
 	c := &sh.cleaner
 	if seg == sh.previous.segment {
-		// A copy, as a put may seal the head and reuse this memtable.
+		// The blocks are copied, because a put may seal the head and reuse this memtable.
 		c.buffer = append(c.buffer[:0], sh.previous.blocksAt(*next, cleanStepBytes)...)
 	} else if c.buffer, err = seg.readBlocks(c.buffer, *next, cleanStepBytes, false); err != nil {
 		return err
@@ -81,12 +82,12 @@ func (sh *shard) visitLive(seg *segment, next *int64, visit func(r *record, hash
 	c.probes = c.probes[:0]
 	*next += int64(len(c.buffer))
 	for i := range c.records {
-		if r := &c.records[i]; r.Stamp > sh.floor {
+		if r := &c.records[i]; r.Stamp > sh.cutoff {
 			c.probes = append(c.probes, probe{hash: sh.hash(r.key), index: i})
 		}
 	}
 	for i, p := range c.probes {
-		if err := sh.ready(len(c.probes) - i); err != nil {
+		if err := sh.ensureRoom(len(c.probes) - i); err != nil {
 			return err
 		}
 		if i+lookahead < len(c.probes) {

@@ -36,10 +36,10 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 func (s *Store) AdvanceFor(now time.Time, events []nodup.Event) int64 {
 	if now.UnixMilli() < s.now && nodup.Rewinds(events) {
 		s.now = now.UnixMilli()
-		floor := s.now - max(s.ttl, s.horizon.TTL.Milliseconds())
-		if floor < s.floor {
-			s.floor = Deleted
-			s.Expire(floor)
+		cutoff := s.now - max(s.ttl, s.horizon.TTL.Milliseconds())
+		if cutoff < s.cutoff {
+			s.cutoff = Deleted
+			s.Expire(cutoff)
 		}
 	}
 	return s.Advance(now)
@@ -49,7 +49,8 @@ func (s *Store) AdvanceFor(now time.Time, events []nodup.Event) int64 {
 // milliseconds. Entries that were stamped a TTL or more before it expire.
 func (s *Store) Advance(now time.Time) int64 {
 	s.now = max(s.now, now.UnixMilli())
-	// The TTL that the store was closed with still rules the time since then, so that a longer one revives nothing.
+	// The TTL that the store was closed with still applies to the time since then, so that a longer TTL brings
+	// back no key that has expired meanwhile.
 	next := s.horizon.TTL.Milliseconds()
 	for _, ttl := range [...]int64{s.ttl, next} {
 		if ttl != 0 {

@@ -22,19 +22,19 @@ import (
 type directory struct {
 	fs      vfs.FS
 	path    string
-	scratch bool // leave path as it is, and put new files among the temporary ones
+	scratch bool // A scratch store leaves path as it is, and puts its new files among the temporary ones.
 	lock    io.Closer
 	// lease keeps a running job from deleting the files of the checkpoint that a scratch store began with.
 	lease manifest.Lease
 	pool  *filepool.Pool
 	spill spill
 	tasks sync.WaitGroup
-	// merging has a slot for each merge that may run. On every core at once, merges would hold events up.
+	// merging is a semaphore that limits the merges which run at once. Merges on every core would hold events up.
 	merging chan struct{}
-	closing atomic.Bool // makes merges give up
+	closing atomic.Bool // Merges give up once it is set.
 
 	mu    sync.Mutex
-	files map[*file]struct{} // all that are held
+	files map[*file]struct{} // These are all the files that are held.
 	// listed has the files of the manifest that the store was opened with, by their names.
 	listed map[string]*file
 }
@@ -56,7 +56,8 @@ func (d *directory) usePool(pool *filepool.Pool) {
 	d.spill = spill{fs: d.fs, own: pool.Limit() / 2}
 }
 
-// open returns the last checkpoint with its files open and held once, or fresh if there is none.
+// open returns the last checkpoint's manifest, after opening its files and holding each once. If there is no
+// checkpoint, it returns fresh.
 func (d *directory) open(fresh *contents) (*contents, error) {
 	if d.path == "" {
 		return fresh, nil
@@ -108,9 +109,8 @@ func (d *directory) readManifest() (m *contents, err error) {
 	return m, err
 }
 
-// load reads the manifest and opens its files, listing those that are missing
-// or short. If a running job that honours no lease removes a file meanwhile, there
-// is a newer manifest to try.
+// load reads the manifest and opens its files. problems lists those that are missing or short. A running job that
+// ignores leases may remove a file meanwhile, so after a problem load tries again if there is a newer manifest.
 func (d *directory) load() (m *contents, problems []error, err error) {
 	for {
 		last := m
@@ -194,12 +194,12 @@ func (d *directory) add(f *file) *file {
 	return f.hold()
 }
 
-// held returns a file of the manifest, held once more.
+// held takes another hold on a file that the manifest lists, and returns it.
 func (d *directory) held(name string) *file { return d.listed[name].hold() }
 
 func (d *directory) closeFiles() {
 	for f := range d.files {
-		_ = f.Close() // What matters of it was synced by a commit.
+		_ = f.Close() // A commit has synced every byte that a checkpoint needs.
 	}
 	clear(d.files)
 }

@@ -22,7 +22,8 @@ type storage interface {
 
 const neverSynced = -1
 
-// A file is deleted when the last shard, merge or manifest that holds it lets go.
+// A file is a log or run file with a reference count. It is deleted when the last shard, merge or manifest that
+// holds it releases it.
 type file struct {
 	storage
 	// named is the same storage if it is in the state directory, and nil if it is a scratch store's own.
@@ -30,7 +31,7 @@ type file struct {
 	dir    *directory
 	name   string
 	holds  atomic.Int32
-	synced int64 // bytes known to be durable; only commits touch it
+	synced int64 // This many bytes are known to be durable. Only commits touch it.
 }
 
 func (f *file) hold() *file {
@@ -45,7 +46,7 @@ func (f *file) release() {
 	f.dir.mu.Lock()
 	delete(f.dir.files, f)
 	f.dir.mu.Unlock()
-	// Nothing depends on either: the next Open removes a file that is left.
+	// Both errors can be ignored, since the next Open removes a file that is left.
 	_ = f.Close()
 	if !f.dir.scratch {
 		_ = f.dir.fs.Remove(filepath.Join(f.dir.path, f.name))

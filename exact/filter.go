@@ -5,8 +5,8 @@ import "math/bits"
 // A filter is a Bloom filter in blocks of four words, of which a key sets two
 // bits each. At 16 bits a key it lets through about one absent key in 700.
 //
-// The block rises with the hash. So a filter can be written in one pass over a
-// sorted run, and folded to half its size by joining neighbouring blocks.
+// A higher hash never has a lower block. So a filter can be written in one pass over a sorted run, and folded to
+// half its size by joining neighbouring blocks.
 type filter struct {
 	words  []uint64
 	blocks uint64 // before folding

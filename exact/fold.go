@@ -13,20 +13,20 @@ import (
 // smallest runs first, where it saves the most reads, and the largest do without a filter.
 const (
 	lastUsefulFold = 2
-	// unfiltered is so many folds that next to nothing is left.
+	// unfiltered is the number of folds that stands for having no filter, as it leaves next to nothing of one.
 	unfiltered = 24
 )
 
 func (r *runInfo) filterBytes(folds uint) int64 { return 8 * int64(foldedWords(r.FilterBlocks, folds)) }
 
-// chooseFolds says how often the budget demands that each run's filter be folded.
+// chooseFolds sets how many times each run's filter must be folded for all of them to fit the budget.
 func (sh *shard) chooseFolds() {
-	budget := sh.filterBytes * 3 / 4 // A merge holds a third as much again.
+	budget := sh.filterBytes * 3 / 4 // The last quarter is kept for the filter that a merge builds.
 	var whole int64
 	for _, r := range sh.runs {
 		whole += r.filterBytes(0)
 	}
-	// Unfolding waits for room to spare, lest it alternate with folding.
+	// Filters are unfolded only once there is room to spare, so that folding and unfolding do not alternate.
 	if whole > budget {
 		sh.folds = 1
 	} else if whole < budget/2 {
@@ -50,7 +50,8 @@ func (sh *shard) dropFilter(r *run) {
 	sh.background(func() { free(old) })
 }
 
-// foldsWithin returns the fewest folds, from least on, with which the filter fits in room. To grow, it must leave spare free.
+// foldsWithin returns the fewest folds, but no fewer than least, with which the filter fits in room bytes. A
+// filter may grow only if it leaves spare bytes free.
 func (r *run) foldsWithin(room, spare int64, least uint) uint {
 	for folds := least; folds <= lastUsefulFold; folds++ {
 		need := r.filterBytes(folds)
@@ -64,7 +65,7 @@ func (r *run) foldsWithin(room, spare int64, least uint) uint {
 	return unfiltered
 }
 
-// loadFilters loads those of a shard that is being opened, side by side.
+// loadFilters loads the filters of all runs in parallel, when the shard is opened.
 func (sh *shard) loadFilters() (err error) {
 	var loads []task
 	for _, r := range sh.runs {
@@ -76,7 +77,8 @@ func (sh *shard) loadFilters() (err error) {
 	return err
 }
 
-// startRefold loads again one run whose filter is not folded as chosen, if there is one. Those that give memory back go first.
+// startRefold starts reloading one run whose filter is not folded as chooseFolds wants, if there is one. Filters
+// that will shrink go first.
 func (sh *shard) startRefold() {
 	i := slices.IndexFunc(sh.runs, func(r *run) bool { return r.filter.folds < r.folds })
 	if i < 0 {

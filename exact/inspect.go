@@ -88,13 +88,13 @@ func (s *segment) verify() (err error) {
 	return nil
 }
 
-// verify also checks that the filter and fences lead to every entry.
+// verify checks the run's checksums, and that its filter and fences lead to every entry.
 func (r *run) verify() error {
 	if err := r.load(0); err != nil {
 		return err
 	}
 	defer free(r.filter.words)
-	c := cursor{run: r}
+	c := runCursor{run: r}
 	var hash uint64
 	for number, fence := range r.fences {
 		if err := c.advance(); err != nil {

@@ -7,15 +7,17 @@ func (s *Store) Size() (keys, diskBytes, written int64) {
 		diskBytes += sh.segments[0].Offset
 		for _, seg := range sh.segments {
 			diskBytes += seg.Size
-			if seg.Newest > sh.floor {
+			if seg.Newest > sh.cutoff {
 				keys += seg.Records - seg.DeadRecords
 			}
 		}
 		for _, r := range sh.runs {
 			diskBytes += r.size()
 		}
-		open := int64(len(sh.head.log)) - sh.head.segment.Size // in a block that is not closed yet
-		diskBytes, written = diskBytes+open, written+sh.head.segment.end()+open
+		// These bytes are in a block that is not closed yet.
+		open := int64(len(sh.head.log)) - sh.head.segment.Size
+		diskBytes += open
+		written += sh.head.segment.end() + open
 	}
 	return keys, diskBytes, written
 }

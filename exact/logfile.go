@@ -15,7 +15,7 @@ func (sh *shard) nextSharesFile() bool {
 	first := slices.IndexFunc(sh.segments, func(seg *segment) bool { return seg.file == last.file })
 	logBytes := last.end() - sh.segments[0].Start
 	hasRoom := last.fileBytes()+last.Size <= logBytes/fileShare
-	return hasRoom && !outlasts(sh.segments[first].Born, sh.floor, last.Newest, fileShare)
+	return hasRoom && !spansTooLong(sh.segments[first].Born, sh.cutoff, last.Newest, fileShare)
 }
 
 // joinOldSegments makes one segment of those in a file that are no longer young.
@@ -33,7 +33,7 @@ func (sh *shard) joinOldSegments() {
 		}
 		before.absorb(seg)
 		seg.file.release()
-		sh.trail.segment = nil // It may be the one that is gone.
+		sh.readAhead.segment = nil // It may be the one that is gone.
 	}
 	clear(sh.segments[len(joined):])
 	sh.segments = joined

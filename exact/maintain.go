@@ -30,7 +30,8 @@ func (sh *shard) start(write func() (*run, error)) task {
 	return t
 }
 
-// collect puts a finished task's run in the place of those that it covers.
+// collect takes the run of a finished task, and puts it in the place of the runs that it covers. If the task is
+// still running, collect waits for it only if wait is set.
 func (sh *shard) collect(t *task, wait bool) error {
 	if *t == nil || len(*t) == 0 && !wait {
 		return nil
@@ -62,7 +63,7 @@ func (sh *shard) dropRuns(obsolete func(*run) bool) {
 	})
 }
 
-// makeRoom readies the head for up to so many more records.
+// makeRoom prepares the head to take the given number of records, sealing it first if it is full.
 func (sh *shard) makeRoom(records int) error {
 	h := sh.head
 	full := len(h.log) >= sh.segmentBytes || h.table.keys+records > sh.segmentKeys || len(h.blocks)+records > ordinalMask
@@ -102,13 +103,14 @@ func (sh *shard) retireHead() error {
 	if err := sh.collect(&sh.flush, true); err != nil {
 		return err
 	}
-	m, folds := sh.head, sh.folds
+	m := sh.head
+	folds := sh.folds
 	sh.head = sh.previous
 	sh.previous = m
 	seg := m.segment
 	info := runInfo{
 		From: seg.Start, To: seg.end(), Entries: int64(m.table.keys),
-		Born: seg.Born, Sealed: sh.floor, Newest: seg.Newest,
+		Born: seg.Born, Sealed: sh.cutoff, Newest: seg.Newest,
 	}
 	sh.flush = sh.start(func() (*run, error) {
 		return sh.writeRun(info, folds, func(w *runWriter) error {
@@ -131,9 +133,10 @@ func (sh *shard) startSegment(start int64) (err error) {
 	} else if seg.file, err = sh.dir.create(seg.name(sh.id)); err != nil {
 		return err
 	}
-	if sh.segments = append(sh.segments, seg); len(sh.segments) > youngSegments {
+	sh.segments = append(sh.segments, seg)
+	if len(sh.segments) > youngSegments {
 		aged := sh.segments[len(sh.segments)-1-youngSegments]
-		aged.graves = nil
+		aged.deadBits = nil
 		aged.old = true
 		sh.joinIsDue = true
 	}
@@ -141,13 +144,14 @@ func (sh *shard) startSegment(start int64) (err error) {
 	return sh.head.table.reserve(0)
 }
 
-// outlasts reports whether the floor's way from born to now is more than a
-// fraction of the horizon, as the newest stamp of that time shows it.
-func outlasts(born, now, newest int64, fraction uint64) bool {
+// spansTooLong reports whether a stretch of the log was written over more than 1/fraction of the horizon. born and
+// now are the expiry cutoffs at its start and at its end. The horizon is taken to be the distance from now to
+// newest, which is the highest stamp in the stretch.
+func spansTooLong(born, now, newest int64, fraction uint64) bool {
 	return newest <= now || uint64(now-born) > uint64(newest-now)/fraction
 }
 
-// maintain follows each batch.
+// maintain runs after each batch. It collects finished background work, reclaims space and starts merges.
 func (sh *shard) maintain() error {
 	sh.room = 0
 	if err := sh.collect(&sh.flush, false); err != nil {
@@ -156,8 +160,8 @@ func (sh *shard) maintain() error {
 	if err := sh.collect(&sh.merge, false); err != nil {
 		return err
 	}
-	// Space returns a segment at a time, so none may span much of the horizon.
-	if seg := sh.head.segment; len(sh.head.log) >= sh.minSealBytes && outlasts(seg.Born, sh.floor, seg.Newest, 8) {
+	// Space is reclaimed a whole segment at a time, so no segment may span much of the horizon.
+	if seg := sh.head.segment; len(sh.head.log) >= sh.minSealBytes && spansTooLong(seg.Born, sh.cutoff, seg.Newest, 8) {
 		if err := sh.seal(); err != nil {
 			return err
 		}
@@ -183,6 +187,7 @@ func (sh *shard) maintain() error {
 	return nil
 }
 
+// oldestIsIndexed reports whether a run covers the oldest segment, so that lookups no longer need its memtable.
 func (sh *shard) oldestIsIndexed() bool {
 	return len(sh.runs) > 0 && sh.segments[0].Start < sh.runs[len(sh.runs)-1].To
 }
@@ -192,7 +197,7 @@ func (sh *shard) dropOldest() {
 	sh.room = 0
 	for sh.oldestIsIndexed() {
 		seg := sh.segments[0]
-		if seg.Newest > sh.floor && seg.DeadRecords < seg.Records && sh.cleaner.next < seg.end() {
+		if seg.Newest > sh.cutoff && seg.DeadRecords < seg.Records && sh.cleaner.next < seg.end() {
 			break
 		}
 		sh.segments = slices.Delete(sh.segments, 0, 1)

@@ -20,7 +20,7 @@ type contents struct {
 	Seed     uint64      `json:"seed"`
 	Now      int64       `json:"now"`
 	TTL      int64       `json:"ttl"`
-	Floor    int64       `json:"floor"`
+	Floor    int64       `json:"floor"` // Floor is the expiry cutoff.
 	Events   int64       `json:"events"`
 	Shards   []shardInfo `json:"shards"`
 	Position []byte      `json:"position"`

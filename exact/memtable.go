@@ -13,9 +13,9 @@ import (
 type memtable struct {
 	segment *segment
 	table   table
-	memory  []uint64 // holds log, unless a long record has outgrown it
+	memory  []uint64 // It backs log, unless a long record has outgrown it.
 	log     []byte
-	blocks  []uint32 // offsets in log, by ordinal less one
+	blocks  []uint32 // The block with ordinal n begins at log[blocks[n-1]].
 	written int      // how much of log the file has
 
 	open bool // whether the last block takes more records
@@ -48,19 +48,20 @@ func (m *memtable) block(ordinal uint64) (block, int64) {
 
 // blocksAt returns the closed blocks that begin in the size bytes from address.
 func (m *memtable) blocksAt(address int64, size int) []byte {
-	from, to := address-m.segment.Start, m.segment.Size
+	from := address - m.segment.Start
+	to := m.segment.Size
 	if i, _ := slices.BinarySearch(m.blocks, uint32(from)+uint32(size)); i < len(m.blocks) {
 		to = int64(m.blocks[i])
 	}
 	return m.log[from:to]
 }
 
-// A location is where a record is. The zero location is nowhere.
+// A location is where a record is. The zero location means that there is no record.
 type location struct {
 	segment *segment
 	address int64
 	size    int
-	slot    uint64 // in the table of the memtable that has it
+	slot    uint64 // This is the record's slot in the table, if a memtable has it.
 }
 
 // find decodes key's newest record here into e, and reports whether there is one.
@@ -78,8 +79,8 @@ func (m *memtable) find(hash uint64, key []byte, e *Entry, at *location) bool {
 	}
 }
 
-// warm sends for the block that find would read first, and reports whether there is one.
-func (m *memtable) warm(hash uint64) bool {
+// prefetchRecord prefetches the block that find would read first, and reports whether there is one.
+func (m *memtable) prefetchRecord(hash uint64) bool {
 	ordinal := m.table.below(hash, ordinalMask+1)
 	if ordinal != 0 {
 		m.prefetchBlock(ordinal)
@@ -135,7 +136,7 @@ func (m *memtable) closeBlock() {
 	m.segment.Size = int64(len(m.log))
 }
 
-// unwritten is the closed blocks that the file lacks.
+// unwritten returns the closed blocks that have not been written to the file yet.
 func (m *memtable) unwritten() []byte { return m.log[m.written:m.segment.Size] }
 
 func (m *memtable) writeOut() error {
@@ -215,8 +216,9 @@ func (m *memtable) indexBlock(records []record, probes []probe) {
 	for i, r := range records {
 		var old location
 		if m.find(probes[i].hash, r.key, &e, &old) && old.slot&ordinalMask == uint64(len(m.blocks)) {
-			// The slot that led here is this key's, or belongs to another with its
-			// hash. Then this key needs one too; any older slot of its own is harmless.
+			// The slot that led here is this key's only if the key came earlier in this block. Otherwise it
+			// belongs to another key with the same hash, and this key needs its own. Any older slot that it has is
+			// harmless.
 			if slices.ContainsFunc(records[:i], func(p record) bool { return string(p.key) == string(r.key) }) {
 				continue
 			}

@@ -11,7 +11,8 @@ const (
 	minMergeRuns = 4
 	// unfilteredRatio is how many times larger than the rest of its group a run without a filter may be.
 	unfilteredRatio = 8
-	// A merge holds its filter twice, so a large one takes a third of the shard at most.
+	// A merge of up to freeMergeEntries is always allowed. A larger one may take at most a third of the shard's
+	// entries, because during a merge both the old filters and the new one are in memory.
 	freeMergeEntries = 1 << 24
 )
 
@@ -27,13 +28,14 @@ func mergeable(runs []*run) []*run {
 	}
 	for end, last := range slices.Backward(runs) {
 		var total, largest int64
-		newest, hasFilter := last.Newest, false
+		newest := last.Newest
+		hasFilter := false
 		for start, first := range slices.Backward(runs[:end+1]) {
-			total = total + first.Entries
+			total += first.Entries
 			largest = max(largest, first.Entries)
 			newest = max(newest, first.Newest)
 			if total > max(freeMergeEntries, all/3) || last.To-first.From > maxRunSpan ||
-				outlasts(first.Born, last.Sealed, newest, 3) {
+				spansTooLong(first.Born, last.Sealed, newest, 3) {
 				break
 			}
 			group := runs[start : end+1]
@@ -62,7 +64,8 @@ func (sh *shard) startMerge() {
 	folds := sh.folds
 	for _, r := range group {
 		folds = max(folds, r.folds)
-		info.Entries, info.Newest = info.Entries+r.Entries, max(info.Newest, r.Newest)
+		info.Entries += r.Entries
+		info.Newest = max(info.Newest, r.Newest)
 		r.file.hold()
 	}
 	sh.merge = sh.start(func() (*run, error) {
@@ -79,17 +82,17 @@ func (sh *shard) startMerge() {
 
 var errClosing = errors.New("the store is closing")
 
-// mergeInto adds the entries of runs to w, but for those whose segment is gone.
+// mergeInto adds the entries of runs to w, except those whose segment is gone.
 //
-// Hashes are spread evenly, so it takes a short range of them at a time, and
-// puts the entries nearly in order by counting, which compares nothing.
+// Hashes are spread evenly, so it takes a short range of them at a time. A counting sort puts their entries nearly
+// in order without comparing any, and an insertion sort finishes the job.
 func (sh *shard) mergeInto(w *runWriter, runs []*run) error {
 	const rangeEntries, placeBits = 2048, 12
-	cursors := make([]cursor, len(runs))
+	cursors := make([]runCursor, len(runs))
 	var total int64
 	for i, r := range runs {
 		cursors[i].run = r
-		total = total + r.Entries
+		total += r.Entries
 	}
 	rangeBits := bits.Len64(uint64(total / rangeEntries))
 	placeShift := 64 - rangeBits - placeBits

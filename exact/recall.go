@@ -43,7 +43,7 @@ func (s *Store) Forget(key []byte) error {
 	return s.Put(key, Entry{Stamp: Deleted})
 }
 
-// putPage puts a page of marks where it belongs: in its owner's shard.
+// putPage puts a page of spans where it belongs: in its owner's shard.
 func (s *Store) putPage(owner []byte, page int64, e Entry) error {
 	sh, err := s.shardFor(owner)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Store) putPage(owner []byte, page int64, e Entry) error {
 	return s.failure.Set(sh.set(sh.appendPageKey(nil, owner, page), e))
 }
 
-// cutPage takes apart the key of a page of marks. For any other key, page is nil.
+// cutPage takes apart the key of a page of spans. For any other key, page is nil.
 func (s *Store) cutPage(key []byte) (owner []byte, page *int64) {
 	seed := binary.LittleEndian.AppendUint64(nil, s.seed)
 	if at := bytes.LastIndex(key, seed); at > 0 {
@@ -75,14 +75,14 @@ type Item struct {
 type Clock struct {
 	Now    int64 `json:"now"`
 	TTL    int64 `json:"ttl"`
-	Floor  int64 `json:"floor"`
+	Floor  int64 `json:"floor"` // Floor is the expiry cutoff. See [Store.Expire].
 	Events int64 `json:"events"`
 }
 
-// Clock returns the store's.
-func (s *Store) Clock() Clock { return Clock{s.now, s.ttl, s.floor, s.events} }
+// Clock returns the store's clock.
+func (s *Store) Clock() Clock { return Clock{s.now, s.ttl, s.cutoff, s.events} }
 
-// SetClock is for a new store that is to take another's items.
+// SetClock gives a new store the clock of the store whose items it is to import.
 func (s *Store) SetClock(c Clock) {
 	s.now = c.Now
 	s.ttl = c.TTL
@@ -90,7 +90,7 @@ func (s *Store) SetClock(c Clock) {
 	s.Expire(c.Floor)
 }
 
-// Export is [Store.Scan] for items.
+// Export visits every live entry as an [Item]. The rules of [Store.Scan] apply.
 func (s *Store) Export(visit func(Item) error) error {
 	return s.Scan(func(key []byte, e *Entry) error {
 		key, page := s.cutPage(key)
@@ -102,14 +102,14 @@ func (s *Store) Export(visit func(Item) error) error {
 func (s *Store) Import(items []Item) error {
 	events := make([]nodup.Event, len(items))
 	for i, item := range items {
-		events[i] = (nodup.Event{Key: item.Key, KeyMayBeBlank: true, Judged: item.Page != nil})
+		events[i] = nodup.Event{Key: item.Key, KeyMayBeBlank: true, Judged: item.Page != nil}
 		if item.Page != nil {
 			if err := s.putPage(item.Key, *item.Page, item.Entry); err != nil {
 				return err
 			}
 		}
 	}
-	s.events -= int64(len(events)) // These are none.
+	s.events -= int64(len(events)) // Update will count the items as events, which they are not.
 	return s.Update(events, func(i int, e *Entry, _ bool) bool {
 		e.Stamp = items[i].Stamp
 		e.Sighting = items[i].Sighting

@@ -32,20 +32,20 @@ type run struct {
 	file   *file
 	filter filter
 	fences []uint64
-	// folds is how often the budget wants its filter folded. Only its shard touches it.
+	// folds is how many times the filter should be folded to fit the budget. Only the run's shard touches it.
 	folds uint
 }
 
 type runInfo struct {
-	From         int64  `json:"from"` // the addresses that it covers
+	From         int64  `json:"from"` // The run covers the addresses from From up to To.
 	To           int64  `json:"to"`
 	Entries      int64  `json:"entries"`
 	FilterBlocks int64  `json:"filter_blocks"`
 	Checksum     uint32 `json:"checksum"`
 
-	Born   int64 `json:"born"`   // the floor at its first record
-	Sealed int64 `json:"sealed"` // the floor at its last
-	Newest int64 `json:"newest"` // its highest stamp
+	Born   int64 `json:"born"`   // Born is the expiry cutoff at the time of its first record.
+	Sealed int64 `json:"sealed"` // Sealed is the cutoff at the time of its last.
+	Newest int64 `json:"newest"` // Newest is its highest stamp.
 }
 
 func (r *runInfo) name(shard int) string {
@@ -62,7 +62,8 @@ func (r *runInfo) size() int64 { return r.pageOffset(r.pages()) + 8*int64(r.page
 
 // load reads the filter, folded, and the fences.
 func (r *run) load(folds uint) error {
-	defer r.file.NoReadAhead() // From here on it is read a page at a time, anywhere, or by a merge, which reads ahead itself.
+	// After loading, a lookup reads single pages at random, and a merge does its own reading ahead.
+	defer r.file.NoReadAhead()
 	words, err := allocate(foldedWords(r.FilterBlocks, folds))
 	if err != nil {
 		return err
@@ -159,17 +160,17 @@ func (r *run) addresses(hash uint64, buffer *[pageBytes]byte, visit func(address
 	return nil
 }
 
-// A cursor reads a run's entries in order.
-type cursor struct {
+// A runCursor reads a run's entries in order.
+type runCursor struct {
 	run       *run
-	next      int    // page
-	buffer    []byte // holds readAhead
+	next      int    // This is the number of the next page.
+	buffer    []byte // It is the memory that readAhead lies in.
 	readAhead []byte
-	page      page // what is left of it
+	page      page // These are the current page's remaining entries.
 }
 
 // advance moves to the next page, or leaves the page empty at the end.
-func (c *cursor) advance() (err error) {
+func (c *runCursor) advance() (err error) {
 	left := c.run.pages() - c.next
 	if left == 0 {
 		return nil
@@ -183,7 +184,7 @@ func (c *cursor) advance() (err error) {
 		c.readAhead = c.buffer
 	}
 	c.page, err = c.run.cutPage(c.next, c.readAhead)
-	c.next = c.next + 1
+	c.next++
 	c.readAhead = c.readAhead[pageBytes:]
 	return err
 }
@@ -194,7 +195,7 @@ type runEntry struct {
 }
 
 // take appends the next entries, as far as their hashes are at most last.
-func (c *cursor) take(entries []runEntry, last uint64) ([]runEntry, error) {
+func (c *runCursor) take(entries []runEntry, last uint64) ([]runEntry, error) {
 	for {
 		p := c.page
 		for ; len(p) >= entryBytes && p.hash(0) <= last; p = p[entryBytes:] {

@@ -8,8 +8,8 @@ import (
 	"io"
 )
 
-// A runWriter writes a run's filter and pages side by side, in constant memory
-// but for the fences. Its buffers keep their first error for finish.
+// A runWriter writes a run's filter and pages side by side. Only the fences take memory that grows with the run.
+// Its buffered writers remember their first error, which finish returns.
 type runWriter struct {
 	run           *run
 	filter, pages *bufio.Writer
@@ -29,7 +29,7 @@ func (sh *shard) writeRun(info runInfo, folds uint, fill func(*runWriter) error)
 	if err != nil {
 		return nil, err
 	}
-	// Whole windows, which also keeps each page within one page of the disk.
+	// The filter is a whole number of windows, which also keeps each page of the run within one page of the disk.
 	info.FilterBlocks = (info.Entries/keysPerBlock/windowBlocks + 1) * windowBlocks
 	bufferBytes := int(min(info.size(), runReadBytes))
 	info.Entries = 0
@@ -39,7 +39,8 @@ func (sh *shard) writeRun(info runInfo, folds uint, fill func(*runWriter) error)
 		filter: bufio.NewWriterSize(io.NewOffsetWriter(f, 0), bufferBytes),
 		pages:  bufio.NewWriterSize(io.NewOffsetWriter(f, info.pageOffset(0)), bufferBytes),
 	}
-	if err = fill(w); err == nil {
+	err = fill(w)
+	if err == nil {
 		err = w.finish()
 	}
 	if err == nil {
@@ -67,7 +68,8 @@ func (w *runWriter) add(hash uint64, address int64) {
 	entry := w.page[w.filled:][:entryBytes]
 	binary.LittleEndian.PutUint64(entry, hash>>ordinalBits)
 	binary.LittleEndian.PutUint32(entry[6:], uint32((address-w.run.From)/blockAlign))
-	if w.filled += entryBytes; w.filled == pageEntries*entryBytes {
+	w.filled += entryBytes
+	if w.filled == pageEntries*entryBytes {
 		w.flushPage()
 	}
 }

@@ -11,51 +11,54 @@ import (
 type segment struct {
 	segmentInfo
 	file *file
-	// graves has a bit set for the granule in which each record that is known to
-	// be dead begins, and so spares the cleaner and the trail a lookup. Only young segments have it.
-	graves []uint64
-	old    bool
-	// unmarked says that some records died before it was opened, and so have no grave.
-	unmarked bool
-	// medians holds, in order, those of the segments that this one was joined from.
+	// deadBits has a bit for each granule of the segment, which is set if a dead record begins there. It saves the
+	// cleaner and the read-ahead cursor a lookup. Only the newest youngSegments segments keep it.
+	deadBits []uint64
+	// old says that the segment is no longer among those, and has dropped its deadBits.
+	old bool
+	// hasUnmarkedDead says that some records died before the store was opened, and so are missing from deadBits.
+	hasUnmarkedDead bool
+	// medians holds the median stamps of the segments that this one was joined from, sorted.
 	medians []int64
 }
 
 const (
-	graveBytes    = 16
+	granuleBytes  = 16
 	youngSegments = 16
 )
 
-// bury notes that a record has been replaced.
-func (s *segment) bury(address int64, size int) {
+// markDead records that a newer record has replaced the one at address.
+func (s *segment) markDead(address int64, size int) {
 	s.DeadRecords++
 	s.DeadBytes += int64(size)
-	if size < graveBytes || s.old {
+	if size < granuleBytes || s.old {
 		return
 	}
-	granule := int(address-s.Start) / graveBytes
-	if more := granule/64 + 1 - len(s.graves); more > 0 {
-		s.graves = append(s.graves, make([]uint64, more)...)
+	granule := int(address-s.Start) / granuleBytes
+	if more := granule/64 + 1 - len(s.deadBits); more > 0 {
+		s.deadBits = append(s.deadBits, make([]uint64, more)...)
 	}
-	s.graves[granule/64] |= 1 << (granule % 64)
+	s.deadBits[granule/64] |= 1 << (granule % 64)
 }
 
-// isBuried may be false for a dead record. No two of graveBytes or more begin in one granule.
-func (s *segment) isBuried(address int64, size int) bool {
-	granule := int(address-s.Start) / graveBytes
-	return size >= graveBytes && granule/64 < len(s.graves) && s.graves[granule/64]&(1<<(granule%64)) != 0
+// isMarkedDead reports whether a record is known to be dead. It may be false for a dead one. Only records of
+// granuleBytes or more are marked, since no two of those can begin in one granule.
+func (s *segment) isMarkedDead(address int64, size int) bool {
+	granule := int(address-s.Start) / granuleBytes
+	return size >= granuleBytes && granule/64 < len(s.deadBits) && s.deadBits[granule/64]&(1<<(granule%64)) != 0
 }
 
-// knowsItsDead reports whether graves has every dead record of graveBytes or more.
-func (s *segment) knowsItsDead() bool { return s.DeadRecords == 0 || !s.old && !s.unmarked }
+// allDeadAreMarked reports whether deadBits has every dead record of granuleBytes or more.
+func (s *segment) allDeadAreMarked() bool { return s.DeadRecords == 0 || !s.old && !s.hasUnmarkedDead }
 
-// isNewest may be false for a record that is the newest for its key.
+// isNewest reports whether a record is known to be the newest for its key. It may be false for one that is.
 func (s *segment) isNewest(address int64, size int) bool {
-	return s.DeadRecords == 0 || s.knowsItsDead() && size >= graveBytes && !s.isBuried(address, size)
+	return s.DeadRecords == 0 || s.allDeadAreMarked() && size >= granuleBytes && !s.isMarkedDead(address, size)
 }
 
+// segmentInfo is what the manifest records of a segment.
 type segmentInfo struct {
-	Start int64 `json:"start"` // its address
+	Start int64 `json:"start"` // Start is its address in the log.
 	Size  int64 `json:"size"`
 	// Offset is where it begins in its file.
 	Offset int64 `json:"offset,omitempty"`
@@ -66,12 +69,13 @@ type segmentInfo struct {
 	Bytes       int64 `json:"bytes"`
 	DeadBytes   int64 `json:"dead_bytes"`
 
-	Born   int64 `json:"born"`   // the floor when its first record was written
-	Median int64 `json:"median"` // of its bytes' stamps, estimated when it is sealed
-	Newest int64 `json:"newest"` // its highest stamp
+	Born int64 `json:"born"` // Born is the expiry cutoff at the time of its first record.
+	// Median is the stamp by which half of its bytes expire, as estimated when it is sealed.
+	Median int64 `json:"median"`
+	Newest int64 `json:"newest"` // Newest is its highest stamp.
 }
 
-// name is that of its file, which has the address of the file's first byte.
+// name returns the name of the segment's file, which contains the address of the file's first byte.
 func (s *segmentInfo) name(shard int) string {
 	return fmt.Sprintf("%03d-%016x.log", shard, s.Start-s.Offset)
 }
@@ -103,7 +107,7 @@ func (s *segment) readBlocks(buffer []byte, address int64, want int, one bool) (
 	for sound < len(buffer) && (sound == 0 || !one) {
 		b, ok := cutBlock(buffer[sound:], address+int64(sound))
 		if !ok {
-			break // cut off by the buffer's end, or damaged: the next call will tell
+			break // The block is damaged, or cut off by the buffer's end. The next call will tell which.
 		}
 		sound += aligned(len(b))
 	}
@@ -121,20 +125,22 @@ type record struct {
 	Entry
 }
 
-// appendRecords decodes the segment's sound blocks that begin at address, but for records known to be dead.
+// appendRecords decodes blocks, which begin at address and must have been checked. It skips the records that are
+// marked dead.
 func (s *segment) appendRecords(records []record, blocks []byte, address int64) []record {
 	for len(blocks) > 0 {
 		b := block(blocks[:blockSize(blocks)])
 		base, at := b.base()
 		for at < len(b) {
 			key, rest, end := b.record(at)
-			if !s.isBuried(address+int64(at), end-at) {
+			if !s.isMarkedDead(address+int64(at), end-at) {
 				records = append(records, record{key: b[key:rest], address: address + int64(at), size: end - at})
 				records[len(records)-1].decode(base, b[rest:end:end])
 			}
 			at = end
 		}
-		blocks, address = blocks[aligned(len(b)):], address+int64(aligned(len(b)))
+		blocks = blocks[aligned(len(b)):]
+		address += int64(aligned(len(b)))
 	}
 	return records
 }

@@ -11,43 +11,44 @@ import (
 
 // A shard is a log and its indexes, for the keys that hash to it.
 //
-// The newest record for a key is the truth. Lookups therefore go from new to
-// old, and only the log's oldest segment is ever deleted: removing a newer one
-// could uncover a record that it had replaced.
+// Only the newest record for a key counts. Lookups therefore go from new to old, and only the log's oldest segment
+// is ever deleted: removing a newer one could uncover a record that it had replaced.
 //
 // One goroutine at a time changes a shard. Background tasks only read what is
 // sealed, and hand back a run.
 type shard struct {
 	*tuning
-	dir   *directory
-	id    int
-	floor int64
+	dir    *directory
+	id     int
+	cutoff int64 // Entries that are stamped at or before it have expired.
 
 	segments []*segment // oldest first
 	runs     []*run     // oldest first
-	head     *memtable  // the last segment
-	previous *memtable  // the one before: searched while flush lasts, then a cache
-	folds    uint       // the fewest that any filter should have
+	head     *memtable  // head holds the last segment.
+	// previous holds the segment before the head. Lookups need it until flush has written its run, and after that
+	// it serves as a cache.
+	previous *memtable
+	folds    uint // Every filter is folded at least this many times.
 
 	flush, merge   task // A refold counts as a merge.
-	nothingToMerge bool // until the next run arrives
-	joinIsDue      bool // since a segment has grown old
+	nothingToMerge bool // It stays set until the next run arrives.
+	joinIsDue      bool // It is set when a segment grows old.
 	cleaner        cleaner
 
-	found       int // keys, in the last batch
+	found       int // It counts the keys that the last batch found.
 	mostlyFound bool
 	room        int   // how many records may be put before makeRoom
 	maintained  int64 // the log's end after the last maintenance
-	marks       marks
+	spanPage    spanPage
 
-	queue  []probe
-	probed []filter // those of the runs, then the tables
-	entry  Entry
-	value  []byte // for entry
-	page   [pageBytes]byte
-	buffer []byte // the block that a run led to last
-	cached int64  // its address
-	trail  trail
+	queue     []probe
+	probed    []filter // probed holds the filters of the runs, and then the tables.
+	entry     Entry
+	value     []byte // It is reused for the Value of entry.
+	page      [pageBytes]byte
+	buffer    []byte // buffer holds the block that a run led to last.
+	cached    int64  // cached is the address of that block.
+	readAhead readAheadCursor
 }
 
 // A probe is one key of a batch.
@@ -59,7 +60,7 @@ type probe struct {
 const (
 	// stepKeys is how many keys there is room for between two calls of makeRoom.
 	stepKeys = 256
-	// lookahead is how many keys before its turn a key's memory is sent for.
+	// lookahead is how many keys ahead of the current one memory is prefetched.
 	lookahead  = 16
 	writeBytes = 256 << 10
 )
@@ -80,7 +81,7 @@ func (sh *shard) open(info shardInfo) error {
 		return err
 	}
 	for i, s := range info.Segments {
-		seg := &segment{segmentInfo: s, old: i < len(info.Segments)-youngSegments, unmarked: s.DeadRecords > 0, file: sh.dir.held(s.name(sh.id))}
+		seg := &segment{segmentInfo: s, old: i < len(info.Segments)-youngSegments, hasUnmarkedDead: s.DeadRecords > 0, file: sh.dir.held(s.name(sh.id))}
 		sh.segments = append(sh.segments, seg)
 		if len(sh.runs) > 0 && seg.Start < sh.runs[len(sh.runs)-1].To {
 			continue
@@ -101,7 +102,7 @@ func (sh *shard) open(info shardInfo) error {
 	}
 	sh.maintained = seg.end()
 	if sh.dir.scratch {
-		return sh.moveHead() // It grows, and the directory must stay as it is.
+		return sh.moveHead() // The head will grow, and the directory must stay as it is.
 	}
 	return seg.file.named.Truncate(seg.fileBytes())
 }
@@ -124,19 +125,20 @@ func (sh *shard) close() {
 type visitor func(sh *shard, p probe) error
 
 func (sh *shard) visitQueue(visit visitor) error {
-	// While many keys are found, their records are sent for too, once their slots have come.
+	// If the last batch found many of its keys, records are prefetched too. That is done half a lookahead after
+	// their slots were prefetched, by when those are in the cache.
 	sh.mostlyFound = 4*sh.found > len(sh.queue) && sh.previous.segment != nil
 	sh.found = 0
 	for i, p := range sh.queue {
-		if err := sh.ready(len(sh.queue) - i); err != nil {
+		if err := sh.ensureRoom(len(sh.queue) - i); err != nil {
 			return err
 		}
 		if i+lookahead < len(sh.queue) {
 			prefetch(sh.probed, sh.queue[i+lookahead].hash)
 		}
 		if sh.mostlyFound && i+lookahead/2 < len(sh.queue) {
-			if hash := sh.queue[i+lookahead/2].hash; !sh.head.warm(hash) {
-				sh.previous.warm(hash)
+			if hash := sh.queue[i+lookahead/2].hash; !sh.head.prefetchRecord(hash) {
+				sh.previous.prefetchRecord(hash)
 			}
 		}
 		if err := visit(sh, p); err != nil {
@@ -146,15 +148,15 @@ func (sh *shard) visitQueue(visit visitor) error {
 	return sh.maintain()
 }
 
-// ready must precede each find. It leaves room for a put, and expects so many.
-func (sh *shard) ready(expected int) error {
+// ensureRoom must precede each find. It makes room for at least one put. expected is how many the caller may make.
+func (sh *shard) ensureRoom(expected int) error {
 	if sh.room > 0 {
 		return nil
 	}
 	return sh.makeRoom(min(expected, stepKeys))
 }
 
-// gatherFilters is due whenever the runs or tables have changed.
+// gatherFilters rebuilds sh.probed. It must be called whenever the runs or tables have changed.
 func (sh *shard) gatherFilters() {
 	sh.probed = sh.probed[:0]
 	for _, r := range sh.runs {
@@ -166,29 +168,30 @@ func (sh *shard) gatherFilters() {
 	}
 }
 
-// lookUp is find for a live entry. If there is none, sh.entry is zero.
+// lookUp calls find, and reports whether key has an unexpired entry. If it has none, sh.entry is zero.
 func (sh *shard) lookUp(hash uint64, key []byte, at *location) (found bool, err error) {
 	err = sh.find(hash, key, at)
 	if at.segment != nil {
 		sh.found++
 	}
-	if found = at.segment != nil && sh.entry.Stamp > sh.floor; !found {
+	found = at.segment != nil && sh.entry.Stamp > sh.cutoff
+	if !found {
 		sh.entry = Entry{}
 	}
 	return found, err
 }
 
-// get is lookUp for a key outside the queue.
+// get looks up a key that is not in the queue, and leaves its entry in sh.entry.
 func (sh *shard) get(key []byte) (found bool, err error) {
-	if err := sh.ready(1); err != nil {
+	if err := sh.ensureRoom(1); err != nil {
 		return false, err
 	}
 	return sh.lookUp(sh.hash(key), key, new(location))
 }
 
-// set is put for a key outside the queue. e.Value must not be one that find gave.
+// set stores the entry of a key that is not in the queue. e.Value must not be one that find gave.
 func (sh *shard) set(key []byte, e Entry) error {
-	if err := sh.ready(1); err != nil {
+	if err := sh.ensureRoom(1); err != nil {
 		return err
 	}
 	var old location
@@ -210,7 +213,7 @@ func (sh *shard) find(hash uint64, key []byte, at *location) error {
 	if !anyMayHold(sh.probed[:len(sh.runs)], hash) {
 		return nil
 	}
-	if err := sh.follow(key, at); err != nil || at.segment != nil {
+	if err := sh.findAhead(key, at); err != nil || at.segment != nil {
 		return err
 	}
 	return sh.findInRuns(hash, key, at)
@@ -230,7 +233,7 @@ func (sh *shard) findInRuns(hash uint64, key []byte, at *location) error {
 		}
 		err := r.addresses(hash, &sh.page, func(address int64) (bool, error) {
 			if address < sh.segments[0].Start {
-				return true, nil // deleted, as are all older ones
+				return true, nil // This block has been deleted, and so have all older ones.
 			}
 			seg, b, err := sh.readBlock(address)
 			if err != nil {
@@ -249,10 +252,12 @@ func (sh *shard) findInRuns(hash uint64, key []byte, at *location) error {
 	return nil
 }
 
+// readBlock returns the block at address. A second request in a row for one block suggests a replay, so it places
+// the read-ahead cursor there.
 func (sh *shard) readBlock(address int64) (*segment, block, error) {
 	seg := sh.segments[sort.Search(len(sh.segments), func(i int) bool { return sh.segments[i].Start > address })-1]
 	if sh.buffer != nil && sh.cached == address {
-		sh.trail.begin(seg, address, sh.buffer)
+		sh.readAhead.begin(seg, address, sh.buffer)
 	} else {
 		var err error
 		if sh.buffer, err = seg.readBlocks(sh.buffer, address, 2*sh.blockBytes, true); err != nil {
@@ -263,16 +268,16 @@ func (sh *shard) readBlock(address int64) (*segment, block, error) {
 	return seg, sh.buffer[:blockSize(sh.buffer)], nil
 }
 
-// put appends key's new record. old is where find found the last.
+// put appends key's new record. old is where find found the key's previous record, if any.
 func (sh *shard) put(hash uint64, key []byte, e *Entry, old *location) error {
 	if size := len(key) + len(e.Value); size > MaxEntryBytes {
 		return fmt.Errorf("a key and value of %d bytes are over the limit of %d", size, MaxEntryBytes)
 	}
 	if old.segment != nil {
-		old.segment.bury(old.address, old.size)
+		old.segment.markDead(old.address, old.size)
 	}
 	if sh.head.segment.Records == 0 {
-		sh.head.segment.Born = sh.floor
+		sh.head.segment.Born = sh.cutoff
 	}
 	sh.head.append(key, e, sh.blockBytes)
 	sh.head.index(hash, old)

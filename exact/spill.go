@@ -11,14 +11,14 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A spill holds the new files of a scratch store. They lose their names at once, so that not even
-// kill -9 leaves them behind, and so they cannot be closed and opened again.
-// The first few are files of their own, which is faster. The rest share one file, in extents.
+// A spill holds the new files of a scratch store. They are unlinked as soon as they are created, so that not even
+// kill -9 leaves them behind. That means that they cannot be closed and opened again, so only the first few get a
+// real file each, which is faster. The rest share one real file, in extents.
 type spill struct {
 	fs vfs.FS
 
 	mu sync.Mutex
-	// own is how many more may be files of their own.
+	// own is how many more may get a real file to themselves.
 	own    int
 	shared *unnamed
 	size   int64   // of shared
@@ -54,7 +54,7 @@ func (s *spill) createUnnamed() (*unnamed, error) {
 	return &unnamed{File: f, spill: s, path: path}, nil
 }
 
-// close must follow the closing of all its files.
+// close closes the shared file. All the spill's files must have been closed first.
 func (s *spill) close() {
 	if s.shared != nil {
 		_ = s.shared.Close() // Nothing in it is needed.
@@ -75,7 +75,7 @@ func (s *spill) takeExtent() (offset int64) {
 	return offset
 }
 
-// An unnamed file is a temporary one of the operating system's.
+// An unnamed file is a temporary file that has been unlinked.
 type unnamed struct {
 	vfs.File
 	spill *spill

@@ -65,7 +65,7 @@ type Store struct {
 	shards   []*shard
 	now      int64 // the latest time given to Decide
 	ttl      int64 // the TTL in force up to now, in milliseconds
-	floor    int64 // entries stamped at or before it are forgotten
+	cutoff   int64 // entries stamped at or before it are forgotten
 	events   int64
 	position []byte
 	failure  sticky.Error
@@ -83,7 +83,7 @@ type tuning struct {
 	seed         uint64
 	hashMask     uint64
 	blockBytes   int   // a block is closed once it is this long
-	segmentBytes int   // likewise a segment
+	segmentBytes int   // a segment is sealed once it is this long
 	segmentKeys  int   // or once it has this many keys
 	minSealBytes int   // a shorter segment is not worth closing for its age
 	filterBytes  int64 // for one shard's filters
@@ -91,7 +91,7 @@ type tuning struct {
 }
 
 func newTuning(seed uint64, o Options, shards int) tuning {
-	// A shard has two memtables, each with three parts of log to one of table.
+	// A shard has two memtables. Each gives three quarters of its memory to the log, and one quarter to the table.
 	memoryBytes := cmp.Or(o.MemoryBytes, 4<<30)
 	buffers := min(memoryBytes/2, cmp.Or(o.BufferBytes, 128<<20))
 	part := max(int(buffers)/shards/8, 32<<10)
@@ -137,19 +137,20 @@ func (s *Store) open(o Options) error {
 	}
 	s.now = m.Now
 	s.ttl = m.TTL
-	s.floor = m.Floor
+	s.cutoff = m.Floor
 	s.events = m.Events
 	s.position = m.Position
 	s.tuning = newTuning(m.Seed, o, len(m.Shards))
 	if o.tune != nil {
 		o.tune(&s.tuning)
 	}
-	// The directory holds each file once for the manifest, and the shard will again.
+	// The hold that the directory took on each file becomes the manifest's pin. The shards take holds of their
+	// own.
 	for name, size := range m.files() {
 		s.committed = append(s.committed, pin{s.dir.listed[name], size})
 	}
 	for id, info := range m.Shards {
-		sh := &shard{tuning: &s.tuning, dir: s.dir, id: id, floor: s.floor}
+		sh := &shard{tuning: &s.tuning, dir: s.dir, id: id, cutoff: s.cutoff}
 		s.shards = append(s.shards, sh)
 		if err := sh.open(info); err != nil {
 			return err

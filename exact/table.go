@@ -2,16 +2,16 @@ package exact
 
 import "math/bits"
 
-// A slot of a table is zero, or a key's hash with, in the low bits, the ordinal
-// of the block that has its newest record. Ordinals count from 1.
+// A slot of a table is zero if it is empty. Otherwise its high bits are a key's hash, and its low bits are the
+// ordinal of the block that has the key's newest record. Ordinals count from 1.
 const (
 	ordinalBits = 16
 	ordinalMask = 1<<ordinalBits - 1
 	minSlots    = 1 << 10
 )
 
-// A table indexes one segment by linear probing, at most half full. A key's
-// home is the top of its hash, so the slots are nearly in order.
+// A table is a hash table over one segment. It uses linear probing, and is at most half full. A key's home slot is
+// given by the top bits of its hash, so the slots are nearly in order.
 type table struct {
 	slots []uint64
 	shift uint
@@ -75,7 +75,8 @@ func (t *table) below(hash, limit uint64) uint64 {
 	return best
 }
 
-// asFilter lets prefetch find a key's home, which lies in the block that a filter would pick.
+// asFilter presents the table as a filter, only so that prefetch can be used on it. A key's home slot lies in the
+// block that a filter would pick.
 func (t *table) asFilter() filter { return filter{words: t.slots, blocks: uint64(len(t.slots) / 4)} }
 
 // sorted yields the slots in rising order, a stretch at a time. Lookups may go on meanwhile.
@@ -83,15 +84,16 @@ func (t *table) sorted(yield func([]uint64) bool) {
 	const stretchSlots = 4096
 	var stretch, wrapped []uint64
 	for from := 0; from < len(t.slots); {
-		// No slot belongs before an empty one that precedes it, so each stretch sorts alone.
+		// Probing never moves a key past an empty slot, so a stretch that ends at one can be sorted on its own.
 		to := min(from+stretchSlots, len(t.slots))
 		for to < len(t.slots) && t.slots[to] != 0 {
 			to++
 		}
 		stretch = append(stretch[:0], t.slots[from:to]...)
 		for i := 0; from == 0 && i < len(stretch) && stretch[i] != 0; i++ {
-			if t.home(stretch[i]) > i { // It ran off the end of the table.
-				wrapped, stretch[i] = append(wrapped, stretch[i]), 0
+			if t.home(stretch[i]) > i { // Probing wrapped around from the end of the table.
+				wrapped = append(wrapped, stretch[i])
+				stretch[i] = 0
 			}
 		}
 		if to == len(t.slots) {

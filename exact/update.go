@@ -26,7 +26,8 @@ type Entry struct {
 	nodup.Sighting
 	Value []byte
 
-	room *[]byte // the shard's, in an entry that an Updater is shown
+	// room is the shard's buffer for JoinValue. It is set in an entry that an Updater is shown.
+	room *[]byte
 }
 
 // JoinValue sets the Value to the parts, joined. In an [Updater] that allocates nothing.
@@ -71,7 +72,7 @@ func (s *Store) Update(events []nodup.Event, update Updater) error {
 // Events counts all the events, in this run and earlier ones, that Update and Decide were given.
 func (s *Store) Events() int64 { return s.events }
 
-// shardOf goes by a hash's low bits. The high bits give the place within the shard.
+// shardOf picks a shard by a hash's low bits. The high bits give the place within the shard.
 func (s *Store) shardOf(hash uint64) *shard {
 	return s.shards[(hash&ordinalMask)*uint64(len(s.shards))>>ordinalBits]
 }
@@ -106,7 +107,9 @@ func (s *Store) visit(events []nodup.Event, visit visitor) error {
 	}
 	if len(events) >= minParallelEvents && !s.synchronous {
 		for range min(len(shards), runtime.GOMAXPROCS(0)) - 1 {
-			go work() // One that starts too late finds nothing, and touches nothing.
+			// A goroutine that starts late finds every shard claimed and touches nothing, so nobody need wait for
+			// it.
+			go work()
 		}
 	}
 	work()
@@ -115,13 +118,13 @@ func (s *Store) visit(events []nodup.Event, visit visitor) error {
 }
 
 // Forgets reports whether the store has had a horizon, so that entries may be gone.
-func (s *Store) Forgets() bool { return s.ttl != 0 || s.floor != Deleted }
+func (s *Store) Forgets() bool { return s.ttl != 0 || s.cutoff != Deleted }
 
-// Expire forgets, for good, every entry stamped at or before floor. Later calls
+// Expire forgets, for good, every entry stamped at or before cutoff. Later calls
 // of Update reclaim the space.
-func (s *Store) Expire(floor int64) {
-	s.floor = max(s.floor, min(floor, Forever-1))
+func (s *Store) Expire(cutoff int64) {
+	s.cutoff = max(s.cutoff, min(cutoff, Forever-1))
 	for _, sh := range s.shards {
-		sh.floor = s.floor
+		sh.cutoff = s.cutoff
 	}
 }

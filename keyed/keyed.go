@@ -35,9 +35,9 @@ var _ nodup.Processor = (*Process)(nil)
 
 // The first byte of a key in the store says what it is.
 const (
-	valueTag = iota // then the user's key
-	timerTag        // then a slot number
-	slotsTag        // alone: how many slots there are
+	valueTag = iota // The user's key follows it.
+	timerTag        // A slot number follows it.
+	slotsTag        // It is a whole key, whose entry holds the number of slots.
 )
 
 // Open opens the process's state in dir, as [exact.Open] does. Its values
@@ -61,13 +61,14 @@ func (p *Process) Prepare() (nodup.Commit, error) { return p.store.Prepare() }
 // Position implements [nodup.State].
 func (p *Process) Position() []byte { return p.store.Position() }
 
-// Close forgets all since the last checkpoint.
+// Close releases the store. Whatever has changed since the last checkpoint is forgotten.
 func (p *Process) Close() error { return p.store.Close() }
 
 // Process implements [nodup.Processor]. When the input ends, so does event
 // time: its pending timers fire. Those in processing time wait for a later run.
 func (p *Process) Process(b *nodup.Batch) error {
-	p.key.batch, p.key.watermark = b, b.Watermark.UnixMilli()
+	p.key.batch = b
+	p.key.watermark = b.Watermark.UnixMilli()
 	if err := p.fire(ProcessingTime, cmp.Or(b.CaughtUp, b.Now).UnixMilli()); err != nil {
 		return err
 	}
@@ -87,12 +88,13 @@ func (p *Process) Process(b *nodup.Batch) error {
 	}
 	until := p.key.watermark
 	if b.End {
-		until = p.timers.latest(EventTime) // and no further, or a timer that repeats would never stop
+		// Time goes only as far as the last pending timer, or a timer that repeats would never stop.
+		until = p.timers.latest(EventTime)
 	}
 	if err := p.fire(EventTime, until); err != nil {
 		return err
 	}
-	return p.store.Update(nil, nil) // reclaims space
+	return p.store.Update(nil, nil) // An empty update lets the store reclaim space.
 }
 
 // fire calls the timers that are due.
@@ -106,7 +108,8 @@ func (p *Process) fire(domain Domain, now int64) error {
 			return err
 		}
 		if domain == EventTime {
-			p.key.watermark = max(p.key.watermark, t.at) // which it is behind only at the end
+			// The watermark is behind a due timer only at the end of the input.
+			p.key.watermark = max(p.key.watermark, t.at)
 		}
 		timer := Timer{domain, time.UnixMilli(t.at).UTC()}
 		if err := p.call([]byte(t.key), func() error { return p.handler.OnTimer(&p.key, timer) }); err != nil {
@@ -115,6 +118,7 @@ func (p *Process) fire(domain Domain, now int64) error {
 	}
 }
 
+// call loads a key's value, runs handle, and stores the value if handle has changed it.
 func (p *Process) call(key []byte, handle func() error) error {
 	k := &p.key
 	k.tagged = append(append(k.tagged[:0], valueTag), key...)
@@ -159,7 +163,11 @@ func (k *Key) SetValue(value []byte) {
 }
 
 // Clear removes the value. Timers stay.
-func (k *Key) Clear() { k.value, k.present, k.changed = k.value[:0], false, true }
+func (k *Key) Clear() {
+	k.value = k.value[:0]
+	k.present = false
+	k.changed = true
+}
 
 // Now is the present in a domain. In event time that is the watermark, or the zero time if there is none.
 func (k *Key) Now(domain Domain) time.Time {
@@ -169,12 +177,12 @@ func (k *Key) Now(domain Domain) time.Time {
 	return k.batch.Now
 }
 
-// SetTimer does nothing if the key has that timer already.
+// SetTimer asks for a call of OnTimer. It does nothing if the key has that timer already.
 func (k *Key) SetTimer(t Timer) {
 	k.err = errors.Join(k.err, k.process.timers.add(k.process.store, k.timerID(t)))
 }
 
-// CancelTimer does nothing if the key has no such timer.
+// CancelTimer removes a pending timer. It does nothing if the key has no such timer.
 func (k *Key) CancelTimer(t Timer) {
 	k.err = errors.Join(k.err, k.process.timers.remove(k.process.store, k.timerID(t)))
 }

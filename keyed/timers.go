@@ -35,9 +35,9 @@ type timerID struct {
 
 type timer struct {
 	timerID
-	order int64 // of setting, which breaks ties
+	order int64 // Timers with the same time fire in the order in which they were set.
 	slot  int64
-	index int // in its queue
+	index int // This is its index in its queue.
 }
 
 // timers are stored in numbered slots, which are reused, so that opening reads
@@ -78,7 +78,8 @@ func (ts *timers) load(store *exact.Store) error {
 }
 
 func (ts *timers) enqueue(t *timer) {
-	ts.pending[t.timerID], ts.nextOrder = t, max(ts.nextOrder, t.order+1)
+	ts.pending[t.timerID] = t
+	ts.nextOrder = max(ts.nextOrder, t.order+1)
 	heap.Push(&ts.queues[t.domain], t)
 }
 
@@ -89,7 +90,7 @@ func (ts *timers) add(store *exact.Store, id timerID) error {
 	if len(ts.free) == 0 {
 		for range slotsStep {
 			ts.free = append(ts.free, ts.slots)
-			ts.slots = ts.slots + 1
+			ts.slots++
 		}
 		count := exact.Entry{Stamp: exact.Forever}
 		count.Line = ts.slots
@@ -131,7 +132,7 @@ func (ts *timers) latest(domain Domain) int64 {
 	return latest
 }
 
-// A queue is a heap.
+// A queue is a heap of timers, with the first due on top.
 type queue []*timer
 
 func (q queue) Len() int { return len(q) }

@@ -28,18 +28,18 @@ func scripts() map[string][]session {
 		hour                    = 3_600_000
 	)
 	var (
-		forever   = nodup.Horizon{}
-		ten       = nodup.Horizon{TTL: 10 * time.Second}
-		day       = nodup.Horizon{TTL: 24 * time.Hour}
-		refresh   = nodup.Horizon{TTL: 10 * time.Second, Refresh: true}
-		event     = nodup.Horizon{TTL: 10 * time.Second, EventTime: true}
-		both      = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Refresh: true}
-		arrival   = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Arrival: true}
-		unmarked  = time.Time{}.UnixMilli() - epoch.UnixMilli()
-		at        = func(now int64, want nodup.Verdict) step { return step{now: now, want: want} }
-		stamped   = func(now, time int64, want nodup.Verdict) step { return step{now: now, time: time, want: want} }
-		run       = func(h nodup.Horizon, steps ...step) session { return session{h, steps} }
-		before70s = -epoch.UnixMilli() - 1
+		forever     = nodup.Horizon{}
+		ten         = nodup.Horizon{TTL: 10 * time.Second}
+		day         = nodup.Horizon{TTL: 24 * time.Hour}
+		refresh     = nodup.Horizon{TTL: 10 * time.Second, Refresh: true}
+		event       = nodup.Horizon{TTL: 10 * time.Second, EventTime: true}
+		both        = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Refresh: true}
+		arrival     = nodup.Horizon{TTL: 10 * time.Second, EventTime: true, Arrival: true}
+		noWatermark = time.Time{}.UnixMilli() - epoch.UnixMilli()
+		at          = func(now int64, want nodup.Verdict) step { return step{now: now, want: want} }
+		stamped     = func(now, time int64, want nodup.Verdict) step { return step{now: now, time: time, want: want} }
+		run         = func(h nodup.Horizon, steps ...step) session { return session{h, steps} }
+		before70s   = -epoch.UnixMilli() - 1
 	)
 	return map[string][]session{
 		"for ever":        {run(forever, at(0, unique), at(1e6*hour, duplicate))},
@@ -65,7 +65,7 @@ func scripts() map[string][]session {
 		"longer revives nothing": {run(ten, at(0, unique)), run(day, at(12000, unique))},
 		"for ever revives none":  {run(ten, at(0, unique)), run(forever, at(12000, unique), at(1e6*hour, duplicate))},
 
-		"event 0, 6 and 12 s":  {run(event, stamped(unmarked, 0, unique), stamped(0, 6000, duplicate), stamped(0, 12000, unique))},
+		"event 0, 6 and 12 s":  {run(event, stamped(noWatermark, 0, unique), stamped(0, 6000, duplicate), stamped(0, 12000, unique))},
 		"event refreshed":      {run(both, stamped(0, 0, unique), stamped(0, 6000, duplicate), stamped(0, 12000, duplicate))},
 		"event only forwards":  {run(both, stamped(0, 12000, unique), stamped(0, 6000, duplicate), stamped(0, 0, unique))},
 		"event before":         {run(event, stamped(-hour, 0, unique), stamped(-hour, -9999, duplicate), stamped(-hour, -12000, unique))},
@@ -74,7 +74,7 @@ func scripts() map[string][]session {
 		"event late copy":      {run(event, stamped(0, 0, unique), stamped(9999, 0, duplicate), stamped(12000, 0, late))},
 		"event advance":        {run(event, stamped(0, 0, unique), step{advance: 9999, want: duplicate}, step{advance: 12000, want: late})},
 		"event linger":         {run(event, step{linger: hour, want: unique}, stamped(hour+9999, 0, duplicate), stamped(hour+12000, 0, late))},
-		"event before 1970":    {run(event, stamped(unmarked, before70s, unique), stamped(unmarked, before70s+9999, duplicate), stamped(unmarked, before70s-12000, unique))},
+		"event before 1970":    {run(event, stamped(noWatermark, before70s, unique), stamped(noWatermark, before70s+9999, duplicate), stamped(noWatermark, before70s-12000, unique))},
 		"event time, for ever": {run(nodup.Horizon{EventTime: true}, stamped(hour, 0, late), stamped(9*hour, 9*hour, duplicate))},
 	}
 }
@@ -128,17 +128,20 @@ func testUnjudgedEvents(t *testing.T, c Config) {
 	}
 }
 
-// A file of 6,000 horizons, whose keys come round again after a few, comes out once and whole.
+// The events run backwards through 6,000 horizons, and each key returns after a few. All must pass the first time,
+// and none the second.
 func testNewestFirst(t *testing.T, c Config) {
 	f := newFixture(t, c)
 	for _, again := range []bool{false, true} {
 		s := f.open(Options{Horizon: nodup.Horizon{TTL: time.Second, EventTime: true}})
 		events := make([]nodup.Event, 20_000)
 		for i := range events {
-			events[i].Key, events[i].Time = Key(int64(i%10)), epoch.UnixMilli()-300*int64(i+1)
+			events[i].Key = Key(int64(i % 10))
+			events[i].Time = epoch.UnixMilli() - 300*int64(i+1)
 		}
 		must(t, s.Decide(epoch, events))
-		want, wrong := nodup.Late, tally{}
+		var wrong tally
+		want := nodup.Late
 		if again {
 			want = nodup.Duplicate
 		}

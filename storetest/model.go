@@ -12,19 +12,20 @@ import (
 type model struct {
 	linger  float64
 	ttl     int64
-	floor   int64
+	cutoff  int64
 	records map[string][]record
 }
 
-// A record must make its copies duplicates while stamp is above the floor. It
-// may do so from slack further away, until lastStamp is that far below it.
+// A record is an event that the model remembers. A store must find its copies to be duplicates while stamp is
+// above the expiry cutoff. It may also do so for copies that are up to slack further away, until lastStamp is
+// slack below the cutoff.
 type record struct {
 	time, stamp      int64
 	slack, lastStamp int64
 }
 
 func newModel(linger float64) *model {
-	return &model{linger: linger, floor: math.MinInt64, records: map[string][]record{}}
+	return &model{linger: linger, cutoff: math.MinInt64, records: map[string][]record{}}
 }
 
 func (m *model) near(r record, time, slack int64) bool {
@@ -36,12 +37,13 @@ func (m *model) judge(a arrival, got nodup.Verdict) nodup.Verdict {
 	for _, ttl := range []int64{m.ttl, a.horizon.TTL.Milliseconds()} {
 		m.ttl = ttl
 		if ttl != 0 {
-			m.floor = max(m.floor, a.now-ttl)
+			m.cutoff = max(m.cutoff, a.now-ttl)
 		}
 	}
 	fresh := record{time: a.now, stamp: a.now, slack: int64(m.linger * float64(m.ttl))}
 	if a.horizon.EventTime {
-		fresh.time, fresh.stamp = a.time, max(a.time+a.linger, a.now)
+		fresh.time = a.time
+		fresh.stamp = max(a.time+a.linger, a.now)
 	} else if a.linger != 0 {
 		// Keys that have waited may share a stamp with any that waited for about as long.
 		fresh.stamp += a.linger
@@ -51,12 +53,13 @@ func (m *model) judge(a arrival, got nodup.Verdict) nodup.Verdict {
 	}
 	fresh.lastStamp = fresh.stamp
 
-	records := slices.DeleteFunc(m.records[string(a.key)], func(r record) bool { return r.lastStamp+r.slack <= m.floor })
+	records := slices.DeleteFunc(m.records[string(a.key)], func(r record) bool { return r.lastStamp+r.slack <= m.cutoff })
 	var must, may, backwards bool
 	for _, r := range records {
-		must = must || r.stamp > m.floor && (!a.horizon.EventTime || m.near(r, fresh.time, 0))
+		must = must || r.stamp > m.cutoff && (!a.horizon.EventTime || m.near(r, fresh.time, 0))
 		if !a.horizon.EventTime || m.near(r, fresh.time, r.slack) {
-			may, backwards = true, backwards || r.time >= fresh.time
+			may = true
+			backwards = backwards || r.time >= fresh.time
 		}
 	}
 	want := nodup.Unique

@@ -43,7 +43,8 @@ func modes() map[string]mode {
 func (m mode) stream(seed uint64, length int) []arrival {
 	random := rand.New(rand.NewPCG(seed, 0))
 	stream := make([]arrival, length)
-	horizon, now := m.Horizon, int64(-2000)
+	horizon := m.Horizon
+	now := int64(-2000)
 	for i := range stream {
 		if m.changing && random.IntN(300) == 0 {
 			horizon.TTL = time.Duration(1+random.IntN(1<<(4+random.IntN(8)))) * time.Millisecond
@@ -96,7 +97,7 @@ func (s *simulation) run() error {
 	return nil
 }
 
-// feed goes on until the horizon changes, or at random.
+// feed decides batches until the stream ends or the horizon changes, or stops sooner at random.
 func (s *simulation) feed(store Store, horizon nodup.Horizon) error {
 	at, _ := strconv.Atoi(string(store.Position()))
 	if at < s.committed {
@@ -114,7 +115,8 @@ func (s *simulation) feed(store Store, horizon nodup.Horizon) error {
 			return err
 		}
 		commit = func() error { return nil }
-		if last = at == len(s.stream) || s.stream[at].horizon != horizon || s.random.IntN(100) == 0; last || s.random.IntN(16) == 0 {
+		last = at == len(s.stream) || s.stream[at].horizon != horizon || s.random.IntN(100) == 0
+		if last || s.random.IntN(16) == 0 {
 			if commit, err = s.prepare(store, at); err != nil {
 				return err
 			}
@@ -169,7 +171,7 @@ func reference(t *testing.T, c Config, stream []arrival) (verdicts []nodup.Verdi
 	return verdicts, s.fs.Operations()
 }
 
-// survive runs into a fault, and restarts the machine in some way.
+// survive runs with a fault at the nth disk operation, and then restarts the machine, after a power loss if asked.
 func (s *simulation) survive(n int, fault crashfs.Fault, losePower bool) {
 	s.fs.Fail(n, fault)
 	if err := s.run(); err != nil && !errors.Is(err, crashfs.ErrInjected) {

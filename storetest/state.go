@@ -141,9 +141,9 @@ func testDamage(t *testing.T, c Config) {
 	must(t, checkpoint(s, "most"))
 	f.expect(s, 0, keys, 10)
 	must(t, checkpoint(s, "all"))
-	f.expect(s, keys, keys+1, 1) // so that Close cannot compact
+	f.expect(s, keys, keys+1, 1) // An uncommitted key keeps Close from compacting.
 	must(t, s.Close())
-	must(t, f.open(Options{}).Close()) // and nothing uncommitted is left
+	must(t, f.open(Options{}).Close()) // Reopening discards what was not committed.
 	sound := f.files()
 
 	for name, data := range sound {

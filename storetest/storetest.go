@@ -12,7 +12,7 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A Store is one under test.
+// A Store is the store under test.
 type Store interface {
 	nodup.Store
 	Close() error

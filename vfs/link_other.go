@@ -2,5 +2,5 @@
 
 package vfs
 
-// Link has nothing to find out where an open file cannot lose its name.
+// Link always returns Named, since on these systems an open file cannot lose its name.
 func (osFile) Link() Link { return Named }

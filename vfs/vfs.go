@@ -1,5 +1,5 @@
-// Package vfs is the seam between nodup and the disk. Tests put a file system
-// behind it that loses power and fails on request.
+// Package vfs is the interface through which nodup uses the disk. Tests replace it with a file system that loses
+// power and fails on request.
 package vfs
 
 import (
@@ -44,13 +44,14 @@ type File interface {
 	Evict(from, to int64)
 	// NoReadAhead advises that the disk be read for no more than is asked.
 	NoReadAhead()
+	// Link reports whether the file still has the name that it was opened by.
 	Link() Link
 }
 
 // A Link says whether an open file still has the name that it was opened by.
 type Link int
 
-// What can become of a name.
+// A file still has its name, has been renamed, or has been removed.
 const (
 	Named Link = iota
 	Renamed
@@ -78,7 +79,8 @@ func WriteFile(fs FS, name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(f, content); err == nil {
+	_, err = io.Copy(f, content)
+	if err == nil {
 		err = f.Sync()
 	}
 	if err := errors.Join(err, f.Close()); err != nil {

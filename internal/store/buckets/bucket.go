@@ -4,13 +4,13 @@ package buckets
 // event, and with fewer a key would linger longer.
 const perHorizon = 8
 
-// A moment is an event's place in time, and how far expiry had come.
-type moment struct{ floor, time, stamp int64 }
+// A moment holds an event's time and stamp, and the expiry cutoff when it came.
+type moment struct{ cutoff, time, stamp int64 }
 
 // An address says which events a bucket takes. Time decides which events a key
 // can match, and stamp when it expires. They differ for late events, so each has a slot.
 type address struct {
-	width           int64 // of a slot, in milliseconds; zero makes all time one slot
+	width           int64 // A slot is this many milliseconds wide. Zero makes all time one slot.
 	slot, stampSlot int64
 }
 
@@ -22,7 +22,8 @@ type bucket struct {
 	keys               int64
 	set                Set
 
-	due int64 // a stamp that the bucket has had, which orders the expiry queue
+	// due orders the expiry queue. It may lag behind stamp, and is brought up to date when the cutoff reaches it.
+	due int64
 }
 
 // slotOf divides, rounding down.
@@ -55,7 +56,7 @@ func (b *bucket) cover(at moment) {
 	b.stamp = max(b.stamp, at.stamp)
 }
 
-// within reports whether time is less than ttl from the bucket's.
+// within reports whether time is less than ttl away from the bucket's range of times.
 func (b *bucket) within(ttl, time int64) bool {
 	// As unsigned numbers, the distances cannot overflow.
 	switch {
@@ -90,6 +91,7 @@ func (q *queue) Push(b any)        { *q = append(*q, b.(*bucket)) }
 func (q *queue) Pop() any {
 	end := len(*q) - 1
 	b := (*q)[end]
-	(*q)[end], *q = nil, (*q)[:end]
+	(*q)[end] = nil
+	*q = (*q)[:end]
 	return b
 }

@@ -12,14 +12,15 @@ type budget struct {
 	limit     int64
 	measure   func() int64
 	measured  int64
-	estimated int64 // since it was measured
+	estimated int64 // It sums the reservations since the last measurement.
 }
 
 // reserve fails if bytes more would not fit.
 func (b *budget) reserve(bytes int64) error {
 	// The margin keeps a nearly full store from being measured at every key.
 	margin := b.limit / 32
-	if b.estimated += bytes; b.estimated <= max(b.limit-b.measured, margin) {
+	b.estimated += bytes
+	if b.estimated <= max(b.limit-b.measured, margin) {
 		return nil
 	}
 	b.measured = b.measure()

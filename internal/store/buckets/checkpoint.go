@@ -20,8 +20,8 @@ func (s *Store) Checkpoint(position []byte) error {
 // Position implements [nodup.Store].
 func (s *Store) Position() []byte { return s.committed.Load().Position }
 
-// Reconfigured must follow a change of settings. A journal is replayed under
-// the TTL and settings in its manifest, so it cannot span two.
+// Reconfigured must be called after the settings change. It makes the next checkpoint begin a new journal, because
+// a journal is replayed under the one TTL and settings that its manifest has.
 func (s *Store) Reconfigured() {
 	if s.journal != nil {
 		s.journal.stale = true
@@ -42,7 +42,7 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 	}
 	file := s.journal.file
 	m := &contents{
-		Settings: s.settings, Now: s.now, TTL: s.timeline.ttl, Floor: s.timeline.floor,
+		Settings: s.settings, Now: s.now, TTL: s.timeline.ttl, Floor: s.timeline.cutoff,
 		Keys: s.timeline.keys, Buckets: len(s.timeline.live), extent: s.journal.extent,
 	}
 	return func(position []byte) error {
@@ -99,12 +99,13 @@ func (s *Store) commit(m *contents, file *filepool.File) error {
 	return nil
 }
 
-// tidy replaces the journal with a snapshot, if that is shorter. It may do so
+// compact replaces the journal with a snapshot, if that is shorter. It may do so
 // only while memory holds exactly what was last committed.
-func (s *Store) tidy() error {
-	j, m := s.journal, s.committed.Load()
+func (s *Store) compact() error {
+	j := s.journal
+	m := s.committed.Load()
 	unchanged := !j.stale && j.File == m.File && j.changeBytes() == m.Bytes-m.SnapshotBytes &&
-		s.now == m.Now && s.timeline.floor == m.Floor
+		s.now == m.Now && s.timeline.cutoff == m.Floor
 	if s.failure.Err() != nil || !unchanged || s.snapshotBytes() >= m.Bytes {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 
 const bufferBytes = 64 << 10
 
-// An Encoder writes a state file. Its owner learns of errors, so its users need not.
+// An Encoder writes a state file. Its methods return no errors: the first one is kept, and the journal reports it.
 type Encoder struct {
 	w       *bufio.Writer
 	scratch []byte
@@ -58,7 +58,7 @@ func (d *Decoder) Require(ok bool) bool {
 	return d.OK()
 }
 
-func (d *Decoder) note(err error) {
+func (d *Decoder) setError(err error) {
 	if d.Require(!errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF)) {
 		d.err = err
 	}
@@ -67,7 +67,7 @@ func (d *Decoder) note(err error) {
 func (d *Decoder) more() bool {
 	_, err := d.r.Peek(1)
 	if err != io.EOF {
-		d.note(err)
+		d.setError(err)
 	}
 	return err == nil && d.err == nil
 }
@@ -76,7 +76,7 @@ func (d *Decoder) more() bool {
 func (d *Decoder) Int() int64 {
 	p, err := d.r.Peek(binary.MaxVarintLen64)
 	if err != io.EOF {
-		d.note(err)
+		d.setError(err)
 	}
 	v, n := binary.Varint(p)
 	if !d.Require(n > 0) {
@@ -99,6 +99,6 @@ func (d *Decoder) Bytes(buf []byte) []byte {
 	n := d.Len()
 	buf = slices.Grow(buf[:0], n)[:n]
 	_, err := io.ReadFull(d.r, buf)
-	d.note(err)
+	d.setError(err)
 	return buf
 }

@@ -26,8 +26,8 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	return nil
 }
 
-// advance moves the clock. The TTL that the store was closed with still rules
-// the time since then, so that a longer one revives nothing.
+// advance moves the clock. The TTL that the store was closed with still applies to the time since then, so that a
+// longer TTL brings back no key that has expired meanwhile.
 func (s *Store) advance(now int64) {
 	s.now = max(s.now, now)
 	s.timeline.advance(s.now)
@@ -52,7 +52,7 @@ func (s *Store) judge(e *nodup.Event) error {
 		s.timeline.rewind(watermark)
 	}
 	s.timeline.advance(watermark)
-	at := moment{floor: s.timeline.floor, time: e.Time, stamp: stamp}
+	at := moment{cutoff: s.timeline.cutoff, time: e.Time, stamp: stamp}
 	if !s.horizon.EventTime {
 		at.time = watermark
 	}
@@ -71,13 +71,14 @@ func (s *Store) judge(e *nodup.Event) error {
 	}
 	// For each new event that passes, this many were dropped on average.
 	s.falseDrops += risk / (1 - risk)
-	return s.enact(change{moment: at, member: member})
+	return s.applyAndRecord(change{moment: at, member: member})
 }
 
 // refresh remembers a duplicate as if it were new. A horizon is extended only
 // forwards: a copy from before its original must not reach further back.
 func (s *Store) refresh(at moment, member []byte) error {
-	b, held := s.timeline.home(at), false
+	b := s.timeline.home(at)
+	held := false
 	if b != nil {
 		held, _ = b.set.Has(member)
 	}
@@ -87,7 +88,7 @@ func (s *Store) refresh(at moment, member []byte) error {
 	if held {
 		member = nil // The bucket must still last as long as this event needs.
 	}
-	return s.enact(change{moment: at, member: member})
+	return s.applyAndRecord(change{moment: at, member: member})
 }
 
 // Forget removes key from every set, each of which must be a [Remover].
@@ -100,14 +101,14 @@ func (s *Store) Forget(key []byte) error {
 		return err
 	}
 	s.member = member
-	return s.failure.Set(s.enact(change{moment: moment{floor: s.timeline.floor}, member: member, forget: true}))
+	return s.failure.Set(s.applyAndRecord(change{moment: moment{cutoff: s.timeline.cutoff}, member: member, forget: true}))
 }
 
 // FalseDrops is the expected number of new events found Duplicate since Open.
 func (s *Store) FalseDrops() float64 { return s.falseDrops }
 
-// enact makes a change, and journals it.
-func (s *Store) enact(c change) error {
+// applyAndRecord makes a change, and journals it.
+func (s *Store) applyAndRecord(c change) error {
 	if err := s.apply(c); err != nil || s.journal == nil {
 		return err
 	}
@@ -116,8 +117,8 @@ func (s *Store) enact(c change) error {
 
 // apply is the only way in which sets change, so a replayed journal rebuilds them exactly.
 func (s *Store) apply(c change) error {
-	s.timeline.floor = c.floor // It may have been rewound since the change before.
-	s.timeline.expire(c.floor)
+	s.timeline.cutoff = c.cutoff // It may have been rewound since the change before.
+	s.timeline.expire(c.cutoff)
 	if c.forget {
 		s.timeline.forget(c.member)
 		return nil

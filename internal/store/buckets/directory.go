@@ -17,13 +17,13 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// contents are the manifest's.
+// contents is what the store keeps in its manifest.
 type contents struct {
 	Position []byte `json:"position"`
 	Settings any    `json:"settings,omitempty"`
 	Now      int64  `json:"now"`
 	TTL      int64  `json:"ttl"`
-	Floor    int64  `json:"floor"`
+	Floor    int64  `json:"floor"` // Floor is the expiry cutoff.
 	Keys     int64  `json:"keys"`
 	Buckets  int    `json:"buckets"`
 	extent
@@ -101,7 +101,8 @@ func (d *directory) read(m *contents, decode func(snapshot, changes *Decoder) er
 		} else if err != nil {
 			return err
 		}
-		if err = check(f, m.extent); err == nil {
+		err = check(f, m.extent)
+		if err == nil {
 			err = decode(newDecoder(name, f, 0, m.SnapshotBytes), newDecoder(name, f, m.SnapshotBytes, m.Bytes))
 		}
 		return errors.Join(err, f.Close())

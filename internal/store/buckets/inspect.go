@@ -23,7 +23,8 @@ type Stats struct {
 
 // ReadStats describes the store in dir, and fills settings as [Open] does.
 func ReadStats(format manifest.Format, fs vfs.FS, dir string, settings any) (Stats, error) {
-	d, m := newDirectory(format, fs, dir), contents{Settings: settings}
+	d := newDirectory(format, fs, dir)
+	m := contents{Settings: settings}
 	if err := d.readManifest(&m); err != nil {
 		return Stats{}, fmt.Errorf("read state %s: %w", dir, err)
 	}

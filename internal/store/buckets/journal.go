@@ -8,7 +8,7 @@ import (
 
 // A change is one record of the journal:
 //
-//	varint floor  varint time  varint stamp  varint forget  varint length  member
+//	varint cutoff  varint time  varint stamp  varint forget  varint length  member
 //
 // The first three are differences from the record before. Without a member, a
 // change only stretches its bucket.
@@ -18,7 +18,7 @@ type change struct {
 	member []byte
 }
 
-// minJournalBytes is the least journal that is worth replacing while a store runs.
+// minJournalBytes is the length below which a running store does not replace its journal with a snapshot.
 const minJournalBytes = 4 << 10
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -41,8 +41,8 @@ type journal struct {
 
 	// A stale journal has stopped recording, so the next checkpoint must begin a new file.
 	stale bool
-	// weighAt is the length at which to compare the changes with a snapshot.
-	weighAt int64
+	// compareAt is the length at which to compare the changes with a snapshot.
+	compareAt int64
 }
 
 func newJournal(file *filepool.File, at extent, last moment) *journal {
@@ -51,7 +51,7 @@ func newJournal(file *filepool.File, at extent, last moment) *journal {
 	return j
 }
 
-// Write is for j.out.
+// Write appends to the file and extends the checksum. Only j.out calls it.
 func (j *journal) Write(p []byte) (n int, err error) {
 	n, j.err = j.file.WriteAt(p, j.Bytes)
 	j.Bytes += int64(n)
@@ -73,26 +73,26 @@ func (j *journal) record(c change, snapshotBytes func() int64) error {
 	if c.forget {
 		forget = 1
 	}
-	j.out.Ints(c.floor-j.last.floor, c.time-j.last.time, c.stamp-j.last.stamp, forget)
+	j.out.Ints(c.cutoff-j.last.cutoff, c.time-j.last.time, c.stamp-j.last.stamp, forget)
 	j.out.Bytes(c.member)
 	j.last = c.moment
-	if size := j.changeBytes(); size > max(j.weighAt, j.SnapshotBytes, minJournalBytes) {
+	if size := j.changeBytes(); size > max(j.compareAt, j.SnapshotBytes, minJournalBytes) {
 		snapshot := snapshotBytes()
 		j.stale = size > snapshot
-		j.weighAt = max(snapshot, size+size/2)
+		j.compareAt = max(snapshot, size+size/2)
 	}
 	return j.err
 }
 
 func (j *journal) close() {
-	_ = j.file.Close() // What matters of it was synced by a commit.
+	_ = j.file.Close() // A commit has synced every byte that a checkpoint needs.
 }
 
 // replay applies every change in d, and returns the moment of the last.
 func replay(d *Decoder, apply func(change) error) (moment, error) {
 	var c change
 	for d.more() {
-		c.floor += d.Int()
+		c.cutoff += d.Int()
 		c.time += d.Int()
 		c.stamp += d.Int()
 		c.forget = d.Int() != 0

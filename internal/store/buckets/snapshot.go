@@ -6,7 +6,7 @@ package buckets
 //
 // All but the set are varints.
 func (s *Store) encodeSnapshot(e *Encoder) {
-	e.Ints(s.timeline.made)
+	e.Ints(s.timeline.created)
 	for _, b := range s.timeline.live {
 		e.Ints(b.width, b.slot, b.stampSlot, b.first, b.last, b.stamp, b.keys)
 		b.set.Encode(e)
@@ -15,7 +15,7 @@ func (s *Store) encodeSnapshot(e *Encoder) {
 
 func (s *Store) decodeSnapshot(d *Decoder) error {
 	if d.more() {
-		s.timeline.made = d.Int()
+		s.timeline.created = d.Int()
 	}
 	for d.more() {
 		b := &bucket{address: address{d.Int(), d.Int(), d.Int()}, first: d.Int(), last: d.Int(), stamp: d.Int(), keys: d.Int()}

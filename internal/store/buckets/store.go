@@ -33,7 +33,8 @@ type Kind interface {
 
 // A Set holds the members of one bucket.
 type Set interface {
-	// Has reports whether member is there and, if not, the chance that it might have seemed to be.
+	// Has reports whether member is there. If it is not, risk is the chance of a false positive that the lookup
+	// ran.
 	Has(member []byte) (found bool, risk float64)
 	// Cost is about the most memory that adding member takes, in bytes.
 	Cost(member []byte) int64
@@ -88,7 +89,7 @@ func Open(dir string, c Config) (*Store, error) {
 		return nil, fmt.Errorf("a TTL of %v is below one millisecond", c.Horizon.TTL)
 	}
 	s := &Store{kind: c.Kind, settings: c.Settings, horizon: c.Horizon, dir: newDirectory(c.Format, c.FS, dir)}
-	s.timeline.floor = math.MinInt64
+	s.timeline.cutoff = math.MinInt64
 	s.timeline.arrivals = !c.Horizon.EventTime || c.Horizon.Arrival
 	s.budget = budget{limit: cmp.Or(c.MemoryBytes, 4<<30), measure: s.MemoryBytes}
 	if err := s.open(c.Scratch || dir == ""); err != nil {
@@ -144,7 +145,7 @@ func (s *Store) MemoryBytes() int64 { return s.timeline.memoryBytes() }
 // Close releases the store. What was decided since the last checkpoint is forgotten.
 func (s *Store) Close() (err error) {
 	if s.journal != nil {
-		err = s.tidy()
+		err = s.compact()
 		s.journal.close()
 		s.journal = nil
 	}

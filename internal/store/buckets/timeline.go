@@ -11,44 +11,48 @@ import (
 // A timeline holds the live buckets. Finding those near a time costs the same
 // however many there are.
 type timeline struct {
-	ttl, width int64 // in milliseconds; zero for ever
-	floor      int64 // buckets stamped at or before it are gone
+	ttl, width int64 // Both are in milliseconds, and zero means for ever.
+	cutoff     int64 // Buckets that are stamped at or before it have expired.
 	keys       int64
-	made       int64 // buckets, in the store's whole life
+	created    int64 // It counts the buckets of the store's whole life.
 	// arrivals says that an event came at some time between its moment's time and its stamp.
 	arrivals bool
 
-	live    queue
-	shelves map[int64][]*bucket // by the TTL-long span of time in which they begin
+	live queue
+	// groups files the buckets by the TTL-long span of time in which they begin.
+	groups map[int64][]*bucket
 
-	// near holds every bucket within the TTL of any time in nearSlot, unless it is empty.
+	// near caches the last search. Unless it is empty, it holds every bucket within the TTL of any time in
+	// nearSlot.
 	near     []*bucket
 	nearSlot int64
 	// With arrivals, that goes for any time from nearSlot to nearStampSlot.
 	nearStampSlot int64
 }
 
-// oversize is the shelf of buckets that may be wider than the TTL.
+// oversize is the group of the buckets that may be wider than the TTL.
 const oversize = math.MinInt64
 
-func (t *timeline) shelf(b *bucket) int64 {
+// groupOf returns the bucket's key in t.groups.
+func (t *timeline) groupOf(b *bucket) int64 {
 	if b.width == 0 || b.width > t.ttl {
 		return oversize
 	}
 	return slotOf(b.slot*b.width, t.ttl)
 }
 
-func (t *timeline) shelve(b *bucket) {
-	shelf := t.shelf(b)
-	t.shelves[shelf] = append(t.shelves[shelf], b)
+func (t *timeline) addToGroup(b *bucket) {
+	group := t.groupOf(b)
+	t.groups[group] = append(t.groups[group], b)
 }
 
 // setTTL gives new buckets a new width. The old ones keep theirs.
 func (t *timeline) setTTL(ttl int64) {
-	t.ttl, t.width = ttl, min(max(ttl/perHorizon, 1), ttl)
-	t.shelves = map[int64][]*bucket{}
+	t.ttl = ttl
+	t.width = min(max(ttl/perHorizon, 1), ttl)
+	t.groups = map[int64][]*bucket{}
 	for _, b := range t.live {
-		t.shelve(b)
+		t.addToGroup(b)
 	}
 	t.clearNear()
 }
@@ -68,9 +72,9 @@ func (t *timeline) around(time int64) []*bucket {
 	t.nearSlot = slot
 	// A bucket may begin a TTL before its last time, and the slot may end in the next span.
 	span := slotOf(time, t.ttl)
-	for _, shelf := range [...]int64{span, span - 1, span + 1, span - 2, span + 2, span - 3, oversize} {
+	for _, group := range [...]int64{span, span - 1, span + 1, span - 2, span + 2, span - 3, oversize} {
 		// Most copies follow their originals closely, so the latest buckets go first.
-		for _, b := range slices.Backward(t.shelves[shelf]) {
+		for _, b := range slices.Backward(t.groups[group]) {
 			if t.ttl == 0 || b.within(t.ttl+t.width, time) {
 				t.near = append(t.near, b)
 			}
@@ -79,7 +83,8 @@ func (t *timeline) around(time int64) []*bucket {
 	return t.near
 }
 
-// during is around for arrivals, where a bucket's keys may have come at any time up to its stamp.
+// during does the job of around when times are arrivals, so that a bucket's keys may have come at any time up to
+// its stamp.
 func (t *timeline) during(at moment) []*bucket {
 	slot, stampSlot := slotOf(at.time, t.width), slotOf(at.stamp, t.width)
 	if len(t.near) > 0 && slot == t.nearSlot && stampSlot == t.nearStampSlot {
@@ -113,7 +118,8 @@ func (t *timeline) matches(b *bucket, at moment) bool {
 	return b.within(t.ttl, at.time)
 }
 
-// find looks in every bucket within the horizon, so no boundary separates a pair.
+// find looks for member in every bucket within the horizon, so that a copy is caught even if a bucket's boundary
+// separates it from its original.
 func (t *timeline) find(member []byte, at moment) (found bool, risk float64) {
 	for _, b := range t.candidates(at) {
 		if t.matches(b, at) {
@@ -127,7 +133,7 @@ func (t *timeline) find(member []byte, at moment) (found bool, risk float64) {
 	return false, risk
 }
 
-// seenBefore is like find, for the buckets that begin before time.
+// seenBefore reports whether member is in a bucket within the horizon that begins before time.
 func (t *timeline) seenBefore(member []byte, time int64) bool {
 	for _, b := range t.around(time) {
 		if b.first < time && b.within(t.ttl, time) {
@@ -179,7 +185,7 @@ func (t *timeline) home(at moment) *bucket {
 const maxAlike = 4 * perHorizon
 
 func (t *timeline) newBucket(at moment) *bucket {
-	t.made++
+	t.created++
 	return &bucket{address: t.address(at), first: at.time, last: at.time, stamp: at.stamp}
 }
 
@@ -194,7 +200,7 @@ type Forecast struct {
 }
 
 func (t *timeline) forecast(fresh *bucket) Forecast {
-	f := Forecast{First: t.made == 1, Buckets: 1}
+	f := Forecast{First: t.created == 1, Buckets: 1}
 	if t.ttl != 0 {
 		f.Buckets = t.ttl / t.width
 	}
@@ -213,7 +219,7 @@ func (t *timeline) forecast(fresh *bucket) Forecast {
 func (t *timeline) insert(b *bucket) {
 	b.due = b.stamp
 	heap.Push(&t.live, b)
-	t.shelve(b)
+	t.addToGroup(b)
 	t.keys += b.keys
 	t.clearNear()
 }
@@ -238,13 +244,13 @@ func (t *timeline) advance(watermark int64) {
 	}
 }
 
-// rewind takes back the expiry of all that a watermark has not reached. Buckets that are gone stay gone.
-func (t *timeline) rewind(watermark int64) { t.floor = min(t.floor, watermark-t.ttl) }
+// rewind lowers the expiry cutoff to match a watermark that has gone back. Buckets that are gone stay gone.
+func (t *timeline) rewind(watermark int64) { t.cutoff = min(t.cutoff, watermark-t.ttl) }
 
-func (t *timeline) expire(floor int64) {
-	t.floor = max(t.floor, floor)
-	for len(t.live) > 0 && t.live[0].due <= t.floor {
-		if b := t.live[0]; b.stamp > t.floor {
+func (t *timeline) expire(cutoff int64) {
+	t.cutoff = max(t.cutoff, cutoff)
+	for len(t.live) > 0 && t.live[0].due <= t.cutoff {
+		if b := t.live[0]; b.stamp > t.cutoff {
 			b.due = b.stamp
 			heap.Fix(&t.live, 0)
 		} else {
@@ -255,10 +261,10 @@ func (t *timeline) expire(floor int64) {
 }
 
 func (t *timeline) drop(b *bucket) {
-	shelf := t.shelf(b)
-	t.shelves[shelf] = slices.DeleteFunc(t.shelves[shelf], func(other *bucket) bool { return other == b })
-	if len(t.shelves[shelf]) == 0 {
-		delete(t.shelves, shelf)
+	group := t.groupOf(b)
+	t.groups[group] = slices.DeleteFunc(t.groups[group], func(other *bucket) bool { return other == b })
+	if len(t.groups[group]) == 0 {
+		delete(t.groups, group)
 	}
 	t.keys -= b.keys
 	t.clearNear()

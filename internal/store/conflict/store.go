@@ -26,8 +26,8 @@ type Store struct {
 
 // Decide implements [nodup.Store].
 //
-// An event that is a Conflict already is being replayed from a log. Its original may
-// have left that log, and it must not take the original's place.
+// An event that already has the verdict Conflict is being replayed from a log. Its original may no longer be in
+// that log, and the conflict must not be stored as if it were the original.
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	if !s.OneByOne || len(events) == 0 {
 		return s.decide(now, events)

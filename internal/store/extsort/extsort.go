@@ -20,7 +20,7 @@ type Sorter struct {
 
 	data    []byte
 	items   []item
-	longest int // record
+	longest int // the length of the longest record
 	spill   *os.File
 	runs    []*io.SectionReader
 	size    int64 // of spill
@@ -43,7 +43,8 @@ type walk func(visit func(rank uint64, record []byte) error) error
 func (s *Sorter) Add(rank uint64, record []byte) error {
 	s.items = append(s.items, item{rank, len(s.data), len(s.data) + len(record)})
 	s.longest = max(s.longest, len(record))
-	if s.data = append(s.data, record...); len(s.data)+itemBytes*len(s.items) < s.MemoryBytes {
+	s.data = append(s.data, record...)
+	if len(s.data)+itemBytes*len(s.items) < s.MemoryBytes {
 		return nil
 	}
 	return s.writeRun(s.drain)
@@ -74,9 +75,10 @@ func (s *Sorter) writeRun(records walk) (err error) {
 		if s.spill, err = os.CreateTemp("", "nodup-"); err != nil {
 			return err
 		}
-		_ = os.Remove(s.spill.Name()) // where an open file can lose its name; otherwise in Close
+		_ = os.Remove(s.spill.Name()) // On systems where this fails for an open file, Close removes it.
 	}
-	w, start := bufio.NewWriterSize(s.spill, bufferBytes), s.size
+	w := bufio.NewWriterSize(s.spill, bufferBytes)
+	start := s.size
 	err = records(func(rank uint64, record []byte) error {
 		head := binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), rank), uint64(len(record)))
 		s.size += int64(len(head) + len(record))
@@ -157,7 +159,7 @@ type cursor struct {
 	record []byte
 }
 
-// advance returns [io.EOF] only between records.
+// advance reads the next record. It returns [io.EOF] only between records.
 func (c *cursor) advance() (err error) {
 	if c.rank, err = binary.ReadUvarint(c); err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"example.com/nodup/internal/record/order"
 )
 
-// The store's own entries have keys that begin with a byte which is no form of a key's part.
+// The keys of the store's own entries begin with a byte that cannot begin a key which was built from parts.
 const (
 	ownPrefix    = "\x06"
 	truncatesKey = ownPrefix + "t"
@@ -60,7 +60,8 @@ func (s *Store) isPartial(c *nodup.Change) bool {
 	return s.Mirror && c.Capture != nil && c.Capture.Partial
 }
 
-// decideTogether also remembers the rows that deletes remove, as each may be half of a change of primary key.
+// decideTogether decides events in one update of the store. It also remembers the rows that deletes remove, as
+// each delete may be half of a change of primary key.
 func (s *Store) decideTogether(clock int64, events []nodup.Event) error {
 	arrivals := uint64(s.Events())
 	s.departed = append(s.departed[:0], make([]departure, len(events))...)
@@ -113,7 +114,7 @@ func departedKey(c *nodup.Capture) []byte {
 	return binary.AppendUvarint([]byte(departedPrefix), xxh3.Hash(c.Link)%departedSlots)
 }
 
-// liveRow returns nil if the entry's row was deleted or truncated.
+// liveRow returns the entry's row, or nil if that was deleted or truncated.
 func (s *Store) liveRow(key []byte, entry *exact.Entry) []byte {
 	w := s.winnerOf(key, entry)
 	if w.flags&deleted != 0 {

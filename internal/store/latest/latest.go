@@ -24,7 +24,7 @@ type Store struct {
 	// key then has one Unique event. Each later one drops a row, the old or the
 	// new, and the event is rewritten as that row: a Duplicate.
 	Final bool
-	// WantsReplaced has each Change given the row that it displaces.
+	// WantsReplaced makes the store set each Change's Replaced to the row that it displaces.
 	WantsReplaced bool
 	// KeepInvalid has Rows include the invalid events.
 	KeepInvalid bool
@@ -32,16 +32,17 @@ type Store struct {
 	LateIsDiverted bool
 	// Redeliveries says that equal order and equal rows mean the same change, rather than a tie.
 	Redeliveries bool
-	// Mirror is for a database's changes, if no table has their rows. The store then applies truncates, and fills in placeholders.
+	// Mirror is set for a database's changes when no output table holds their rows. The store then applies
+	// truncates and fills in placeholders itself.
 	Mirror bool
-	// StopAtInvalid has Decide stop at an event that it finds Invalid, as only a Mirror can.
+	// StopAtInvalid makes Decide stop at an event that it finds Invalid, which happens only with Mirror.
 	StopAtInvalid bool
 	// KeepsMessageKeys stores each row's message key, so that a truncate can write its tombstone.
 	KeepsMessageKeys bool
 
 	overflow  overflow
 	truncates map[string]truncate // by table; nil until they are loaded
-	departed  []departure         // for its memory
+	departed  []departure         // It is reused from batch to batch.
 }
 
 // A winner is stored as: flags | uvarint arrival | uvarint len(order) | order | row.
@@ -85,7 +86,8 @@ func decode(value []byte) winner {
 
 // Decide implements [nodup.Store].
 func (s *Store) Decide(now time.Time, events []nodup.Event) error {
-	clock, arrivals := s.AdvanceFor(now, events), uint64(s.Events())
+	clock := s.AdvanceFor(now, events)
+	arrivals := uint64(s.Events())
 	if s.WantsReplaced || s.Mirror {
 		s.overflow.begin(events)
 	}
@@ -103,7 +105,7 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 	}
 	for i := range events {
 		if e := &events[i]; e.Verdict == nodup.Invalid {
-			// No key from parts begins with 7, which is no form of theirs.
+			// The key begins with the byte 7, which cannot begin a key that was built from parts.
 			w := winner{arrival: arrivals + uint64(i), row: e.Record}
 			entry := exact.Entry{Stamp: exact.Forever}
 			w.storeIn(&entry)
@@ -117,7 +119,8 @@ func (s *Store) Decide(now time.Time, events []nodup.Event) error {
 
 func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int64, arrival uint64) (store bool) {
 	watermark, stamp := s.Horizon.Place(e, clock)
-	ttl, change := s.Horizon.TTL.Milliseconds(), e.Change
+	ttl := s.Horizon.TTL.Milliseconds()
+	change := e.Change
 	found = found && (ttl == 0 || entry.Stamp > watermark-ttl)
 	next := winner{arrival: arrival, order: change.Order, row: change.Row}
 	if change.Delete {
@@ -127,7 +130,8 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 		stamp = watermark // A wild time would otherwise beat every real one for ever.
 	}
 	e.Verdict = nodup.Unique
-	seen, behind := e.Sighting, ttl != 0 && e.Time < watermark
+	seen := e.Sighting
+	behind := ttl != 0 && e.Time < watermark
 	var last winner
 	if found {
 		last = s.winnerOf(e.Key, entry)
@@ -162,13 +166,14 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 			e.Sighting = entry.Sighting
 			e.First = seen
 		}
-		stamp, behind = max(stamp, entry.Stamp), behind && last.flags&late != 0
+		stamp = max(stamp, entry.Stamp)
+		behind = behind && last.flags&late != 0
 	} else if ttl != 0 && change.Delete {
 		change.Replaced = append(change.Replaced, change.Row...) // Readers may still hold a row that we have forgotten.
 	}
 	if behind {
 		e.Verdict = nodup.Late
-		next.flags = next.flags | late
+		next.flags |= late
 		if s.LateIsDiverted {
 			next.flags |= diverted
 		}
@@ -179,7 +184,7 @@ func (s *Store) decide(e *nodup.Event, entry *exact.Entry, found bool, clock int
 	return true
 }
 
-// beats gives ties to the later arrival.
+// beats reports whether next replaces last. The later arrival wins a tie, unless it is a redelivery.
 func (s *Store) beats(next, last *winner) bool {
 	if c := order.Compare(next.order, last.order); c != 0 {
 		return c > 0

@@ -20,8 +20,8 @@ const (
 // An overflow bounds the rows that one batch takes from the store: those that it
 // replaces, and those that complete its own. Past the bound they go to a temporary file.
 //
-// The store cannot tell when the batch has been written. So the file has no name,
-// and the garbage collector closes it, which the rows that pass through keep busy.
+// The store cannot tell when the batch has been written. So the file is unlinked, and is left for the garbage
+// collector to close. That happens soon, because the large rows that pass through keep the collector running.
 type overflow struct {
 	mu   sync.Mutex
 	room int64
@@ -30,7 +30,7 @@ type overflow struct {
 	err  error
 }
 
-// begin readies it for the next batch, and leaves any file to the last.
+// begin prepares for the next batch. The previous batch keeps its file, if it has one.
 func (o *overflow) begin(events []nodup.Event) {
 	o.room = spareBytes
 	o.file = nil
@@ -39,7 +39,8 @@ func (o *overflow) begin(events []nodup.Event) {
 		e := &events[i]
 		o.room += int64(len(e.Record))
 		if e.Change != nil && cap(e.Change.Replaced) > smallRowBytes {
-			e.Change.Replaced = nil // Each change that is reused would keep the largest row that it ever had.
+			// A change that is reused would otherwise keep the memory of the largest row that it ever had.
+			e.Change.Replaced = nil
 		}
 	}
 }
@@ -77,7 +78,7 @@ func (o *overflow) write(row []byte) (err error) {
 	return err
 }
 
-// failure says whether any row was lost, so that the batch must not be written.
+// failure returns an error if any row could not be set aside. The batch must then not be written.
 func (o *overflow) failure() error {
 	if o.err != nil {
 		return fmt.Errorf("set large rows aside in a temporary file: %w; free some space there, or name another directory in TMPDIR", o.err)

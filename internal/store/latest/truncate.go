@@ -20,13 +20,15 @@ const removedBytes = 4 << 20
 var errNoMessageKey = errors.New("the truncate removes rows that were stored without their message keys, so no tombstone can be written for them; " +
 	"start again with another --group and an empty output, or set the truncate aside with --invalid")
 
-// A truncate is the last of its table. It stands between the table's rows and all that reads them, so applying it needs no visit to each.
+// A truncate records the last truncate of a table. Every read of a row is checked against it, so applying it needs
+// no visit to each row.
 type truncate struct {
 	arrival uint64
 	order   []byte
 }
 
-// removes spares a row that ranks later, although it has come first, as from another partition.
+// removes reports whether the truncate removes a row. It spares a row that ranks after it but arrived first, as
+// one from another partition can.
 func (t truncate) removes(w *winner) bool {
 	return w.arrival < t.arrival && order.Compare(t.order, w.order) >= 0
 }
@@ -68,7 +70,8 @@ func (s *Store) truncate(e *nodup.Event, clock int64) error {
 	return s.saveTruncates()
 }
 
-// removeRows gives e the rows that t removes. Their entries stay, since only their own orders can tell every replay.
+// removeRows gives e the rows that t removes. Their entries stay in the store, since only a row's own order can
+// recognize every replay of its changes.
 func (s *Store) removeRows(e *nodup.Event, t truncate) error {
 	rows := &extsort.Sorter{MemoryBytes: removedBytes}
 	err := s.Scan(func(key []byte, entry *exact.Entry) error {
@@ -125,7 +128,7 @@ func asDelete(record []byte) nodup.Event {
 	return nodup.Event{Key: key, Change: &nodup.Change{Delete: true, Row: row, Replaced: row, MessageKey: messageKey}}
 }
 
-// saveTruncates writes them as the row of a deleted winner:
+// saveTruncates stores all tables' truncates as the row of a deleted winner:
 //
 //	(bytes table | uvarint arrival | bytes order)...
 func (s *Store) saveTruncates() error {

@@ -4,7 +4,7 @@ package manifest
 
 import "example.com/nodup/vfs"
 
-// hasLocks is false where a manifest that is open could not be replaced.
+// hasLocks is false on these systems, because a manifest that a lease held open could not be replaced.
 const hasLocks = false
 
 func lockShared(vfs.File) (locked bool) { return false }

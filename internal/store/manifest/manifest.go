@@ -1,4 +1,4 @@
-// Package manifest keeps the file that every kind of store commits by. It is one line,
+// Package manifest reads and writes the file that commits a checkpoint, in every kind of store. It is one line,
 //
 //	nodup KIND VERSION CRC
 //
@@ -88,7 +88,7 @@ func (f Format) Write(disk vfs.FS, dir string, content any, files ...File) error
 
 // Read decodes the manifest in dir, which may be of an earlier version. It returns [nodup.ErrNoState] if there is none.
 func (f Format) Read(disk vfs.FS, dir string, content any) error {
-	data, err := load(disk, dir)
+	data, err := readFile(disk, dir)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ type Summary struct {
 // Summarize reads the manifest in dir, whatever its kind. It returns
 // [nodup.ErrNoState] if there is none.
 func Summarize(disk vfs.FS, dir string) (Summary, error) {
-	data, err := load(disk, dir)
+	data, err := readFile(disk, dir)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -139,7 +139,7 @@ func Peek(disk vfs.FS, dir string) (f Format, position []byte, err error) {
 	return s.Format, s.Position, err
 }
 
-func load(disk vfs.FS, dir string) ([]byte, error) {
+func readFile(disk vfs.FS, dir string) ([]byte, error) {
 	data, err := vfs.ReadFile(disk, filepath.Join(dir, Name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nodup.ErrNoState

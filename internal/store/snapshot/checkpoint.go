@@ -15,12 +15,13 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A Checkpoint is a store's manifest, with a second name for each of its files. The store may go
-// on appending to them and deleting them.
+// A Checkpoint is a store's manifest, with a hard link to each of its files. The store may go on appending to the
+// files and deleting them.
 type Checkpoint struct {
 	manifest []byte
 	files    []heldFile
-	// links is the directory that has those names. To hold each file open would run into the limit on open files.
+	// links is the directory of the hard links. Holding each file open instead would run into the limit on open
+	// files.
 	links string
 }
 
@@ -28,7 +29,8 @@ type heldFile struct {
 	manifest.File
 	content content
 	info    fs.FileInfo
-	// settled is set if any later write must change the file's time, however coarse that is.
+	// settled says that the file's modification time is old enough for any later write to change it, however
+	// coarse the file system's times are.
 	settled bool
 }
 
@@ -77,7 +79,7 @@ func (c *Checkpoint) capture(dir string) error {
 // processTag tells this process's directories of links from those that a killed worker has left.
 var processTag = newTag()
 
-// newLinksDir also removes those that were left.
+// newLinksDir creates a directory for hard links in dir, and removes those that other processes have left.
 func newLinksDir(dir string) (string, error) {
 	const prefix = "captured-"
 	names, err := vfs.OS{}.List(dir)
@@ -92,7 +94,7 @@ func newLinksDir(dir string) (string, error) {
 	return os.MkdirTemp(dir, prefix+processTag+"-")
 }
 
-// hold keeps a file's content within reach, whatever becomes of its name.
+// hold keeps a file's content readable even if the store deletes the file.
 func (c *Checkpoint) hold(dir, name string) (content, fs.FileInfo, error) {
 	path, link := filepath.Join(dir, name), filepath.Join(c.links, name)
 	info, err := os.Stat(path)

@@ -53,7 +53,7 @@ func (r *Repository) NewCopy(ctx context.Context) (*Copy, error) {
 	return &Copy{repo: r, storage: r.storage.(limited).storage}, nil
 }
 
-// Directory returns the path of a repository in the file system, and nothing for another.
+// Directory returns the repository's path if it is in the file system, and otherwise the empty string.
 func (r *Repository) Directory() string {
 	dir, _ := r.storage.(limited).storage.(directory)
 	return string(dir)

@@ -16,7 +16,7 @@ import (
 // unfinished ends the name of a file that is being written, or that a crash left.
 const unfinished = ".tmp"
 
-// A directory is a storage in the file system, for its owner alone.
+// A directory is a storage in the file system. Only its owner can read what is put there.
 type directory string
 
 func openDirectory(location string) (directory, error) {
@@ -43,7 +43,8 @@ func (d directory) put(_ context.Context, name string, content *io.SectionReader
 	if err == nil && found != digest {
 		err = fmt.Errorf("the content of %s changed while it was being saved", name)
 	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), file)
 	}
 	if err != nil {

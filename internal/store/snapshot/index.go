@@ -51,7 +51,8 @@ func (x *index) pieces() iter.Seq[piece] {
 	}
 }
 
-// decodeIndex does not call another version damaged, or a prune would remove its objects.
+// decodeIndex parses and checks an index. It does not report one of another version as damaged, because a prune
+// would then remove its objects.
 func decodeIndex(name string, offset int64, data []byte) (index, error) {
 	format, text, err := manifest.Unseal(name, data)
 	switch {

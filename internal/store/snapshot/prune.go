@@ -9,7 +9,7 @@ import (
 
 var errNoneWhole = errors.New("no snapshot there is whole, though one has just been saved; is something else removing objects?")
 
-// prune removes the snapshots below the two kept, and returns the older one's offset.
+// prune removes all snapshots older than the two that are kept, and returns the offset of the older of those two.
 func (s *Series) prune(ctx context.Context) (oldest int64, err error) {
 	v, err := s.survey(ctx)
 	if err != nil {
@@ -21,7 +21,8 @@ func (s *Series) prune(ctx context.Context) (oldest int64, err error) {
 	}
 	oldest = kept[len(kept)-1].Offset
 
-	dropped, freed := false, map[string]bool{}
+	dropped := false
+	freed := map[string]bool{}
 	for _, snap := range v.snapshots {
 		if snap.Offset >= oldest {
 			continue
@@ -35,7 +36,7 @@ func (s *Series) prune(ctx context.Context) (oldest int64, err error) {
 		}
 	}
 	if dropped {
-		// A save may have borrowed from those since the survey.
+		// Since the survey, a save may have borrowed objects from the snapshots just removed.
 		if v, err = s.survey(ctx); err != nil {
 			return 0, err
 		}

@@ -38,24 +38,24 @@ const checkTimeout = 10 * time.Second
 type Repository struct {
 	location string // free of secrets
 	storage  storage
-	hashing  gate
+	hashing  semaphore
 
 	// A piece is small enough to send in one request, and to send again when its file has grown.
 	pieceBytes int64
-	// orphanAge is longer than any upload, so that an object that old without an index will get none.
+	// orphanAge is longer than any upload takes. An object of that age that no index lists never will be listed.
 	orphanAge time.Duration
 }
 
 // Open takes a directory's path, a file:// URL, or s3://bucket/prefix with the
 // optional parameters endpoint, region and credentials. It contacts nothing, so
-// its errors are errors of usage. They do not quote location, lest it hold a secret.
+// its errors are errors of usage. They do not quote location, which may hold a secret.
 func Open(location string) (*Repository, error) {
 	s, err := openStorage(location)
 	if err != nil {
 		return nil, fmt.Errorf("snapshot location: %w", err)
 	}
 	return &Repository{
-		location: s.String(), storage: limit(s), hashing: make(gate, 2),
+		location: s.String(), storage: limit(s), hashing: make(semaphore, 2),
 		pieceBytes: 8 << 20, orphanAge: 24 * time.Hour,
 	}, nil
 }

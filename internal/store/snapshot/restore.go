@@ -43,15 +43,16 @@ func (s *Series) restore(ctx context.Context, offset int64, dir string) error {
 		if snap.Offset != offset || !errors.Is(err, nodup.ErrCorrupt) {
 			continue
 		}
-		if err = missingIsDamage(snap.name, s.readIndex(ctx, &snap)); err == nil {
+		err = missingIsDamage(snap.name, s.readIndex(ctx, &snap))
+		if err == nil {
 			err = replace(dir, func(fresh string) error { return s.download(ctx, snap.index, fresh) })
 		}
 	}
 	return err
 }
 
-// replace puts a directory that fill has filled in the place of dir. It renames
-// them whole, because to a store, files without their manifest are damage.
+// replace has fill write a new directory, and puts that in the place of dir. It renames whole directories, because
+// a store treats files without their manifest as damage.
 func replace(dir string, fill func(fresh string) error) (err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return err
@@ -63,7 +64,8 @@ func replace(dir string, fill func(fresh string) error) (err error) {
 	}
 	work := dir + ".restoring"
 	fresh, old := filepath.Join(work, "new"), filepath.Join(work, "old")
-	if err = os.RemoveAll(work); err == nil {
+	err = os.RemoveAll(work)
+	if err == nil {
 		err = disk.MkdirAll(fresh)
 	}
 	if err == nil {
@@ -104,7 +106,8 @@ func (s *Series) download(ctx context.Context, x index, dir string) error {
 			group.Go(func() error {
 				err := s.downloadPiece(ctx, p, filepath.Join(dir, f.Name), start)
 				if errors.Is(err, nodup.ErrCorrupt) {
-					// A listing cannot show this, and later snapshots must not inherit it.
+					// A listing cannot show this damage, so it is remembered, or later snapshots would borrow the
+					// object.
 					mu.Lock()
 					defer mu.Unlock()
 					s.distrusted[s.objectPath(p.Object)] = true

@@ -78,7 +78,8 @@ func (s *Series) upload(ctx context.Context, offset int64, c *Checkpoint, base i
 	for p := range base.pieces() {
 		stored[p.digest()] = p
 	}
-	tag, x := newTag(), index{Offset: offset, Manifest: c.manifest}
+	tag := newTag()
+	x := index{Offset: offset, Manifest: c.manifest}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(transfers)
 	for _, f := range files {
@@ -116,7 +117,8 @@ func (s *Series) section(f heldFile, i int) *io.SectionReader {
 	return io.NewSectionReader(f.content, start, min(s.repo.pieceBytes, f.Bytes-start))
 }
 
-// hash reads only the files that may have changed since the last save.
+// hash returns the digests of every file's pieces. It reads only the files that may have changed since the last
+// save.
 func (s *Series) hash(ctx context.Context, c *Checkpoint) ([]hashedFile, error) {
 	var files []hashedFile
 	hashed := map[string]hashedFile{}
@@ -139,7 +141,8 @@ func (s *Series) hash(ctx context.Context, c *Checkpoint) ([]hashedFile, error) 
 				return nil, err
 			}
 		}
-		files, hashed[f.Name] = append(files, f), f
+		files = append(files, f)
+		hashed[f.Name] = f
 	}
 	s.hashed = hashed
 	return files, nil

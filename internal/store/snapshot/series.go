@@ -54,7 +54,7 @@ func (s *Series) objectPath(object string) string { return s.name + "/objects/" 
 
 // listIndexes returns the snapshots unread and newest first, and any unfinished
 // files among them. Two owners can each make a snapshot at one offset.
-func (s *Series) listIndexes(ctx context.Context) (snapshots []snapshot, debris []entry, err error) {
+func (s *Series) listIndexes(ctx context.Context) (snapshots []snapshot, leftovers []entry, err error) {
 	if !fs.ValidPath(s.name) || s.name == "." || !filepath.IsLocal(s.name) {
 		return nil, nil, errors.New("the shard's name is not a plain relative path")
 	}
@@ -63,13 +63,13 @@ func (s *Series) listIndexes(ctx context.Context) (snapshots []snapshot, debris 
 		return nil, nil, err
 	}
 	for _, e := range entries {
-		base, isDebris := strings.CutSuffix(path.Base(e.name), unfinished)
+		base, isLeftover := strings.CutSuffix(path.Base(e.name), unfinished)
 		match := indexName.FindStringSubmatch(base)
 		if match == nil {
 			continue
 		}
-		if offset, err := strconv.ParseInt(match[1], 10, 64); isDebris {
-			debris = append(debris, e)
+		if offset, err := strconv.ParseInt(match[1], 10, 64); isLeftover {
+			leftovers = append(leftovers, e)
 		} else if err == nil {
 			snapshots = append(snapshots, snapshot{entry: e, index: index{Offset: offset}})
 		}
@@ -77,7 +77,7 @@ func (s *Series) listIndexes(ctx context.Context) (snapshots []snapshot, debris 
 	slices.SortFunc(snapshots, func(a, b snapshot) int {
 		return cmp.Or(cmp.Compare(b.Offset, a.Offset), b.modified.Compare(a.modified))
 	})
-	return snapshots, debris, nil
+	return snapshots, leftovers, nil
 }
 
 func (s *Series) readIndex(ctx context.Context, snap *snapshot) error {
@@ -94,13 +94,15 @@ func (s *Series) readIndex(ctx context.Context, snap *snapshot) error {
 	})
 }
 
-// A survey is a series as it was found.
+// A survey is what a listing of a series found.
 type survey struct {
-	snapshots []snapshot       // newest first
-	objects   map[string]entry // and unfinished files, but nothing that others have put there
+	snapshots []snapshot // newest first
+	// objects includes unfinished files, but no file that another program has put there.
+	objects map[string]entry
 }
 
-// survey starts again when an index vanishes, for the newer one that displaced it may need its objects.
+// survey lists the series and reads its indexes. It starts again when an index vanishes, because the newer one
+// that displaced it may need its objects.
 func (s *Series) survey(ctx context.Context) (v survey, err error) {
 	for range 5 {
 		if v, err = s.trySurvey(ctx); !errors.Is(err, fs.ErrNotExist) {
@@ -112,7 +114,7 @@ func (s *Series) survey(ctx context.Context) (v survey, err error) {
 
 func (s *Series) trySurvey(ctx context.Context) (survey, error) {
 	// Objects are written before their index, so they are listed after it.
-	snapshots, debris, err := s.listIndexes(ctx)
+	snapshots, leftovers, err := s.listIndexes(ctx)
 	if err != nil {
 		return survey{}, err
 	}
@@ -124,7 +126,7 @@ func (s *Series) trySurvey(ctx context.Context) (survey, error) {
 		return !objectName.MatchString(strings.TrimSuffix(path.Base(e.name), unfinished))
 	})
 	v := survey{snapshots: snapshots, objects: map[string]entry{}}
-	for _, e := range append(objects, debris...) {
+	for _, e := range append(objects, leftovers...) {
 		v.objects[e.name] = e
 	}
 	for i := range snapshots {
@@ -149,7 +151,8 @@ func (v survey) kept() []snapshot {
 	return whole[:min(2, len(whole))]
 }
 
-// missingIsDamage is for what an index or a listing has promised.
+// missingIsDamage turns the absence of an object into damage. It is for objects that an index or a listing has
+// promised.
 func missingIsDamage(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return manifest.Damage(name, "missing")

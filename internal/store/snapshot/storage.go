@@ -49,10 +49,10 @@ const (
 	requestTimeout = 5 * time.Minute
 )
 
-// A gate lets as many calls run at once as it has capacity.
-type gate chan struct{}
+// A semaphore lets as many calls run at once as it has capacity.
+type semaphore chan struct{}
 
-func (g gate) do(ctx context.Context, call func(context.Context) error) error {
+func (g semaphore) do(ctx context.Context, call func(context.Context) error) error {
 	select {
 	case g <- struct{}{}:
 		defer func() { <-g }()
@@ -66,15 +66,15 @@ func (g gate) do(ctx context.Context, call func(context.Context) error) error {
 	return call(ctx)
 }
 
-// limited bounds the requests of all series together. Each kind has a gate of
-// its own, so that a shard waiting to be restored does not queue behind uploads.
+// limited bounds the requests of all series together. Each kind of request has its own semaphore, so that a shard
+// waiting to be restored does not queue behind uploads.
 type limited struct {
 	storage
-	puts, gets, lists, removes gate
+	puts, gets, lists, removes semaphore
 }
 
 func limit(s storage) limited {
-	return limited{s, make(gate, transfers), make(gate, transfers), make(gate, transfers), make(gate, transfers)}
+	return limited{s, make(semaphore, transfers), make(semaphore, transfers), make(semaphore, transfers), make(semaphore, transfers)}
 }
 
 func (l limited) put(ctx context.Context, name string, content *io.SectionReader, digest string) error {

@@ -24,7 +24,7 @@ func TestReplayReadsTheLogInOrder(t *testing.T) {
 	}
 }
 
-// Stretches of keys are written and asked for in order, so that trails lead over replaced and deleted records.
+// Stretches of keys are written and asked for in order, so that the read-ahead cursor passes replaced and deleted records.
 func TestReplayFindsOnlyTheNewest(t *testing.T) {
 	const keys = 3000
 	for seed, hashBits := range []int{6, 48, 48} {
