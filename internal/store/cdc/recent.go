@@ -10,19 +10,18 @@ import (
 )
 
 const (
-	// generationSteps is how many steps recent holds before it lets the older half go.
+	// generationSteps is how many steps make a generation. When the young one is full, the old one is dropped.
 	generationSteps = 1 << 15
-	// savedSteps is how many of them outlast the run.
+	// savedSteps is how many of the newest steps are saved for the next run.
 	savedSteps = 32
 )
 
 // recent knows how far MySQL's latest transactions have come.
 //
-// A change from the binlog is identified by its transaction and its content. So
-// if a transaction turns a row from A to B, back to A and to B again, the store
-// takes the third change for a copy of the first. It is new if it comes later in
-// the binlog than all that was passed on or, in a compressed transaction, where
-// nothing comes later, if it begins with the row as the last change has left it.
+// A change from the binlog is identified by its transaction and its content. So if a transaction turns a row from
+// A to B, back to A and to B again, the store takes the third change for a copy of the first. Such a change is
+// really new if it comes later in the binlog than all that was passed on. In a compressed transaction all changes
+// share one position, so there it is new if it begins with the row as the last change left it.
 type recent struct {
 	// young and old hold steps by their ids: one for each transaction, and one for each row of it.
 	young, old map[uint64]step
@@ -67,8 +66,9 @@ func (r *recent) restore(saved numbers) {
 	}
 }
 
-// follow finds a change Unique if it only recurs, and notes each that is passed on.
-func (r *recent) follow(e *nodup.Event) {
+// observe makes a Duplicate change Unique if it recurs rather than being redelivered. It records each change that
+// is passed on.
+func (r *recent) observe(e *nodup.Event) {
 	capture := e.Change.Capture
 	c, ok := order.ReadChange(e.Change.Order)
 	if !ok || c.Log != order.MySQL || c.Snapshot {

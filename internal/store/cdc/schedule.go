@@ -45,7 +45,8 @@ func deletesIn(partitions [][]nodup.Event) map[string]bool {
 	return links
 }
 
-// advance returns the place of the first event from start on that must wait, and takes the deletes before it from awaited.
+// advance returns the index of the first event from start on that must wait for a delete. It removes the deletes
+// that it passes from awaited.
 func advance(events []nodup.Event, start int, awaited map[string]bool) int {
 	for i := start; i < len(events); i++ {
 		switch c := captureOf(&events[i]); {

@@ -33,7 +33,8 @@ func ResumeTracker(o Options, position []byte) (*Tracker, error) {
 	return NewTracker(o, checkpoint.Memo, !checkpoint.Used), nil
 }
 
-// resume waits for the first use, as a store may learn its position only once it has connected.
+// resume creates the tracker on first use. That cannot be done sooner, as a store may learn its position only once
+// it has connected.
 func (s *Store) resume() (err error) {
 	if s.tracker == nil {
 		s.tracker, err = ResumeTracker(s.Options, s.Position())

@@ -11,7 +11,8 @@ import (
 const (
 	// maxDeletes bounds the deletes that wait for a tombstone. A connector may be set to write none.
 	maxDeletes = 96
-	// verdictBits are those of a waiting delete that hold its verdict. The others say whose it is.
+	// verdictBits masks the bits of a waiting delete that hold its verdict. The other bits identify its message
+	// key or input.
 	verdictBits = 7
 	// anyInput stands for the last delete that had no message key, in whichever input.
 	anyInput = ^uint64(verdictBits)

@@ -37,7 +37,7 @@ type Memo struct {
 	Current bool `json:"current,omitempty"`
 	// Deletes are those that were not passed on, and whose tombstones are still to come.
 	Deletes numbers `json:"deletes,omitempty"`
-	// Steps are the last of [recent].
+	// Steps are the newest steps of [recent].
 	Steps numbers `json:"steps,omitempty"`
 }
 
@@ -116,7 +116,8 @@ func (t *Tracker) Before(events []nodup.Event, store nodup.Recaller) error {
 	return nil
 }
 
-// isFirstServer also holds for a change that names no server.
+// isFirstServer reports whether name is the first server that the stream has shown, or is empty. It remembers the
+// first name that it is given.
 func (t *Tracker) isFirstServer(name []byte) bool {
 	if len(name) == 0 {
 		return true
@@ -146,7 +147,7 @@ func TableOf(key []byte) []byte {
 	return key[:len(key)-len(rest)]
 }
 
-// After mends the verdicts that the store has given.
+// After corrects the verdicts that the store has given.
 func (t *Tracker) After(events []nodup.Event) {
 	if !t.KeepFirst {
 		return
@@ -154,7 +155,7 @@ func (t *Tracker) After(events []nodup.Event) {
 	for i := range events {
 		e := &events[i]
 		if c := captureOf(e); c != nil {
-			t.recent.follow(e)
+			t.recent.observe(e)
 			t.pairTombstone(e, c.Op)
 		}
 		e.Change = nil // What is passed on is the record.

@@ -61,10 +61,15 @@ func (s *Store) request(op gate.Op, c *claim) gate.Request {
 	return q
 }
 
-// A few pipelines at once keep both ends busy, and each is short enough for its timeout to mean something.
-const pipelineLength, pipelines = 512, 4
+// Requests are sent in pipelines. A few at once keep both ends busy, and each is short enough to finish well
+// within its timeout.
+const (
+	pipelineLength = 512
+	pipelines      = 4
+)
 
-// apply answers what it can. After an error, the other replies are zero.
+// apply sends requests to the ledger, and returns a reply for each. After an error, the replies to the unanswered
+// requests are zero.
 func (s *Store) apply(ctx context.Context, requests []gate.Request) ([]gate.Reply, error) {
 	replies := make([]gate.Reply, len(requests))
 	group, ctx := errgroup.WithContext(ctx)
@@ -83,7 +88,7 @@ func (s *Store) apply(ctx context.Context, requests []gate.Request) ([]gate.Repl
 	return replies, err
 }
 
-// settle completes those of claims that are delivered, and takes the step op for the others.
+// settle completes the claims whose events are delivered, and applies op to the others.
 func (s *Store) settle(ctx context.Context, claims []*claim, op gate.Op) error {
 	requests := make([]gate.Request, len(claims))
 	s.mu.Lock()
@@ -109,8 +114,8 @@ func (s *Store) settle(ctx context.Context, claims []*claim, op gate.Op) error {
 	return err
 }
 
-// keep renews the leases while the output is slow, and completes what an outage left over.
-func (s *Store) keep(ctx context.Context) {
+// renewLeases renews the leases while the output is slow, and completes the claims that an outage left over.
+func (s *Store) renewLeases(ctx context.Context) {
 	ticker := time.NewTicker(s.options.Lease / 3)
 	defer ticker.Stop()
 	for {
@@ -118,20 +123,22 @@ func (s *Store) keep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			_ = s.settle(ctx, s.holding(), gate.Renew) // A lease that lapses shows when it is completed.
+			_ = s.settle(ctx, s.heldClaims(), gate.Renew) // A lease that lapses shows when it is completed.
 		}
 	}
 }
 
-// respite is how long a ledger that was given up on is left alone, so that not every batch waits for it.
-const respite = time.Second
+// outageBackoff is how long the store leaves a ledger alone after giving up on it, so that not every batch waits
+// for it.
+const outageBackoff = time.Second
 
-// underPolicy returns the error of steps only if it must stop the job. It may skip them during an outage.
+// underPolicy runs steps under the OnStoreError policy. It returns their error only if that must stop the job, and
+// may skip them during an outage.
 func (s *Store) underPolicy(steps func() error) error {
 	s.mu.Lock()
-	resting := time.Since(s.downSince) < respite
+	backingOff := time.Since(s.downSince) < outageBackoff
 	s.mu.Unlock()
-	if resting {
+	if backingOff {
 		return nil
 	}
 	err := steps()
@@ -154,7 +161,7 @@ func (s *Store) setDown(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasDown := !s.downSince.IsZero()
-	s.downSince = (time.Time{})
+	s.downSince = time.Time{}
 	if err != nil {
 		s.downSince = time.Now()
 	}

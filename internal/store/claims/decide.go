@@ -61,11 +61,13 @@ func (d *decision) gather(now time.Time, events []nodup.Event) (wanted []*claim)
 		}
 		c := d.held[string(e.Key)]
 		if c != nil {
-			// No checkpoint covers this batch without the one that made the claim.
+			// An earlier batch made the claim. Dropping this copy is safe, as any checkpoint that covers this
+			// batch covers that one too.
 			d.findings[c.key] = theirs
 		} else {
 			c = newClaim(e.Key)
-			c.first, wanted = e.Sighting, append(wanted, c)
+			c.first = e.Sighting
+			wanted = append(wanted, c)
 		}
 		d.keys[c.key] = c
 	}
@@ -85,7 +87,7 @@ func (d *decision) acquire(wanted []*claim) error {
 		slices.SortFunc(pending, func(a, b *claim) int { return strings.Compare(a.id, b.id) })
 		awaited := pending[0]
 		after := slices.DeleteFunc(acquired, func(c *claim) bool { return c.id <= awaited.id })
-		if err := d.giveBack(after); err != nil {
+		if err := d.release(after); err != nil {
 			return err
 		}
 		if err := d.await(awaited); err != nil {
@@ -108,7 +110,9 @@ func (d *decision) claim(wanted []*claim) (acquired, pending []*claim, err error
 		switch reply := replies[i]; {
 		case reply.Status == gate.Acquired:
 			held := &claim{key: c.key, id: c.id, token: reply.Token, first: c.first}
-			d.held[c.key], d.findings[c.key], acquired = held, ours, append(acquired, held)
+			d.held[c.key] = held
+			d.findings[c.key] = ours
+			acquired = append(acquired, held)
 		case reply.Status == gate.Pending:
 			pending = append(pending, c)
 		case reply.Status == gate.Completed && string(reply.Result) == c.result():
@@ -118,9 +122,9 @@ func (d *decision) claim(wanted []*claim) (acquired, pending []*claim, err error
 	return acquired, pending, err
 }
 
-// giveBack forgets claims even if releasing them fails. Completing one would
-// record an event that the policy may now keep from the output.
-func (d *decision) giveBack(claims []*claim) error {
+// release gives claims back to the ledger, and forgets them even if that fails. Completing one later would record
+// an event that the policy may now keep from the output.
+func (d *decision) release(claims []*claim) error {
 	err := d.settle(context.Background(), claims, gate.Release)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -132,14 +136,16 @@ func (d *decision) giveBack(claims []*claim) error {
 }
 
 const (
-	firstPoll, slowestPoll = 2 * time.Millisecond, 100 * time.Millisecond
-	// A wait is worth a warning, and no longer worth delaying a stop for, once it has lasted longWait.
+	firstPoll   = 2 * time.Millisecond
+	slowestPoll = 100 * time.Millisecond
+	// Once a wait has lasted longWait, it is logged, and a stop may interrupt it.
 	longWait = 3 * time.Second
 )
 
 // await returns once c's key is no longer pending.
 func (d *decision) await(c *claim) error {
-	began, warned := time.Now(), false
+	began := time.Now()
+	warned := false
 	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
 		time.Sleep(pause)
 		if _, pending, err := d.claim([]*claim{c}); err != nil || len(pending) == 0 {
@@ -160,7 +166,8 @@ func (d *decision) await(c *claim) error {
 	}
 }
 
-// judge gives the verdicts. Every copy of an unchecked key is quarantined, as nobody may ever pass the first on.
+// judge gives the verdicts. When an unchecked key is quarantined, all its copies are too, since the first may
+// never be passed on.
 func (d *decision) judge(events []nodup.Event) {
 	var unguarded int64
 	for i := range events {

@@ -22,7 +22,7 @@ type Recent struct {
 	passed []nodup.Event
 }
 
-// OpenRecent keeps the keys in a directory inside the state's, or for this run only if that is empty.
+// OpenRecent keeps the keys in a subdirectory of stateDir. If stateDir is empty, they last for this run only.
 func OpenRecent(shared nodup.Store, fs vfs.FS, stateDir string, ttl time.Duration, memoryBytes int64) (*Recent, error) {
 	if stateDir != "" {
 		stateDir = filepath.Join(stateDir, "recent")
@@ -37,7 +37,7 @@ func (r *Recent) Decide(now time.Time, events []nodup.Event) error {
 	r.caught = r.caught[:0]
 	// The store has one shard, so these calls come in order.
 	err := r.keys.Update(events, func(i int, kept *exact.Entry, found bool) bool {
-		// Until the key's time is up by the present, the ledger has the last word.
+		// Until the key has expired by the present time, the ledger still has it and decides.
 		if e := &events[i]; found && kept.Stamp+r.ttl <= clock+e.Linger {
 			e.Verdict = nodup.Duplicate
 			e.First = kept.Sighting

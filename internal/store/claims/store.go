@@ -28,7 +28,7 @@ import (
 var format = manifest.Format{Kind: "redis", Version: 1}
 
 // quarantined is the verdict on events that could not be checked, under [gate.Quarantine].
-// It is free for that, since nothing is late in processing time.
+// Late has no other use here, since nothing is late in processing time.
 const quarantined = nodup.Late
 
 // Options configure a [Store].
@@ -66,11 +66,11 @@ type Store struct {
 	owner    string
 	position []byte
 
-	options  Options
-	gate     *gate.Gate
-	stopping <-chan struct{}
-	endKeep  func()
-	// failure is that of a Decide, whose claims must never be completed.
+	options      Options
+	gate         *gate.Gate
+	stopping     <-chan struct{}
+	stopRenewing func()
+	// failure is the error of a Decide that failed. The claims that it made must never be completed.
 	failure error
 
 	mu     sync.Mutex
@@ -111,7 +111,9 @@ func Open(fs vfs.FS, dir string) (_ *Store, err error) {
 	s.position = last.Position
 	for _, d := range last.Delivered {
 		c := newClaim(d.Key)
-		c.token, c.delivered, s.held[c.key] = d.Token, true, c
+		c.token = d.Token
+		c.delivered = true
+		s.held[c.key] = c
 	}
 	return s, nil
 }
@@ -121,8 +123,10 @@ func Verify(fs vfs.FS, dir string) error { return format.Read(fs, dir, new(saved
 
 // Start gives the store its ledger, which must outlast it. The end of ctx ends waits for other jobs.
 func (s *Store) Start(ctx context.Context, ledger gate.Ledger, o Options) (err error) {
-	o.Lease, o.TTL, o.OnStoreError = cmp.Or(o.Lease, gate.DefaultLease), cmp.Or(min(o.TTL, gate.MaxDuration), gate.MaxDuration), cmp.Or(o.OnStoreError, gate.Block)
-	// The gate only tries steps again. It runs no work, so its policy just picks the default patience.
+	o.Lease = cmp.Or(o.Lease, gate.DefaultLease)
+	o.TTL = cmp.Or(min(o.TTL, gate.MaxDuration), gate.MaxDuration)
+	o.OnStoreError = cmp.Or(o.OnStoreError, gate.Block)
+	// The gate is used only to retry requests. It runs no work, so its policy just picks the default patience.
 	retries := gate.Options{Namespace: o.Namespace, Lease: o.Lease, TTL: o.TTL, Patience: o.Patience}
 	if o.OnStoreError != gate.Block {
 		retries.OnStoreError = gate.Allow
@@ -130,13 +134,14 @@ func (s *Store) Start(ctx context.Context, ledger gate.Ledger, o Options) (err e
 	if s.gate, err = gate.New(ledger, retries); err != nil {
 		return err
 	}
-	s.options, s.stopping = o, ctx.Done()
-	keeping, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var keeper sync.WaitGroup
-	keeper.Go(func() { s.keep(keeping) })
-	s.endKeep = func() {
+	s.options = o
+	s.stopping = ctx.Done()
+	renewing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() { s.renewLeases(renewing) })
+	s.stopRenewing = func() {
 		cancel()
-		keeper.Wait()
+		renewer.Wait()
 	}
 	return nil
 }
@@ -149,7 +154,7 @@ func (s *Store) Prepare() (nodup.Commit, error) {
 	if s.failure != nil {
 		return nil, s.failure
 	}
-	claims := s.holding()
+	claims := s.heldClaims()
 	return func(position []byte) error {
 		// The position goes first. Were the keys completed first, a replay would
 		// take the events that this job has written for duplicates.
@@ -183,7 +188,7 @@ func (s *Store) save(position []byte, claims []*claim) error {
 	return nil
 }
 
-func (s *Store) holding() []*claim {
+func (s *Store) heldClaims() []*claim {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.held))
@@ -203,16 +208,17 @@ func (s *Store) isCounted(c *claim) bool {
 	return !s.options.Compares || conflict.IsCompound([]byte(c.key))
 }
 
-// closeTimeout bounds the last steps, without which claims merely lapse.
+// closeTimeout bounds the requests that Close makes. If they do not finish, the claims merely lapse.
 const closeTimeout = 2 * time.Second
 
 // Close releases the claims whose events were not delivered.
 func (s *Store) Close() error {
-	if s.endKeep != nil {
-		s.endKeep()
+	if s.stopRenewing != nil {
+		s.stopRenewing()
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
-		_ = s.settle(ctx, s.holding(), gate.Release) // What is left is counted.
+		// The delivered claims that could not be completed are counted below.
+		_ = s.settle(ctx, s.heldClaims(), gate.Release)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, c := range s.held {

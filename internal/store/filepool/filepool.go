@@ -22,7 +22,7 @@ type Pool struct {
 
 	mu   sync.Mutex
 	open []*File
-	hand int // is where the search for a file to close goes on
+	hand int // The search for a file to close resumes at this index.
 }
 
 // New returns a pool that keeps at most limit files open.
@@ -33,7 +33,8 @@ func New(limit int) *Pool {
 // Limit is the most files that the pool keeps open.
 func (p *Pool) Limit() int { return p.limit }
 
-// InTurn runs work that briefly opens a few files of its own. Only so many calls run at once, however many stores there are.
+// InTurn runs work that briefly opens a few files outside the pool. It limits how many such calls run at once,
+// however many stores there are.
 func (p *Pool) InTurn(work func() error) error {
 	p.turns <- struct{}{}
 	defer func() { <-p.turns }()
@@ -52,7 +53,7 @@ func (p *Pool) Open(fs vfs.FS, path string, flag int) (*File, error) {
 	return f, nil
 }
 
-// admit opens a file, if need be in the place of another.
+// admit opens a file. If the pool is full, it first suspends another.
 func (p *Pool) admit(f *File) error {
 	if len(p.open) >= p.limit {
 		victim := p.victim()
@@ -181,7 +182,8 @@ func (f *File) Size() (int64, error) {
 	return f.handle.Size()
 }
 
-// Truncate cuts off what no checkpoint counts on, so that change needs no sync.
+// Truncate shortens the file. It does not count as a write that needs a sync, so it must cut off only bytes that
+// no checkpoint needs.
 func (f *File) Truncate(size int64) error {
 	if err := f.acquire(); err != nil {
 		return err

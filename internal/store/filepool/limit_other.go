@@ -2,5 +2,5 @@
 
 package filepool
 
-// OpenFileLimit stands in where the system sets no limit.
+// OpenFileLimit returns a large number, since these systems set no limit.
 func OpenFileLimit() int { return 1 << 20 }

@@ -40,8 +40,8 @@ func chooseCredentials(parameter, region string) (source, error) {
 	return source{new(credentials.FileAWSCredentials), "the shared credentials file", false}, nil
 }
 
-// RetrieveWithCredContext fails where the provider would go on anonymously. It
-// wraps no error, or a missing token file would pass for a missing object.
+// RetrieveWithCredContext returns an error where the provider would go on anonymously. It wraps no error, because
+// a missing token file would then look like a missing object.
 func (s source) RetrieveWithCredContext(cc *credentials.CredContext) (credentials.Value, error) {
 	value, err := s.Provider.RetrieveWithCredContext(cc)
 	if request := new(url.Error); errors.As(err, &request) {
