@@ -132,7 +132,7 @@ type Batch struct {
 	// Decoded is whatever a chunk's Decode has prepared for the processor.
 	Decoded any
 
-	text []byte // It holds the bytes of the records that Emit has added.
+	text []byte // text holds the bytes of the records that Emit has added.
 }
 
 // Unread stands, in Batch.Lagging, for an input that has no time yet.

@@ -26,7 +26,7 @@ type run struct {
 
 	// The decide stage owns these.
 	times          times
-	since          time.Time // This is the last Batch.Since that the clock caught up to.
+	since          time.Time // since is the last Batch.Since that the clock caught up to.
 	invalid        *InvalidError
 	lastCheckpoint time.Time
 	changed        bool // There have been events or output since lastCheckpoint.
@@ -46,7 +46,7 @@ type inFlight struct {
 	decoded bool      // Only the schedule uses decoded and worker.
 	worker  int       // This worker was the last to work on the batch.
 	decided bool
-	commit  Commit // It is nil unless a checkpoint follows this batch.
+	commit  Commit // commit is nil unless a checkpoint follows this batch.
 	times   times
 }
 

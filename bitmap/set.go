@@ -43,7 +43,7 @@ type set struct {
 
 type slot struct {
 	hash  uint32
-	group uint32 // It counts from 1, and is zero in an empty slot.
+	group uint32 // group counts from 1, and is zero in an empty slot.
 }
 
 const slotBytes = 8

@@ -46,7 +46,7 @@ type judgement struct {
 	stamp   int64
 	arrival bool  // Times are those of [nodup.Horizon.Arrival].
 	cutoff  int64 // Spans that are stamped at or before it have expired.
-	width   int64 // It is the width of the key's pages, or zero if there are none.
+	width   int64 // width is the width of the key's pages, or zero if there are none.
 }
 
 func (s *Store) decideInEventTime(sh *shard, hash uint64, e *nodup.Event) error {

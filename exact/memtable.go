@@ -13,7 +13,7 @@ import (
 type memtable struct {
 	segment *segment
 	table   table
-	memory  []uint64 // It backs log, unless a long record has outgrown it.
+	memory  []uint64 // memory backs log, unless a long record has outgrown it.
 	log     []byte
 	blocks  []uint32 // The block with ordinal n begins at log[blocks[n-1]].
 	written int      // how much of log the file has
@@ -61,7 +61,7 @@ type location struct {
 	segment *segment
 	address int64
 	size    int
-	slot    uint64 // This is the record's slot in the table, if a memtable has it.
+	slot    uint64 // slot is the record's slot in the table, if a memtable has it.
 }
 
 // find decodes key's newest record here into e, and reports whether there is one.

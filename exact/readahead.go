@@ -4,11 +4,11 @@ package exact
 // in which they were written, so the cursor can serve it by reading the log from end to end. The runs would cost a
 // random read for every key.
 type readAheadCursor struct {
-	segment *segment // It is nil while the cursor is not in use.
+	segment *segment // segment is nil while the cursor is not in use.
 	address int64    // The block at this address had the last hit.
 	blocks  []byte   // These are that block and some after it, all checked.
-	buffer  []byte   // It is the memory that blocks lies in.
-	misses  int      // It counts the lookups since the last hit.
+	buffer  []byte   // buffer is the memory that blocks lies in.
+	misses  int      // misses counts the lookups since the last hit.
 }
 
 const (

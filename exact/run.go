@@ -163,8 +163,8 @@ func (r *run) addresses(hash uint64, buffer *[pageBytes]byte, visit func(address
 // A runCursor reads a run's entries in order.
 type runCursor struct {
 	run       *run
-	next      int    // This is the number of the next page.
-	buffer    []byte // It is the memory that readAhead lies in.
+	next      int    // next is the number of the next page.
+	buffer    []byte // buffer is the memory that readAhead lies in.
 	readAhead []byte
 	page      page // These are the current page's remaining entries.
 }

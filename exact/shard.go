@@ -31,11 +31,11 @@ type shard struct {
 	folds    uint // Every filter is folded at least this many times.
 
 	flush, merge   task // A refold counts as a merge.
-	nothingToMerge bool // It stays set until the next run arrives.
-	joinIsDue      bool // It is set when a segment grows old.
+	nothingToMerge bool // nothingToMerge stays set until the next run arrives.
+	joinIsDue      bool // joinIsDue is set when a segment grows old.
 	cleaner        cleaner
 
-	found       int // It counts the keys that the last batch found.
+	found       int // found counts the keys that the last batch found.
 	mostlyFound bool
 	room        int   // how many records may be put before makeRoom
 	maintained  int64 // the log's end after the last maintenance
@@ -44,7 +44,7 @@ type shard struct {
 	queue     []probe
 	probed    []filter // probed holds the filters of the runs, and then the tables.
 	entry     Entry
-	value     []byte // It is reused for the Value of entry.
+	value     []byte // value is reused for the Value of entry.
 	page      [pageBytes]byte
 	buffer    []byte // buffer holds the block that a run led to last.
 	cached    int64  // cached is the address of that block.

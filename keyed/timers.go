@@ -37,7 +37,7 @@ type timer struct {
 	timerID
 	order int64 // Timers with the same time fire in the order in which they were set.
 	slot  int64
-	index int // This is its index in its queue.
+	index int // index is its index in its queue.
 }
 
 // timers are stored in numbered slots, which are reused, so that opening reads

@@ -12,7 +12,7 @@ type budget struct {
 	limit     int64
 	measure   func() int64
 	measured  int64
-	estimated int64 // It sums the reservations since the last measurement.
+	estimated int64 // estimated sums the reservations since the last measurement.
 }
 
 // reserve fails if bytes more would not fit.

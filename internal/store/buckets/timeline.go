@@ -14,7 +14,7 @@ type timeline struct {
 	ttl, width int64 // Both are in milliseconds, and zero means for ever.
 	cutoff     int64 // Buckets that are stamped at or before it have expired.
 	keys       int64
-	created    int64 // It counts the buckets of the store's whole life.
+	created    int64 // created counts the buckets of the store's whole life.
 	// arrivals says that an event came at some time between its moment's time and its stamp.
 	arrivals bool
 

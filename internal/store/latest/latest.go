@@ -42,7 +42,7 @@ type Store struct {
 
 	overflow  overflow
 	truncates map[string]truncate // by table; nil until they are loaded
-	departed  []departure         // It is reused from batch to batch.
+	departed  []departure         // departed is reused from batch to batch.
 }
 
 // A winner is stored as: flags | uvarint arrival | uvarint len(order) | order | row.
