@@ -163,6 +163,34 @@ func sqlEditDoesNotStartAgain(t *testing.T) {
 	r.wantValues("a a b b d d")
 }
 
+// The rows are more than the shards may hold at once. The invalid record stops the worker
+// as soon as it is read, so any row that was left waiting in memory would be lost.
+func sqlLoneWorkerStopsAfterAllItsLargeRows(t *testing.T) {
+	const count = 1000
+	r := newSQLRig(t)
+	r.script(`CREATE TABLE src (id INT, v STRING) WITH (`+fromStart+`, 'format' = 'json');
+		CREATE TABLE dst (id INT, pad STRING) WITH ('connector' = 'kafka', $OUT, 'format' = 'json');
+		INSERT INTO dst SELECT id, REPEAT(v, 50000) FROM (SELECT DISTINCT id, v FROM src)`, "--until-end", "--group", r.group)
+	var records []string
+	for id := range count {
+		records = append(records, fmt.Sprintf(`{"id":%d,"v":"x"}`, id))
+	}
+	r.put(2, append(records, "junk")...)
+	r.refuses(fmt.Sprint("offset ", count))
+
+	output := r.read(r.out)
+	seen := map[int64]bool{}
+	disordered := 0
+	for i, m := range output {
+		_, e := r.parse(m)
+		seen[e.ID] = true
+		if e.ID != int64(i) {
+			disordered++
+		}
+	}
+	r.report(count, len(output), count-len(seen), len(output)-len(seen), disordered)
+}
+
 func sqlLoneWorkerKeepsOrder(t *testing.T) {
 	r := newSQLRig(t)
 	r.script(`CREATE TABLE src (id INT, proc AS PROCTIME()) WITH (`+fromStart+`, 'format' = 'json');

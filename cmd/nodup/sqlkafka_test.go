@@ -50,6 +50,7 @@ func TestSQLOnKafka(t *testing.T) {
 		"StateDoesNotMove":                        sqlStateDoesNotMove,
 		"EditDoesNotStartAgain":                   sqlEditDoesNotStartAgain,
 		"LoneWorkerKeepsOrder":                    sqlLoneWorkerKeepsOrder,
+		"LoneWorkerStopsAfterAllItsLargeRows":     sqlLoneWorkerStopsAfterAllItsLargeRows,
 		"LongerTTLRevivesNothing":                 sqlLongerTTLRevivesNothing,
 		"WritesNothingToBeDeleted":                sqlWritesNothingToBeDeleted,
 		"OutputTakesAfterItsInput":                sqlOutputTakesAfterItsInput,
