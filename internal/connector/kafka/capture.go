@@ -75,12 +75,23 @@ func (t *transaction) routeChanges(all []*work) error {
 	return nil
 }
 
+// mustTakeTogether reports whether the tasks' waiting records may have a change of primary key that spans two
+// partitions. Its create is invalid if it is taken before its delete, so the transaction must have room for both.
+func (t *transaction) mustTakeTogether(ready []*task) bool {
+	if t.Changes == nil || t.Changes.KeepFirst || !t.shortcut.open || len(ready) < 2 {
+		return false
+	}
+	return slices.ContainsFunc(ready, func(task *task) bool { return mayHoldPlaceholder(task.waiting) })
+}
+
+func mayHoldPlaceholder(records []*kgo.Record) bool {
+	return slices.ContainsFunc(records, func(r *kgo.Record) bool { return debezium.MayHoldPlaceholder(r.Value) })
+}
+
 // splitSteps divides a poll's steps, so that a change of primary key is read in its order although it spans two partitions.
 func (s *Source) splitSteps(ctx context.Context) []step {
 	steps := s.plan.Steps
-	mayWait := func(st step) bool {
-		return slices.ContainsFunc(s.polled[st.Partition], func(r *kgo.Record) bool { return debezium.MayHoldPlaceholder(r.Value) })
-	}
+	mayWait := func(st step) bool { return mayHoldPlaceholder(s.polled[st.Partition]) }
 	if len(steps) < 2 || !slices.ContainsFunc(steps, mayWait) {
 		return steps
 	}

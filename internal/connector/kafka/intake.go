@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,7 +49,11 @@ func (s *session) ready() (tasks []*task) {
 // take returns as many waiting records as the transaction has room for, and at least one if any are ready.
 func (t *transaction) take() (all []*work) {
 	room := t.limits.room(t.producer.sentBytes())
-	for _, task := range t.ready() {
+	ready := t.ready()
+	if t.mustTakeTogether(ready) {
+		room = math.MaxInt64
+	}
+	for _, task := range ready {
 		count := 0
 		for count < len(task.waiting) && room > 0 {
 			room -= recordBytes(task.waiting[count])

@@ -132,6 +132,16 @@ func TestKeyChangesAcrossPartitions(t *testing.T) {
 		message(0, "c", "after", 1, `"a"`, 1), message(1, "c", "after", 2, `"b"`, 2),
 		message(0, "d", "before", 1, "null", 3), message(1, "c", "after", 3, placeholder, 3),
 		message(1, "d", "before", 2, "null", 4), message(0, "c", "after", 4, placeholder, 4))
+	// Each partition alone is more than a first transaction has room for. It compresses, so one fetch brings both.
+	large := `"` + strings.Repeat("x", 50_000) + `"`
+	for partition := range int32(2) {
+		id := 5 + int(partition)
+		var filler []*kgo.Record
+		for range 25 {
+			filler = append(filler, message(partition, "c", "after", id, large, 5))
+		}
+		b.produce(in, append(filler, message(partition, "d", "before", id, "null", 6))...)
+	}
 	want := cdctest.Stream{Rows: map[int]string{3: `{"id":3,"bio":"a"}`, 4: `{"id":4,"bio":"b"}`}}
 	b.mustRun(j)
 	expectRows(t, b.compacted(out), want)
