@@ -54,6 +54,10 @@ func scripts() map[string][]session {
 		"arrival within a span": {run(arrival, step{linger: hour, want: unique}, stamped(0, hour/2, duplicate), stamped(0, hour+9999, duplicate), stamped(0, hour+12000, unique))},
 		"arrival's span covers": {run(arrival, stamped(0, hour, unique), step{linger: 2 * hour, want: duplicate}, stamped(0, 0, unique), stamped(0, hour/2, unique))},
 		"arrival in many spans": {run(arrival, stamped(0, 0, unique), step{time: 20000, linger: hour, want: unique}, stamped(0, hour/2, duplicate))},
+		"event rewound by a copy": {
+			run(event, stamped(1e5*hour, 1e5*hour, unique), step{time: 1e5 * hour, rewinds: true, want: duplicate}),
+			run(event, stamped(0, 0, unique), stamped(0, 0, duplicate)),
+		},
 		"event rewound": {
 			run(event, stamped(1e5*hour, 1e5*hour, unique), step{rewinds: true, want: unique}),
 			run(event, stamped(0, 0, duplicate), stamped(0, hour, unique), stamped(2*hour, hour, late)),

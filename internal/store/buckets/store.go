@@ -128,6 +128,7 @@ func (s *Store) open(scratch bool) (err error) {
 		return err
 	}
 	s.now = m.Now
+	s.timeline.cutoff = m.Floor // It may have been rewound since the journal's last change.
 	s.timeline.expire(m.Floor)
 	s.committed.Store(m)
 	if scratch {
