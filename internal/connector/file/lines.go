@@ -32,10 +32,17 @@ type Records struct {
 
 // Append implements [Lines].
 func (r *Records) Append(text []byte, events []nodup.Event) []byte {
-	for i := range events {
+	for i := 0; i < len(events); i++ {
 		switch e := &events[i]; {
 		case !r.Verdicts[e.Verdict]:
-		case e.Change == nil || e.Verdict == nodup.Invalid || r.Whole:
+		case e.Change == nil:
+			// Most records follow each other in the input, and one long copy is faster than many short ones.
+			lines := e.Record
+			for ; i+1 < len(events) && r.continues(lines, &events[i+1]); i++ {
+				lines = lines[:len(lines)+len(events[i+1].Record)]
+			}
+			text = appendLine(text, lines)
+		case e.Verdict == nodup.Invalid || r.Whole:
 			text = appendLine(text, e.Record)
 		case r.Changelog:
 			text = appendChangelog(text, e.Change)
@@ -44,6 +51,15 @@ func (r *Records) Append(text []byte, events []nodup.Event) []byte {
 		}
 	}
 	return text
+}
+
+// continues reports whether next is written as it is, and lies right after the whole lines in memory.
+func (r *Records) continues(lines []byte, next *nodup.Event) bool {
+	after := lines[len(lines):cap(lines)]
+	if !r.Verdicts[next.Verdict] || next.Change != nil || len(next.Record) == 0 || len(next.Record) > len(after) {
+		return false
+	}
+	return &after[0] == &next.Record[0] && len(lines) > 0 && lines[len(lines)-1] == '\n'
 }
 
 // Stable implements [Lines].

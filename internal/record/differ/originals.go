@@ -10,6 +10,7 @@ import (
 const (
 	maxOriginals = 1 << 14
 	tiers        = 8
+	filterWords  = maxOriginals / 4
 )
 
 // An original is an event that was kept.
@@ -34,12 +35,37 @@ type originals struct {
 
 	list   []original
 	places map[uint64]int // in list, by key
+	// filter has a bit set for each key in places, and for some that have left. It is small
+	// enough to stay in the processor's cache, and so spares most lookups the map.
+	filter [filterWords]uint64
+	added  int // since the filter was last built
 	bytes  int
 	// isPartial says that an original has had to make room.
 	isPartial bool
 }
 
+func filterBit(key uint64) (word, mask uint64) { return key / 64 % filterWords, 1 << (key % 64) }
+
+// noteKey adds a key to the filter, which is built again once it has as many stale keys as live ones.
+func (all *originals) noteKey(key uint64) {
+	all.added++
+	if all.added > maxOriginals {
+		all.added = 0
+		clear(all.filter[:])
+		for i := range all.list {
+			word, mask := filterBit(all.list[i].Key)
+			all.filter[word] |= mask
+		}
+	}
+	word, mask := filterBit(key)
+	all.filter[word] |= mask
+}
+
 func (all *originals) find(key uint64) *original {
+	word, mask := filterBit(key)
+	if all.filter[word]&mask == 0 {
+		return nil
+	}
 	if i, ok := all.places[key]; ok {
 		return &all.list[i]
 	}
@@ -66,6 +92,7 @@ func (all *originals) add(o original, record []byte) {
 	o.record = append(o.record, record...)
 	all.bytes += o.size() - old.size()
 	all.places[o.Key] = i
+	all.noteKey(o.Key)
 	*old = o
 	for all.bytes > all.maxBytes {
 		all.dropLast()

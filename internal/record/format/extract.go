@@ -78,7 +78,11 @@ func (x *extractor) fromJSON(p *plan, e *nodup.Event, text []byte) (err error) {
 		return x.fromDebezium(p, e, text)
 	}
 	start := len(x.text)
-	err = x.appendKey(p)
+	if p.compares() {
+		err = x.appendKey(p)
+	} else {
+		x.text, err = p.key.AppendKey(x.text, &x.record) // This is the usual case, which the call would slow.
+	}
 	e.Key = x.since(start)
 	if err != nil || p.keyOnly() {
 		return err
