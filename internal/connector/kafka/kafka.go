@@ -79,8 +79,8 @@ func IsOutage(err error) bool {
 	return ok && !errors.Is(err, errTakenOver) // Trying again would take the group back, and so on for ever.
 }
 
-// Persist calls attempt again after each outage, for as long as it reports that it can go on from a commit.
-func Persist(ctx context.Context, log *slog.Logger, attempt func() (resumable bool, err error)) error {
+// Retry calls attempt again after each outage, for as long as it reports that it can go on from a commit.
+func Retry(ctx context.Context, log *slog.Logger, attempt func() (resumable bool, err error)) error {
 	for pause := time.Duration(0); ; {
 		began := time.Now()
 		resumable, err := attempt()

@@ -147,7 +147,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer a.leave(ctx, w.Group, w.name)
-	err = Persist(ctx, w.Log, func() (_ bool, err error) {
+	err = Retry(ctx, w.Log, func() (_ bool, err error) {
 		if l == nil {
 			l, err = w.setUp(ctx, a)
 		}

@@ -19,7 +19,7 @@ import (
 func (r *Runner) runPublisher(ctx context.Context) error {
 	going := false
 	limits := new(kafka.Limits)
-	return kafka.Persist(ctx, r.Env.Log, func() (resumable bool, err error) {
+	return kafka.Retry(ctx, r.Env.Log, func() (resumable bool, err error) {
 		committed := r.Counts()
 		err = r.publish(ctx, limits, func() { committed, going = r.Counts(), true })
 		if _, invalid := errors.AsType[*InvalidError](err); err != nil && !invalid {

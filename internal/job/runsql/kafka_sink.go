@@ -81,7 +81,7 @@ func (p published) Process(b *nodup.Batch) error { return p.process(b) }
 func (s *Session) outlastOutages(ctx context.Context, run func() error) error {
 	s.committed = nil
 	s.limits = kafka.Limits{}
-	return kafka.Persist(ctx, s.Env.Log, func() (resumable bool, err error) {
+	return kafka.Retry(ctx, s.Env.Log, func() (resumable bool, err error) {
 		before, resumed, again := s.Counts, s.Resumed, s.committed != nil
 		err = run()
 		if again {
