@@ -78,7 +78,7 @@ func (t *transaction) routeChanges(all []*work) error {
 // mustTakeTogether reports whether the tasks' waiting records may have a change of primary key that spans two
 // partitions. Its create is invalid if it is taken before its delete, so the transaction must have room for both.
 func (t *transaction) mustTakeTogether(ready []*task) bool {
-	if t.Changes == nil || t.Changes.KeepFirst || !t.shortcut.open || len(ready) < 2 {
+	if t.Changes == nil || t.Changes.KeepFirst || !t.handoff.open || len(ready) < 2 {
 		return false
 	}
 	return slices.ContainsFunc(ready, func(task *task) bool { return mayHoldPlaceholder(task.waiting) })
@@ -90,7 +90,7 @@ func mayHoldPlaceholder(records []*kgo.Record) bool {
 
 // splitSteps divides a poll's steps, so that a change of primary key is read in its order although it spans two partitions.
 func (s *Source) splitSteps(ctx context.Context) []step {
-	steps := s.plan.Steps
+	steps := s.order.Steps
 	mayWait := func(st step) bool { return mayHoldPlaceholder(s.polled[st.Partition]) }
 	if len(steps) < 2 || !slices.ContainsFunc(steps, mayWait) {
 		return steps
@@ -146,7 +146,7 @@ func (t *transaction) routeChange(by *router, e *nodup.Event, r *kgo.Record, wat
 // inherit fills in a row whose primary key has changed, from the shard that had it under its old key.
 // Only a worker that has all the shards can ask them.
 func (t *transaction) inherit(c *nodup.Change) error {
-	if c == nil || !t.shortcut.open || !c.Capture.Partial || len(c.Capture.Link) == 0 {
+	if c == nil || !t.handoff.open || !c.Capture.Partial || len(c.Capture.Link) == 0 {
 		return nil
 	}
 	if err := t.decideHanded(t.producer.ctx); err != nil {
@@ -165,7 +165,7 @@ func (t *transaction) inherit(c *nodup.Change) error {
 // decideChanges has a shard decide its events, under the rules of a change stream.
 func (t *transaction) decideChanges(w *work) (now time.Time, err error) {
 	if w.tracker == nil {
-		w.tracker = cdc.NewTracker(*t.Changes, w.last.note.Changes, w.shard.End == 0)
+		w.tracker = cdc.NewTracker(*t.Changes, w.last.metadata.Changes, w.shard.End == 0)
 	}
 	events := w.batch.Events
 	recaller, _ := w.opened.(nodup.Recaller)

@@ -7,10 +7,11 @@ import (
 	"example.com/nodup"
 )
 
-// A changelog holds the events that changed a store, less their records.
-// Deciding them again changes it the same way, whatever kind of store it is.
+// A changelog holds the events that changed a store, without their records. Deciding them again changes any kind of
+// store in the same way.
 //
-// That of a processor holds its writes instead, and marks where it begins to say all of them again.
+// A processor's changelog holds its writes instead. A rewrite record marks where it begins to list the whole state
+// again.
 //
 //	record:  1 | varint now | event...   or   2 | JSON of a publisher's checkpoint   or   3 | write...   or   4
 //	write:   bytes key | bytes value | varint stamp
@@ -118,7 +119,7 @@ func (c *cursor) bytes() []byte {
 	return c.take(int(size), size <= uint64(len(c.rest)))
 }
 
-// decodeEvents appends the events of a record, which they borrow from.
+// decodeEvents appends the events of a changelog record. They share memory with value.
 func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Event, err error) {
 	c := cursor{rest: value}
 	if c.byte() != eventsRecord {
@@ -127,7 +128,11 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 	for now = c.varint(); len(c.rest) > 0; {
 		flags := c.byte()
 		e := nodup.Event{Key: c.bytes(), KeyMayBeBlank: true, Doubted: flags&isDoubted != 0, Rewinds: flags&rewinds != 0}
-		e.Time, e.Advance, e.Linger, e.Input, e.Line = now+c.varint(), c.varint(), c.varint(), c.varint(), c.varint()
+		e.Time = now + c.varint()
+		e.Advance = c.varint()
+		e.Linger = c.varint()
+		e.Input = c.varint()
+		e.Line = c.varint()
 		if flags&isConflict != 0 {
 			e.Verdict = nodup.Conflict
 		}
@@ -146,8 +151,8 @@ func decodeEvents(events []nodup.Event, value []byte) (now int64, _ []nodup.Even
 	return now, events, nil
 }
 
-// A ledger says how a store stands to its changelog.
-type ledger struct {
+// A changelogState records which part of its changelog a store holds.
+type changelogState struct {
 	// Topic is the changelog's id.
 	Topic string `json:"topic"`
 	// First is the first offset that may hold a key which has not expired, and End is past the last that is committed.
@@ -155,7 +160,7 @@ type ledger struct {
 	End   int64 `json:"end"`
 	// Last is the last record that is committed, if that is known.
 	Last landmark `json:"last,omitzero"`
-	// Stretches divide what lies between.
+	// Stretches divide the offsets from First to End into ranges that expire together.
 	Stretches []stretch `json:"stretches,omitempty"`
 }
 
@@ -171,31 +176,35 @@ const (
 	maxStretches    = 256
 )
 
-// extend notes that the changelog goes on to end, with stamps up to stamp.
-func (l *ledger) extend(end, stamp, ttl int64) {
+// extend records that the changelog now reaches end, and that its new records have stamps up to stamp.
+func (l *changelogState) extend(end, stamp, ttl int64) {
 	if end <= l.End {
 		return
 	}
 	l.End = end
 	if n := len(l.Stretches); n > 0 && (ttl == 0 || n == maxStretches || stamp-l.Stretches[n-1].Began <= ttl/stretchesPerTTL) {
 		last := &l.Stretches[n-1]
-		last.End, last.Stamp = end, max(last.Stamp, stamp)
+		last.End = end
+		last.Stamp = max(last.Stamp, stamp)
 	} else {
 		l.Stretches = append(l.Stretches, stretch{end, stamp, stamp})
 	}
 }
 
-// rewind keeps stretches from waiting for a time that the watermark has gone back from.
-func (l *ledger) rewind(now int64) {
+// rewind lowers the stretches' stamps to now after the watermark has gone back, so that they do not wait for the old
+// time to expire.
+func (l *changelogState) rewind(now int64) {
 	for i := range l.Stretches {
 		s := &l.Stretches[i]
-		s.Began, s.Stamp = min(s.Began, now), min(s.Stamp, now)
+		s.Began = min(s.Began, now)
+		s.Stamp = min(s.Stamp, now)
 	}
 }
 
 // expire moves First past the stretches whose keys are all forgotten at now.
-func (l *ledger) expire(now, ttl int64) {
+func (l *changelogState) expire(now, ttl int64) {
 	for ttl != 0 && len(l.Stretches) > 0 && l.Stretches[0].Stamp <= now-ttl {
-		l.First, l.Stretches = max(l.First, l.Stretches[0].End), l.Stretches[1:]
+		l.First = max(l.First, l.Stretches[0].End)
+		l.Stretches = l.Stretches[1:]
 	}
 }

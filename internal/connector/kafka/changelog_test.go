@@ -56,9 +56,9 @@ func FuzzDecodeEvents(f *testing.F) {
 	})
 }
 
-func TestLedgerKeepsEveryLiveKey(t *testing.T) {
+func TestChangelogStateKeepsEveryLiveKey(t *testing.T) {
 	const ttl = 1600
-	var l ledger
+	var l changelogState
 	var stamps []int64 // by offset
 	for now := int64(0); now < 10*ttl; now += 7 {
 		stamps = append(stamps, now+now%5*30) // out of order
@@ -75,9 +75,9 @@ func TestLedgerKeepsEveryLiveKey(t *testing.T) {
 	}
 }
 
-func TestLedgerIsBounded(t *testing.T) {
+func TestChangelogStateIsBounded(t *testing.T) {
 	for ttl, want := range map[int64]int{0: 1, 16: maxStretches} {
-		var l ledger
+		var l changelogState
 		for n := range int64(1000) {
 			l.extend(n+1, n*100, ttl)
 		}

@@ -32,12 +32,12 @@ func originOf(r *kgo.Record) nodup.Origin {
 	return nodup.Origin{Input: int64(r.Partition), Line: r.Offset}
 }
 
-// A chunk announces a plan, or is one step of it, or is empty.
+// A chunk announces a poll order, or holds the events of one of its steps, or is empty.
 type chunk struct {
 	source  *Source
 	decoder *message.Decoder
 	events  []nodup.Event
-	plan    plan
+	order   pollOrder
 	step    *step
 	lagging []int64
 	since   time.Time
@@ -47,41 +47,45 @@ type chunk struct {
 // RecordOf returns the record of the ith event in a chunk from a [Source] that has no Reader.
 func RecordOf(c nodup.Chunk, i int) *kgo.Record { return c.(*chunk).records[i] }
 
-// Decode only copies: decoding can fail, when a registry does, so Read has done it.
+// Decode copies the events into b. Read has already decoded them, because decoding can fail when a schema registry
+// does.
 func (c *chunk) Decode(b *nodup.Batch) {
 	b.Events = append(b.Events, c.events...)
 	b.Lagging = c.lagging
 	b.Since = c.since
-	b.Barrier = c.source.Planned && len(c.plan.Steps) > 0
-	// A replay must expire what the first run did, so the clock moves only with a plan's checkpoint.
+	b.Barrier = c.source.Planned && len(c.order.Steps) > 0
+	// A replay must expire what the first run did, so the clock moves only when a poll order is checkpointed.
 	b.Backlog = c.source.Planned && !b.Barrier
 	b.End = c.step != nil && c.step.Partition == theEnd
 }
 
 func (c *chunk) Consume(n int) {
 	p := &c.source.consumed
-	if len(c.plan.Steps) > 0 {
-		p.Plan = c.plan
+	if len(c.order.Steps) > 0 {
+		p.Order = c.order
 	}
 	if c.step == nil {
 		return
 	} else if c.step.Partition == theEnd {
-		p.Plan = plan{}
+		p.Order = pollOrder{}
 		return
 	}
 	for int(c.step.Partition) >= len(p.Next) {
-		p.Next, p.Arrival = append(p.Next, 0), append(p.Arrival, 0)
+		p.Next = append(p.Next, 0)
+		p.Arrival = append(p.Arrival, 0)
 	}
 	if n < len(c.events) {
 		p.Next[c.step.Partition] = c.events[n].Line
 		return
 	}
-	p.Next[c.step.Partition], p.Arrival[c.step.Partition] = c.step.To, c.step.Arrival
+	p.Next[c.step.Partition] = c.step.To
+	p.Arrival[c.step.Partition] = c.step.Arrival
 	p.Unsure = slices.DeleteFunc(p.Unsure, func(partition int32) bool { return partition == c.step.Partition })
 	if c.step.Unsure {
 		p.Unsure = append(p.Unsure, c.step.Partition)
 	}
-	if p.Plan.Steps = p.Plan.Steps[1:]; len(p.Plan.Steps) == 0 {
-		p.Plan = plan{}
+	p.Order.Steps = p.Order.Steps[1:]
+	if len(p.Order.Steps) == 0 {
+		p.Order = pollOrder{}
 	}
 }

@@ -17,7 +17,7 @@ import (
 // Each partition has its own, and stores take it as event time. One partition's
 // backlog then cannot expire the keys that another's still needs.
 type arrival struct {
-	// now is a time before which all records that came have been read.
+	// now is the partition's clock. Every record that arrived before this time has been read.
 	now int64
 	// unsure says that timestamps have lately been far from when their records came.
 	unsure bool
@@ -25,14 +25,15 @@ type arrival struct {
 	isNew bool
 
 	lastRead, lastOdd time.Time
-	// awaited is a probe whose end we have not reached. It moves time on even if we never reach the latest.
+	// awaited is an earlier probe whose end offset we have not reached yet. Reaching it moves the clock on, even if we
+	// never catch up with the latest probe.
 	awaited *probe
 }
 
 const (
-	// timestampSlack is how far a timestamp may be from its record's coming, and still count as telling that.
+	// timestampSlack is how many milliseconds a timestamp may differ from its record's arrival and still be trusted.
 	timestampSlack = 2000
-	// unsureFor is how long timestamps are distrusted after one that was not.
+	// unsureFor is how long all timestamps are distrusted after one that was outside that slack.
 	unsureFor = time.Minute
 	// idleAfter is how long a partition must be caught up and quiet to stop holding the watermark back.
 	idleAfter = 5 * time.Second
@@ -73,7 +74,7 @@ func (a *arrival) stamp(wall int64, afterOutage bool, records []*kgo.Record, eve
 		e.Time = earliest
 		e.Linger = latest - earliest
 	}
-	// Only the first record has all the others to bear it out.
+	// The clock moves only to the first record's time, since all the later records confirm that one.
 	a.now = events[0].Time
 }
 

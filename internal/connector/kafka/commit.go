@@ -64,11 +64,12 @@ func (t *transaction) complete(request *kmsg.TxnOffsetCommitRequest) error {
 	if err := t.addHanded(request); err != nil {
 		return err
 	}
-	return t.addNotes(request)
+	return t.addMetadata(request)
 }
 
-// addNotes commits for each partition the offset that its task has reached, whatever was polled.
-func (t *transaction) addNotes(request *kmsg.TxnOffsetCommitRequest) error {
+// addMetadata sets each partition's metadata in the commit, and the offset that its task has reached, which may differ
+// from what was polled.
+func (t *transaction) addMetadata(request *kmsg.TxnOffsetCommitRequest) error {
 	for _, topic := range request.Topics {
 		for i := range topic.Partitions {
 			p := &topic.Partitions[i]
@@ -76,7 +77,7 @@ func (t *transaction) addNotes(request *kmsg.TxnOffsetCommitRequest) error {
 			if task == nil {
 				return fmt.Errorf("%s, partition %d, was taken away", topic.Topic, p.Partition)
 			}
-			p.Metadata = new(task.next.note.String())
+			p.Metadata = new(task.next.metadata.String())
 			task.sent = true
 			if p.Offset != task.next.offset {
 				p.Offset = task.next.offset
@@ -98,7 +99,9 @@ func (t *transaction) count() {
 	defer t.mu.Unlock()
 	t.counts.Add(t.verdicts)
 	all := &t.Worker.rows
-	all.Filtered, all.Keyless, all.Written = all.Filtered+t.rows.Filtered, all.Keyless+t.rows.Keyless, all.Written+t.rows.Written
+	all.Filtered = all.Filtered + t.rows.Filtered
+	all.Keyless = all.Keyless + t.rows.Keyless
+	all.Written = all.Written + t.rows.Written
 	if t.stopped != nil && t.invalid == nil {
 		t.invalid = t.stopped
 		t.counts.Add([nodup.Conflict + 1]int64{nodup.Invalid: 1})

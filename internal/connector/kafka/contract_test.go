@@ -66,7 +66,7 @@ func TestOldTransactionsAreWarnedOf(t *testing.T) {
 func TestNoOutputCommitsWithoutItsOffsets(t *testing.T) {
 	moved := &task{partition: partition{"in", 0}, next: position{offset: 1}}
 	open := transaction{session: &session{tasks: map[partition]*task{moved.partition: moved}}}
-	if open.addNotes(new(kmsg.TxnOffsetCommitRequest)) == nil {
+	if open.addMetadata(new(kmsg.TxnOffsetCommitRequest)) == nil {
 		t.Error("a commit without offsets was allowed")
 	}
 }
@@ -89,7 +89,7 @@ func fill(v reflect.Value, n int64) {
 	}
 }
 
-func TestLargestNoteFitsAnOffsetsMetadata(t *testing.T) {
+func TestLargestOffsetMetadataFits(t *testing.T) {
 	const id = "AAAAAAAAAAAAAAAAAAAAAA=="
 	// Every number of a frontier is as long as a time in milliseconds.
 	var frontier eventtime.Frontier
@@ -98,10 +98,10 @@ func TestLargestNoteFitsAnOffsetsMetadata(t *testing.T) {
 	fill(reflect.ValueOf(&frontier).Elem(), far)
 	watermark := &nodup.Watermark{Time: far, Stream: &frontier}
 	for _, size := range []int{400, 5000} {
-		n := note{Identity: shortIdentity(strings.Repeat("<", size)), Input: id, Repartition: id, Changelog: id, Unsure: true, Watermark: watermark}
+		n := offsetMetadata{Identity: shortIdentity(strings.Repeat("<", size)), Input: id, Repartition: id, Changelog: id, Unsure: true, Watermark: watermark}
 		fill(reflect.ValueOf(&n).Elem(), far)
 		if len(n.String()) > 4096 {
-			t.Errorf("the note has %d bytes", len(n.String()))
+			t.Errorf("the metadata has %d bytes", len(n.String()))
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // A turn is an event's place in the order of delivery. Turns are taken as records are read,
-// so each input partition's events leave in its order, whichever shards the shortcut took them to.
+// so each input partition's events leave in its order, whichever shards the local handoff took them to.
 type turn struct {
 	work  *work
 	event int
@@ -69,7 +69,7 @@ func (t *transaction) writeFiles(settled []nodup.Event) error {
 	return nil
 }
 
-// reserveTurn takes a turn for the next event that the shortcut brings a shard.
+// reserveTurn takes a turn for the next event that the local handoff brings a shard.
 func (t *transaction) reserveTurn(shard int32) {
 	w := t.handedTo(shard)
 	t.turns = append(t.turns, turn{w, len(w.events)})

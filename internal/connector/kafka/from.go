@@ -16,7 +16,7 @@ import (
 type From struct {
 	Latest bool      `json:"latest,omitempty"`
 	Time   time.Time `json:"time,omitzero"`
-	// Given, if set, beats the others for each partition that it knows.
+	// Given, if set, overrides the other fields for each partition that it has an offset for.
 	Given *Given `json:"-"`
 }
 
@@ -24,7 +24,7 @@ type From struct {
 type Given struct {
 	Offsets map[int32]int64
 	Group   string
-	// Remedy, if set, makes a partition that has neither a fault.
+	// If Remedy is set, it is an error for a partition to have neither kind of offset.
 	Remedy string
 }
 

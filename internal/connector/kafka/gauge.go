@@ -66,7 +66,7 @@ func (g *gauge) reachable() error {
 // Lags covers the partitions that the worker owns, up to its last commit. It may be called from any goroutine.
 func (w *Worker) Lags() []Lag { return w.gauge.lags() }
 
-// Ready says why not, unless the worker is in its group, has restored its shards,
+// Ready returns an error unless the worker is in its group, has restored its shards,
 // and is committing. It may be called from any goroutine.
 func (w *Worker) Ready() error {
 	if err := w.gauge.reachable(); err != nil {
@@ -80,9 +80,9 @@ func (w *Worker) Ready() error {
 	return nil
 }
 
-// report follows each transaction that ended well, and each poll that needed none.
+// report updates the gauge after each transaction that ended well, and each poll that needed none.
 func (s *session) report() {
-	if _, generation := s.group.Client().GroupMetadata(); generation <= 0 || s.hasNews() {
+	if _, generation := s.group.Client().GroupMetadata(); generation <= 0 || s.hasRebalanceEvents() {
 		return
 	}
 	reached := make([]reach, 0, len(s.tasks))
@@ -99,7 +99,7 @@ func (s *session) report() {
 // Lags covers what has not been read yet. It may be called from any goroutine.
 func (s *Source) Lags() []Lag { return s.gauge.lags() }
 
-// Ready says why not, unless the topic is being read. It may be called from any goroutine.
+// Ready returns an error unless the topic is being read. It may be called from any goroutine.
 func (s *Source) Ready() error { return s.gauge.reachable() }
 
 func (s *Source) report() {

@@ -16,7 +16,7 @@ import (
 	"example.com/nodup/internal/support/delay"
 )
 
-// A layout is the topics of a group.
+// A layout holds the topics that a group uses.
 type layout struct {
 	input, repartition, changelog topic
 	bookmarks                     topic // of a group without state
@@ -24,7 +24,7 @@ type layout struct {
 	used                          bool // whether the changelog has anything
 }
 
-// shardTopic is the one whose partitions are the shards.
+// shardTopic returns the topic whose partitions are the shards.
 func (l *layout) shardTopic() topic {
 	if l.repartition.name == "" {
 		return l.input
@@ -32,56 +32,56 @@ func (l *layout) shardTopic() topic {
 	return l.repartition
 }
 
-// A note is the metadata that is committed with a partition's offset. With
-// that, it is all that the partition's next owner needs. Kafka allows 4,096 bytes.
-type note struct {
+// An offsetMetadata is committed with a partition's offset. The two together are all that the partition's next owner
+// needs. Kafka allows 4,096 bytes of metadata.
+type offsetMetadata struct {
 	Version int `json:"nodup"`
 	// Identity is empty until a valid event has come.
 	Identity string `json:"identity,omitempty"`
-	// The ids of the topics.
+	// Input, Repartition and Changelog are the ids of those topics.
 	Input       string `json:"input"`
 	Repartition string `json:"repartition,omitempty"`
 	Changelog   string `json:"changelog"`
 	Shards      int32  `json:"shards"`
 
-	// Of an input partition.
+	// These fields are set for an input partition.
 	Arrival   int64            `json:"arrival,omitempty"`
 	Unsure    bool             `json:"unsure,omitempty"`
 	Watermark *nodup.Watermark `json:"watermark,omitempty"`
 
-	// Of a shard.
+	// These fields are set for a shard.
 	First int64         `json:"first,omitempty"`
 	End   int64         `json:"end,omitempty"`
 	Now   int64         `json:"now,omitempty"`
 	TTL   time.Duration `json:"ttl,omitempty"`
 	Last  landmark      `json:"last,omitzero"`
-	// Floor is the highest stamp that has expired, under whatever TTL, or zero.
-	Floor int64 `json:"floor,omitempty"`
+	// ExpiryCutoff is the highest stamp that has expired under any TTL, or zero if none has.
+	ExpiryCutoff int64 `json:"floor,omitempty"`
 	// Changes is what the rules of a change stream must remember.
 	Changes *cdc.Memo           `json:"cdc,omitempty"`
 	Stream  *eventtime.Frontier `json:"stream,omitempty"`
 }
 
-const noteVersion = 1
+const metadataVersion = 1
 
-func (l *layout) newNote() note {
-	return note{Version: noteVersion, Input: l.input.id, Repartition: l.repartition.id, Changelog: l.changelog.id, Shards: l.changelog.partitions}
+func (l *layout) newMetadata() offsetMetadata {
+	return offsetMetadata{Version: metadataVersion, Input: l.input.id, Repartition: l.repartition.id, Changelog: l.changelog.id, Shards: l.changelog.partitions}
 }
 
-// parseNote gives version 0 for metadata that is not ours, as after an operator has set the offset.
-func parseNote(metadata string) (n note) {
+// parseMetadata gives version 0 for metadata that is not ours, as after an operator has set the offset.
+func parseMetadata(metadata string) (n offsetMetadata) {
 	if json.Unmarshal([]byte(metadata), &n) != nil {
-		return note{}
+		return offsetMetadata{}
 	}
 	return n
 }
 
-func (n note) String() string {
+func (n offsetMetadata) String() string {
 	text, _ := json.Marshal(n) // It has only strings and numbers.
 	return string(text)
 }
 
-// shortIdentity fits a note.
+// shortIdentity shortens a long identity so that it fits in the offset metadata.
 func shortIdentity(identity string) string {
 	if len(identity) <= 400 {
 		return identity
@@ -99,11 +99,11 @@ func readAnotherTopic(group, input string) error {
 	return fmt.Errorf("group %s was reading another topic than %s, or it was deleted and created again; %s", group, input, newGroup)
 }
 
-// checkNote refuses a group that has been running another job.
-func (w *Worker) checkNote(l *layout, n note) error {
+// checkMetadata refuses a group that has been running another job.
+func (w *Worker) checkMetadata(l *layout, n offsetMetadata) error {
 	switch identity := shortIdentity(w.Identity); {
 	case n.Version == 0:
-	case n.Version != noteVersion:
+	case n.Version != metadataVersion:
 		return fmt.Errorf("group %s was last run by a newer nodup", w.Group)
 	case n.Identity != "" && n.Identity != identity:
 		return builtWithAnother(w.Group, n.Identity, identity)
@@ -141,8 +141,8 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 	if l.input, err = a.describe(ctx, w.Input.Address.Topic); err != nil {
 		return nil, err
 	}
-	// First without the internal topics, so that a run which is refused creates none.
-	committed, err := w.checkNotes(ctx, a, l)
+	// This first check comes before the internal topics are set up, so that a run which is refused creates none.
+	committed, err := w.checkGroupMetadata(ctx, a, l)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +178,7 @@ func (w *Worker) setUp(ctx context.Context, a admin) (l *layout, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if committed, err = w.checkNotes(ctx, a, l); err != nil {
+	if committed, err = w.checkGroupMetadata(ctx, a, l); err != nil {
 		return nil, err
 	}
 	if err := w.checkRepartition(ctx, a, l, committed); err != nil {
@@ -220,10 +220,10 @@ func (w *Worker) lostEventsRemedy(l *layout) string {
 		"--to-earliest for %s, and --to-datetime, with a time before the loss, for %s", w.Group, l.repartition.name, l.input.name)
 }
 
-func (w *Worker) checkNotes(ctx context.Context, a admin, l *layout) (kadm.OffsetResponses, error) {
+func (w *Worker) checkGroupMetadata(ctx context.Context, a admin, l *layout) (kadm.OffsetResponses, error) {
 	committed, err := a.committed(ctx, w.Group)
 	for _, o := range committed.Sorted() {
-		if err := w.checkNote(l, parseNote(o.Metadata)); err != nil {
+		if err := w.checkMetadata(l, parseMetadata(o.Metadata)); err != nil {
 			return nil, err
 		}
 	}
@@ -245,7 +245,7 @@ func (w *Worker) commitStart(ctx context.Context, a admin, l *layout, committed 
 		if err != nil {
 			return err
 		}
-		n := l.newNote()
+		n := l.newMetadata()
 		n.Arrival = time.Now().UnixMilli()
 		for partition, offset := range at {
 			start.Add(kadm.Offset{Topic: t.name, Partition: int32(partition), At: offset, LeaderEpoch: -1, Metadata: n.String()})

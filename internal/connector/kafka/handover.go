@@ -83,7 +83,7 @@ func (w *Worker) moveOffsets(ctx context.Context, a admin, l *layout, wanted pla
 		offsets := kadm.Offsets{}
 		for partition, offset := range wanted {
 			if o, known := committed.Lookup(l.input.name, partition); !known || o.At < offset {
-				offsets.Add(kadm.Offset{Topic: l.input.name, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: l.newNote().String()})
+				offsets.Add(kadm.Offset{Topic: l.input.name, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: l.newMetadata().String()})
 			}
 		}
 		isDone := len(offsets) == 0
@@ -116,7 +116,7 @@ func (w *Worker) takeOver(ctx context.Context, a admin, l *layout, committed kad
 	if err != nil {
 		return nil, nil, err
 	}
-	if o, _ := committed.Lookup(changelog.name, 0); parseNote(o.Metadata).Version != 0 && o.At == ends[0] {
+	if o, _ := committed.Lookup(changelog.name, 0); parseMetadata(o.Metadata).Version != 0 && o.At == ends[0] {
 		return nil, nil, nil
 	}
 	if err := w.fencePublisher(ctx, a); err != nil {
@@ -134,7 +134,7 @@ func (w *Worker) takeOver(ctx context.Context, a admin, l *layout, committed kad
 		return nil, nil, err
 	}
 	receipt = kadm.Offsets{}
-	receipt.Add(kadm.Offset{Topic: changelog.name, At: ends[0], LeaderEpoch: -1, Metadata: l.newNote().String()})
+	receipt.Add(kadm.Offset{Topic: changelog.name, At: ends[0], LeaderEpoch: -1, Metadata: l.newMetadata().String()})
 	return published, receipt, nil
 }
 
@@ -224,7 +224,7 @@ func (p *Publisher) takeOver(ctx context.Context, home Cluster, input topic) (er
 		return err
 	}
 	for _, o := range have {
-		n := parseNote(o.Metadata)
+		n := parseMetadata(o.Metadata)
 		switch {
 		case n.Version == 0:
 		case n.Changelog != "":

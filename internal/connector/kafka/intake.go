@@ -9,7 +9,7 @@ import (
 )
 
 // A poll's records wait in their tasks until a transaction takes them. They
-// wait if the transaction is full, and the input's also while the shortcut is about to open.
+// wait if the transaction is full, and the input's also while the local handoff is about to open.
 
 // enqueue gives each task its records of a poll.
 func (s *session) enqueue(polled []kgo.FetchTopicPartition) error {
@@ -37,7 +37,7 @@ func (t *task) nextToPoll() int64 {
 
 // ready returns the tasks whose waiting records a transaction may take now.
 func (s *session) ready() (tasks []*task) {
-	inputWaits := s.invalid != nil || s.awaitsShortcut()
+	inputWaits := s.invalid != nil || s.awaitsHandoff()
 	for _, task := range s.tasks {
 		if len(task.waiting) > 0 && (!task.isInput || !inputWaits) {
 			tasks = append(tasks, task)

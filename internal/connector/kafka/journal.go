@@ -18,7 +18,7 @@ type Write struct {
 	Stamp      int64
 }
 
-// Entries are a state that a [Publisher] follows by its writes, since no decisions would rebuild it.
+// Entries is a processor's state. A [Publisher] logs its writes, since replaying decisions would not rebuild it.
 type Entries interface {
 	Apply(writes []Write) error
 	// Scan visits the writes that would build the state from nothing.
@@ -45,7 +45,8 @@ func (p *Publisher) logWrite(w Write) {
 	if p.writes == nil {
 		p.writes = []byte{writesRecord}
 	}
-	if p.writes = appendWrite(p.writes, w); len(p.writes) >= changelogBytes {
+	p.writes = appendWrite(p.writes, w)
+	if len(p.writes) >= changelogBytes {
 		p.sendWrites()
 	}
 }
@@ -57,7 +58,7 @@ func (p *Publisher) sendWrites() {
 	}
 }
 
-// log leaves any fault with the producer.
+// log sends a record to the changelog. An error is kept by the producer, and fails the commit.
 func (p *Publisher) log(value []byte, headers ...kgo.RecordHeader) {
 	if p.producer.failure.Set(p.begin()) == nil {
 		p.shard.Logged += int64(len(value))
@@ -65,8 +66,9 @@ func (p *Publisher) log(value []byte, headers ...kgo.RecordHeader) {
 	}
 }
 
-// rewrite bounds the changelog, although entries may live for ever: it writes them all again, and trims what is before.
-// The state must be as it is committed. Saying it again then changes nothing, so this may take many transactions, and be cut short.
+// rewrite bounds the changelog even if entries never expire. It logs all the entries again, and trims what came
+// before. The state must have no uncommitted changes. Logging it again then changes nothing, so a rewrite may span
+// many transactions, and may be interrupted.
 func (p *Publisher) rewrite() error {
 	s := p.shard
 	if p.Entries == nil || s.Logged < max(minRewriteBytes, rewriteFactor*s.Live) {
@@ -93,7 +95,8 @@ func (p *Publisher) rewrite() error {
 		p.logWrite(w)
 		isFull := p.Limits.room(p.producer.sentBytes()) <= 0
 		if p.writes == nil && (isFull || time.Since(began) > time.Second) {
-			err, began = p.commit(s.Checkpoint), time.Now()
+			err = p.commit(s.Checkpoint)
+			began = time.Now()
 		}
 		return err
 	})
@@ -103,7 +106,9 @@ func (p *Publisher) rewrite() error {
 	if err != nil {
 		return err
 	}
-	s.First, s.Logged, p.lastSave = first, s.Logged-before, time.Now()
+	s.First = first
+	s.Logged = s.Logged - before
+	p.lastSave = time.Now()
 	if err := s.checkpoint(); err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func (p *Publisher) rewrite() error {
 	return nil
 }
 
-// replayWrites returns what applies a changelog that begins at start.
+// replayWrites returns a function that applies the records of a changelog whose first offset is start.
 func (p *Publisher) replayWrites(start int64) func([]*kgo.Record) error {
 	s, writes := p.shard, []Write(nil)
 	return func(records []*kgo.Record) (err error) {
@@ -126,7 +131,9 @@ func (p *Publisher) replayWrites(start int64) func([]*kgo.Record) error {
 				return s.trimmedTooFar(start)
 			case s.End < start:
 				// What the store has may have been deleted since, and the changelog no longer says so.
-				s.Logged, s.Live, err = 0, 0, p.Entries.Clear()
+				s.Logged = 0
+				s.Live = 0
+				err = p.Entries.Clear()
 			case kind == checkpointRecord:
 				s.Checkpoint = append([]byte(nil), c.rest...)
 			case kind == writesRecord:
@@ -142,7 +149,8 @@ func (p *Publisher) replayWrites(start int64) func([]*kgo.Record) error {
 			if err != nil {
 				return fmt.Errorf("restore from %s, offset %d: %w", r.Topic, r.Offset, err)
 			}
-			s.End, s.Logged = r.Offset+1, s.Logged+int64(len(r.Value))
+			s.End = r.Offset + 1
+			s.Logged = s.Logged + int64(len(r.Value))
 			s.Last = landmarkOf(r)
 		}
 		return nil
@@ -162,7 +170,7 @@ func appendWrite(b []byte, w Write) []byte {
 	return binary.AppendVarint(appendBytes(appendBytes(b, w.Key), w.Value), w.Stamp)
 }
 
-// decodeWrites appends all that c has left, which they borrow from.
+// decodeWrites appends all the writes that remain in c. They share its memory.
 func decodeWrites(writes []Write, c *cursor) ([]Write, error) {
 	for len(c.rest) > 0 {
 		writes = append(writes, Write{c.bytes(), c.bytes(), c.varint()})

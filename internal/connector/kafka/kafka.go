@@ -93,7 +93,8 @@ func Retry(ctx context.Context, log *slog.Logger, attempt func() (resumable bool
 		if ctx.Err() == nil {
 			log.Warn(err.Error() + "; trying again from the last commit")
 		}
-		if pause = min(2*pause+100*time.Millisecond, 2*time.Second); !delay.Sleep(ctx, pause) {
+		pause = min(2*pause+100*time.Millisecond, 2*time.Second)
+		if !delay.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -166,14 +166,14 @@ func (l *Lock) hold(ctx context.Context) error {
 }
 
 func (l *Lock) renew(ctx context.Context) error {
-	beat := kmsg.NewPtrHeartbeatRequest()
-	beat.Group = l.Group
-	beat.InstanceID = &l.name
-	beat.MemberID = l.member
-	beat.Generation = l.generation
+	heartbeat := kmsg.NewPtrHeartbeatRequest()
+	heartbeat.Group = l.Group
+	heartbeat.InstanceID = &l.name
+	heartbeat.MemberID = l.member
+	heartbeat.Generation = l.generation
 	wait, cancel := context.WithTimeout(ctx, lockTimeout/2)
 	defer cancel()
-	answer, err := beat.RequestWith(wait, l.admin.raw)
+	answer, err := heartbeat.RequestWith(wait, l.admin.raw)
 	if err == nil {
 		err = kerr.ErrorForCode(answer.ErrorCode)
 	}

@@ -34,9 +34,9 @@ type Row struct {
 	Hidden, Ignored, Keyless bool
 }
 
-// RowCounts are what a [Worker] counts if it has mappers.
+// RowCounts holds the extra counts of a [Worker] that has mappers.
 type RowCounts struct {
-	// Filtered counts the hidden rows that needed no verdict, and Keyless the duplicates that were.
+	// Filtered counts the hidden rows that needed no verdict. Keyless counts the duplicates whose identity is all NULL.
 	Filtered, Keyless, Written int64
 }
 
@@ -77,7 +77,7 @@ func (t *transaction) mapRecord(w *work, r *kgo.Record) (err error) {
 	}
 	e, before := nodup.Event{Record: r.Value, Sighting: nodup.Sighting{Origin: originOf(r)}}, len(w.rows)
 	// A record that goes through the repartition topic is mapped again by its shard.
-	identitiesOnly := !w.isShard && !t.Stateless && !t.shortcut.open
+	identitiesOnly := !w.isShard && !t.Stateless && !t.handoff.open
 	if w.lastRows, err = w.mapper(w.lastRows[:0], r, identitiesOnly); err != nil {
 		if stop, ok := errors.AsType[*StopError](err); ok {
 			return stop.Err
@@ -103,10 +103,10 @@ func (t *transaction) mapRecord(w *work, r *kgo.Record) (err error) {
 	return nil
 }
 
-// A mapping is what a work has made of its records so far.
+// A mapping holds the results of mapping a work's records so far.
 type mapping struct {
 	mapped   []*kgo.Record // one for each row
-	lastRows []Row         // for its memory
+	lastRows []Row         // kept so that its memory is reused
 	// excessBytes is how much more the rows take than is usual for their records.
 	excessBytes int64
 	// lastMarker is the marker of a transaction that ended the work's records, if one did.
@@ -121,8 +121,8 @@ const (
 
 func (m *mapping) isFull() bool { return m.excessBytes > maxExcessBytes }
 
-// putBack has the last of the work's records wait again. They must be from its task's partition, where
-// a later run can find them: the transaction may commit before they are taken again.
+// putBack returns the last of the work's records to the task's queue. They must be from the task's own partition,
+// where a later run can find them, because the transaction may commit before they are taken again.
 func (w *work) putBack(rest []*kgo.Record) {
 	if len(rest) == 0 {
 		return

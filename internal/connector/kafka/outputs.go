@@ -31,14 +31,14 @@ type Output struct {
 	guard *retentionGuard
 }
 
-// outputs are a job's.
+// outputs holds the topics that a job writes to.
 type outputs struct {
 	all []*Output
 	// inputName names an origin's input.
 	inputName func(input int64) string
 }
 
-// open creates those that are missing, and returns them.
+// open creates the output topics that are missing, and returns the topics.
 func (o outputs) open(ctx context.Context, a admin, home Cluster, input model, partitions int32, log *slog.Logger) (topics []topic, err error) {
 	for _, out := range o.all {
 		if err := a.checkSameCluster(ctx, home, out.Cluster); err != nil {

@@ -56,7 +56,7 @@ func recordBytes(r *kgo.Record) int64 {
 
 func newProducer(ctx context.Context, limits *Limits, topics []topic) *producer {
 	p := &producer{ctx: ctx, limits: limits, batchBytes: map[string]int32{}}
-	p.promise = p.note
+	p.promise = p.checkResult
 	for _, t := range topics {
 		if t.name != "" {
 			p.batchBytes[t.name] = t.maxBytes
@@ -68,7 +68,7 @@ func newProducer(ctx context.Context, limits *Limits, topics []topic) *producer 
 	return p
 }
 
-// options are for the client that start is given.
+// options returns the options for the client that will be passed to start.
 func (p *producer) options(transactionalID string) ([]kgo.Opt, error) {
 	options := []kgo.Opt{
 		kgo.TransactionalID(transactionalID),
@@ -98,7 +98,7 @@ func (p *producer) start(client *kgo.Client) error {
 	return failed("begin producing", err)
 }
 
-// opened notes that a transaction has begun.
+// opened resets the size and start time for a transaction that has just begun.
 func (p *producer) opened() {
 	p.sent.Store(0)
 	p.began = time.Now()
@@ -106,7 +106,8 @@ func (p *producer) opened() {
 
 func (p *producer) sentBytes() int64 { return p.sent.Load() }
 
-// ended has the limits learn from the transaction. It returns err, with the cause if they know it.
+// ended reports the transaction's size, duration and outcome to the limits. It returns err, with the cause added if
+// the limits know it.
 func (p *producer) ended(err error) error {
 	if p.refusedLarge.Load() {
 		p.limits.largeRecords = true
@@ -114,7 +115,7 @@ func (p *producer) ended(err error) error {
 	return p.limits.learn(p.sent.Swap(0), time.Since(p.began), err)
 }
 
-// send takes a nil promise, or one that calls note.
+// send produces r. The promise must be nil, or must call checkResult.
 func (p *producer) send(r *kgo.Record, promise func(*kgo.Record, error)) {
 	if promise == nil {
 		promise = p.promise
@@ -142,7 +143,7 @@ func (p *producer) makeRoom(at partition, size int64) {
 // fail keeps the transaction from committing, unless err is nil.
 func (p *producer) fail(err error) { _ = p.failure.Set(err) }
 
-func (p *producer) note(r *kgo.Record, err error) {
+func (p *producer) checkResult(r *kgo.Record, err error) {
 	if err != nil && p.failure.Err() == nil {
 		p.fail(p.explain(r, err))
 	}

@@ -29,7 +29,7 @@ type Publisher struct {
 	// MessageKey, if set, makes an event's key in Kafka. Otherwise all go to the first partition.
 	MessageKey func(e *nodup.Event) []byte
 	Group      string
-	// Lock is the group's, and is taken.
+	// Lock is the group's lock, which must already be held.
 	Lock *Lock
 	// Input is set if the pipeline reads a topic. Start must come before it is opened.
 	Input *Source
@@ -59,11 +59,11 @@ type Publisher struct {
 	shard     *shard
 	changelog topic
 	opening   sync.Mutex
-	open      bool   // whether a transaction is
+	open      bool   // whether a transaction is open
 	writes    []byte // a record for the changelog, not yet sent
 	now       int64  // of the last batch written
-	decided   int64  // counts the batches with events, or the writes, as does
-	saved     int64  // this, up to the last commit
+	decided   int64  // counts the batches with events, or the writes
+	saved     int64  // the value of decided at the last commit
 	pending   int64  // about how many bytes the batches decided since then will send
 	lastSave  time.Time
 	lastTrim  time.Time
@@ -210,7 +210,7 @@ func (p *Publisher) commit(position []byte) error {
 	s := p.shard
 	var declared standing
 	if s != nil {
-		earlier := s.ledger
+		earlier := s.changelogState
 		earlier.expire(p.now, s.ttl())
 		declared = standing{First: earlier.First, Now: p.now, TTL: p.Horizon.TTL, Expired: s.expired}
 		p.sendWrites()
@@ -256,7 +256,7 @@ type publisherSink struct{ *Publisher }
 
 func (publisherSink) Open(json.RawMessage) error { return nil }
 
-// Prepare has nothing to do: the store's commit ends the transaction.
+// Prepare does nothing, because the store's commit ends the transaction.
 func (publisherSink) Prepare(nodup.Phase) (json.RawMessage, func() error, error) {
 	return json.RawMessage("{}"), func() error { return nil }, nil
 }

@@ -62,7 +62,7 @@ func (c Cluster) readSpans(ctx context.Context, topic string, spans map[int32]sp
 	return nil
 }
 
-// partitionsOf returns those that have records.
+// partitionsOf returns the partitions of a poll that have records.
 func partitionsOf(fetches kgo.Fetches) (all []kgo.FetchTopicPartition) {
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if len(p.Records) > 0 {

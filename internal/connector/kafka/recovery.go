@@ -133,7 +133,7 @@ func (p *Publisher) checkLog(ctx context.Context, check logCheck) error {
 	return nil
 }
 
-// resumeStanding refuses a changelog that someone else has trimmed, and notes what a change of TTL must not revive.
+// resumeStanding refuses a changelog that someone else has trimmed, and records what a change of TTL must not revive.
 func (p *Publisher) resumeStanding(lastCheckpoint *kgo.Record, start, end int64) error {
 	s := p.shard
 	was, known := standingOf(lastCheckpoint)

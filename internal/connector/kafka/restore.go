@@ -27,29 +27,31 @@ func (s *session) restore(ctx context.Context, tasks []*task) error {
 	spans, byNumber := map[int32]span{}, map[int32]*task{}
 	skipsTrimmed := map[int32]bool{}
 	for _, t := range tasks {
-		if t.last.note.Version == 0 {
+		if t.last.metadata.Version == 0 {
 			// An operator has set the offset. All that the changelog holds is committed, and counts.
-			t.last.note.End = ends[t.number]
-			t.last.note.TTL = s.Horizon.TTL
-			t.last.note.First = starts[t.number]
+			t.last.metadata.End = ends[t.number]
+			t.last.metadata.TTL = s.Horizon.TTL
+			t.last.metadata.First = starts[t.number]
 			newest, err := s.newestSnapshot(ctx, t)
 			if err != nil {
 				return outage{err}
 			}
 			// Without a TTL nothing has expired, so whatever was trimmed is needed.
 			if newest >= starts[t.number] || s.Horizon.TTL == 0 {
-				t.last.note.First = 0
+				t.last.metadata.First = 0
 			}
 		}
-		if err := check.reaches(t.number, t.last.note.End); err != nil {
+		if err := check.reaches(t.number, t.last.metadata.End); err != nil {
 			return err
 		}
 		if err := s.openShard(ctx, t, starts[t.number]); err != nil {
 			return err
 		}
-		skipsTrimmed[t.number] = t.last.note.Version == 0 && t.shard.End < starts[t.number]
-		t.shard.floor, t.shard.dirty = t.last.note.Floor, true // dirty until it has caught up
-		spans[t.number], byNumber[t.number] = span{max(t.shard.End, t.last.note.First), t.last.note.End}, t
+		skipsTrimmed[t.number] = t.last.metadata.Version == 0 && t.shard.End < starts[t.number]
+		t.shard.expiryCutoff = t.last.metadata.ExpiryCutoff
+		t.shard.dirty = true // dirty until it has caught up
+		spans[t.number] = span{max(t.shard.End, t.last.metadata.First), t.last.metadata.End}
+		byNumber[t.number] = t
 	}
 	if err := checkLandmarks(ctx, check, tasks); err != nil {
 		return err
@@ -77,12 +79,12 @@ func (s *session) restore(ctx context.Context, tasks []*task) error {
 	return err
 }
 
-// checkLandmarks compares the changelog with what the group knows of it, and with what the stores do.
+// checkLandmarks checks that the changelog still has the last records that the group and the stores remember.
 func checkLandmarks(ctx context.Context, check logCheck, tasks []*task) error {
 	ofGroup, ofStores := map[int32]landmark{}, map[int32]landmark{}
 	for _, t := range tasks {
-		ofGroup[t.number] = t.last.note.Last
-		if t.shard.Last != t.last.note.Last {
+		ofGroup[t.number] = t.last.metadata.Last
+		if t.shard.Last != t.last.metadata.Last {
 			ofStores[t.number] = t.shard.Last
 		}
 	}
@@ -92,7 +94,8 @@ func checkLandmarks(ctx context.Context, check logCheck, tasks []*task) error {
 	return check.holds(ctx, ofStores)
 }
 
-// lostKeysRemedy relies on a reset erasing the offsets' metadata. The shards are then rebuilt from whatever the changelog has.
+// lostKeysRemedy tells the user how to go on after the changelog has lost records. A reset erases the offsets'
+// metadata, so the shards are then rebuilt from whatever the changelog has.
 func (w *Worker) lostKeysRemedy() string {
 	return fmt.Sprintf("to go on without the keys that were lost, whose copies will pass, stop all workers, remove their state directories and snapshots, "+
 		"and run kafka-consumer-groups --group %s --all-topics --reset-offsets --to-current --execute", w.Group)
@@ -128,7 +131,7 @@ const snapshotSaves = 10_000
 
 // openShard opens the best start that there is for a replay, under the TTL that the changelog was written with.
 func (s *session) openShard(ctx context.Context, t *task, logStart int64) error {
-	n, dir := t.last.note, s.shardDir(t.number)
+	n, dir := t.last.metadata, s.shardDir(t.number)
 	if err := s.openStore(t, n.TTL); err != nil {
 		return fmt.Errorf("%w; remove %s, and it is rebuilt from Kafka", err, dir)
 	}
@@ -185,7 +188,7 @@ func (s *session) newestSnapshot(ctx context.Context, t *task) (int64, error) {
 }
 
 func (s *session) restoreSnapshot(ctx context.Context, t *task, logStart int64) error {
-	n, series := t.last.note, s.series(t)
+	n, series := t.last.metadata, s.series(t)
 	from := max(t.shard.End, n.First)
 	needed := from < logStart
 	if series == nil || !needed && t.shard.End > 0 && n.End-from < snapshotSaves {
@@ -212,10 +215,13 @@ func (s *session) restoreSnapshot(ctx context.Context, t *task, logStart int64) 
 	return nil
 }
 
-// finishRestore changes to this run's TTL only now, so that a longer one revives nothing.
+// finishRestore marks a shard as caught up, and switches it to this run's TTL. That happens only after the replay, so
+// that a longer TTL revives no expired keys.
 func (s *session) finishRestore(t *task) error {
-	n := t.last.note
-	t.shard.First, t.shard.End, t.shard.dirty = max(t.shard.First, n.First), max(t.shard.End, n.End), false
+	n := t.last.metadata
+	t.shard.First = max(t.shard.First, n.First)
+	t.shard.End = max(t.shard.End, n.End)
+	t.shard.dirty = false
 	t.shard.Last = cmp.Or(n.Last, t.shard.Last)
 	if n.TTL == s.Horizon.TTL {
 		return nil

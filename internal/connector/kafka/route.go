@@ -11,11 +11,11 @@ import (
 	"example.com/nodup/internal/store/conflict"
 )
 
-// A router is what routing keeps from one event to the next.
+// A router holds the state that routing keeps from one event to the next.
 type router struct {
-	room   []byte // that headers are cut from
+	room   []byte // spare memory for headers
 	last   *kgo.Record
-	shards []int32 // that have been sent it
+	shards []int32 // the shards that last has been sent to
 }
 
 // route sends an event's record to its shard, unless an earlier event of that record has.
@@ -31,7 +31,7 @@ func (t *transaction) route(by *router, e *nodup.Event, r *kgo.Record, watermark
 }
 
 func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Record, watermark int64) {
-	if t.shortcut.open {
+	if t.handoff.open {
 		t.reserveTurn(shard)
 		t.hand(shard, e, r, watermark)
 		return
@@ -46,36 +46,37 @@ func (t *transaction) routeTo(shard int32, by *router, e *nodup.Event, r *kgo.Re
 	if cap(by.room) < 64 {
 		by.room = make([]byte, 0, 16<<10)
 	}
-	header := appendHop(by.room, t.identity, e, watermark)
+	header := appendEventHeader(by.room, t.identity, e, watermark)
 	t.forward(&kgo.Record{
 		Topic: t.repartition.name, Partition: shard,
 		Key: r.Key, Value: r.Value, Timestamp: r.Timestamp,
-		Headers: append(r.Headers[:len(r.Headers):len(r.Headers)], kgo.RecordHeader{Key: hopHeader, Value: header}),
+		Headers: append(r.Headers[:len(r.Headers):len(r.Headers)], kgo.RecordHeader{Key: repartitionHeaderKey, Value: header}),
 	})
 	by.room = header[len(header):]
 }
 
-// beatIsDue is false where nothing depends on a watermark, and while the repartition topic is being emptied.
-func (s *session) beatIsDue() bool {
+// heartbeatIsDue reports whether it is time for a watermark heartbeat. None is due if nothing depends on a watermark,
+// or while the repartition topic is being emptied.
+func (s *session) heartbeatIsDue() bool {
 	interval := time.Second
 	if !s.Horizon.EventTime {
 		interval = min(max(s.Horizon.TTL/20, interval), time.Minute)
 	}
-	return s.routes() && !s.shortcut.paused && (s.Horizon.EventTime || s.Horizon.TTL != 0) && time.Since(s.lastBeat) >= interval
+	return s.routes() && !s.handoff.paused && (s.Horizon.EventTime || s.Horizon.TTL != 0) && time.Since(s.lastHeartbeat) >= interval
 }
 
-// beat tells every shard how far our input partitions have come. It needs no
-// offsets to fence it: all that it speaks for is before it in each shard's partition.
-func (t *transaction) beat(ctx context.Context) error {
-	t.lastBeat = time.Now()
+// sendHeartbeat tells every shard how far our input partitions have come. A heartbeat needs no offsets to fence it,
+// because all the events that it covers come before it in each shard's partition.
+func (t *transaction) sendHeartbeat(ctx context.Context) error {
+	t.lastHeartbeat = time.Now()
 	var header []byte
 	for _, task := range t.tasks {
 		if task.isInput {
-			header = appendBeat(header, t.identity, task.number, task.progress(), task.idle && t.Horizon.EventTime)
+			header = appendHeartbeat(header, t.identity, task.number, task.progress(), task.idle && t.Horizon.EventTime)
 		}
 	}
 	for shard := int32(0); header != nil && shard < t.repartition.partitions; shard++ {
-		t.forward(&kgo.Record{Topic: t.repartition.name, Partition: shard, Headers: []kgo.RecordHeader{{Key: hopHeader, Value: header}}})
+		t.forward(&kgo.Record{Topic: t.repartition.name, Partition: shard, Headers: []kgo.RecordHeader{{Key: repartitionHeaderKey, Value: header}}})
 	}
 	return t.decideHanded(ctx)
 }

@@ -14,7 +14,7 @@ import (
 	"example.com/nodup/internal/support/delay"
 )
 
-// A session is a worker's life between two faults, with one client.
+// A session is the part of a worker's run between two faults. It uses one client.
 type session struct {
 	*Worker
 	*layout
@@ -27,14 +27,14 @@ type session struct {
 	end        context.CancelCauseFunc
 	background sync.WaitGroup
 
-	lastBeat, lastTrim time.Time
-	draining           bool
-	shortcut           shortcut
-	turns              []turn // of the events that are being processed
+	lastHeartbeat, lastTrim time.Time
+	draining                bool
+	handoff                 localHandoff
+	turns                   []turn // of the events that are being processed
 
-	// The group's callbacks leave their news here.
-	newsMu sync.Mutex
-	news   []change
+	// The group's callbacks queue their rebalance events here.
+	rebalanceMu     sync.Mutex
+	rebalanceEvents []rebalanceEvent
 }
 
 type partition struct {
@@ -42,12 +42,12 @@ type partition struct {
 	number int32
 }
 
-// A change is the gain of a partition, with what is committed for it, or its loss.
-type change struct {
+// A rebalanceEvent reports that a partition was gained or lost. A gain carries the committed offset and its metadata.
+type rebalanceEvent struct {
 	partition
-	gained bool
-	offset int64
-	note   note
+	gained   bool
+	offset   int64
+	metadata offsetMetadata
 }
 
 const (
@@ -138,7 +138,8 @@ func (s *session) assignAddedPartitions(ctx context.Context) {
 func (s *session) join(ctx context.Context) error {
 	consumed, produced := []string{s.input.name}, append([]topic{s.changelog, s.bookmarks}, s.layout.outputs...)
 	if s.routes() {
-		consumed, produced = append(consumed, s.repartition.name), append(produced, s.repartition)
+		consumed = append(consumed, s.repartition.name)
+		produced = append(produced, s.repartition)
 	}
 	// From version 9, a leader that is restarted plans again, having forgotten what it
 	// owned, and the client rebalances the group when that plan differs.
@@ -169,16 +170,16 @@ func (s *session) join(ctx context.Context) error {
 }
 
 func (s *session) gained(_ context.Context, _ *kgo.Client, fetched *kmsg.OffsetFetchResponse) error {
-	s.newsMu.Lock()
-	defer s.newsMu.Unlock()
+	s.rebalanceMu.Lock()
+	defer s.rebalanceMu.Unlock()
 	for _, t := range fetched.Topics {
 		for _, p := range t.Partitions {
-			c := change{partition: partition{t.Topic, p.Partition}, gained: true, offset: p.Offset}
+			c := rebalanceEvent{partition: partition{t.Topic, p.Partition}, gained: true, offset: p.Offset}
 			if p.Metadata != nil {
-				c.note = parseNote(*p.Metadata)
+				c.metadata = parseMetadata(*p.Metadata)
 			}
 			if p.ErrorCode == 0 {
-				s.news = append(s.news, c)
+				s.rebalanceEvents = append(s.rebalanceEvents, c)
 			}
 		}
 	}
@@ -186,29 +187,30 @@ func (s *session) gained(_ context.Context, _ *kgo.Client, fetched *kmsg.OffsetF
 }
 
 func (s *session) lost(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-	s.newsMu.Lock()
-	defer s.newsMu.Unlock()
+	s.rebalanceMu.Lock()
+	defer s.rebalanceMu.Unlock()
 	for topic, numbers := range lost {
 		for _, number := range numbers {
-			s.news = append(s.news, change{partition: partition{topic, number}})
+			s.rebalanceEvents = append(s.rebalanceEvents, rebalanceEvent{partition: partition{topic, number}})
 		}
 	}
 }
 
-func (s *session) takeNews() (news []change) {
-	s.newsMu.Lock()
-	defer s.newsMu.Unlock()
-	news, s.news = s.news, nil
-	return news
+func (s *session) takeRebalanceEvents() (rebalanceEvents []rebalanceEvent) {
+	s.rebalanceMu.Lock()
+	defer s.rebalanceMu.Unlock()
+	rebalanceEvents, s.rebalanceEvents = s.rebalanceEvents, nil
+	return rebalanceEvents
 }
 
-func (s *session) hasNews() bool {
-	s.newsMu.Lock()
-	defer s.newsMu.Unlock()
-	return len(s.news) > 0
+func (s *session) hasRebalanceEvents() bool {
+	s.rebalanceMu.Lock()
+	defer s.rebalanceMu.Unlock()
+	return len(s.rebalanceEvents) > 0
 }
 
-// poll acts on the group's news, and gives the tasks more records. It reports whether the tasks have changed.
+// poll fetches records, handles the rebalance events, and gives the records to the tasks. It reports whether the set
+// of tasks has changed.
 func (s *session) poll(ctx context.Context, wait time.Duration) (reassigned bool, err error) {
 	if len(s.ready()) > 0 {
 		wait = 0 // Such a poll brings nothing, but holds rebalances off as any does.
@@ -248,12 +250,12 @@ func (s *session) transact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.tendShortcut(ctx); err != nil {
+	if err := s.updateHandoff(ctx); err != nil {
 		return err
 	}
 	// After a revocation the client aborts one transaction, and reports no other until then. An empty one is cheapest.
-	beat := s.beatIsDue()
-	if len(s.ready()) == 0 && !beat && !reassigned {
+	heartbeatDue := s.heartbeatIsDue()
+	if len(s.ready()) == 0 && !heartbeatDue && !reassigned {
 		return nil
 	}
 	if err := s.group.Begin(); err != nil {
@@ -262,8 +264,8 @@ func (s *session) transact(ctx context.Context) error {
 	s.producer.opened()
 	t := &transaction{session: s, handed: map[int32]*work{}}
 	err = t.gather(ctx)
-	if err == nil && beat {
-		err = t.beat(ctx)
+	if err == nil && heartbeatDue {
+		err = t.sendHeartbeat(ctx)
 	}
 	if err == nil && s.hasBookmarks() {
 		t.addBookmarks()
@@ -287,7 +289,7 @@ func (t *transaction) gather(ctx context.Context) error {
 		if left <= 0 || isFull || t.stopped != nil || ctx.Err() != nil {
 			return nil
 		}
-		// The shortcut is tended only between transactions.
+		// The local handoff is opened and closed only between transactions.
 		if reassigned, err := t.poll(ctx, left); err != nil || reassigned {
 			return err
 		}

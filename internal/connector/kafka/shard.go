@@ -23,19 +23,20 @@ type shard struct {
 	changelog string
 	partition int32
 	horizon   nodup.Horizon
-	// identity is a worker's, and the key of its changelog's records. The group's notes have it too, but a reset of the offsets erases those.
+	// identity is the worker's identity, and the key of its changelog's records. The group's offset metadata has it too,
+	// but a reset of the offsets erases that.
 	identity []byte
 	saved
 
-	floor int64 // a replay leaves out what had expired by it, which a longer TTL would revive
+	expiryCutoff int64 // a replay leaves out what had expired by it, which a longer TTL would revive
 
-	expired expiry // is a publisher's floor
+	expired expiry // a publisher's counterpart of expiryCutoff
 	// headers go on each record of events.
 	headers []kgo.RecordHeader
 	// remedy says what to do if the changelog has gone backwards.
 	remedy string
 
-	// Of the open transaction.
+	// These fields describe the open transaction.
 	dirty   bool
 	rewound bool  // whether the watermark has gone back
 	stamp   int64 // the highest logged
@@ -48,10 +49,10 @@ type shard struct {
 
 // saved is a shard's position in its store.
 type saved struct {
-	ledger
+	changelogState
 	// Identity is empty until the store has a key.
 	Identity string `json:"identity,omitempty"`
-	// These are a publisher's.
+	// Only a publisher sets these fields.
 	Group      string          `json:"group,omitempty"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 	// Logged is the size of a changelog of writes, and Live that of its entries when they were last measured.
@@ -61,7 +62,7 @@ type saved struct {
 	Now int64 `json:"now,omitempty"`
 }
 
-// Published reads the position of a publisher's store. It gives nothing for any other.
+// Published reads the position of a publisher's store. It returns zero values for any other store.
 func Published(position []byte) (group string, checkpoint []byte) {
 	var s saved
 	_ = json.Unmarshal(position, &s)
@@ -80,10 +81,11 @@ func newShard(store Store, changelog topic, partition int32, horizon nodup.Horiz
 
 func (s *shard) ttl() int64 { return s.horizon.TTL.Milliseconds() }
 
-// decide returns the time that the store has decided at, from which each Advance now counts.
+// decide has the store decide events. It returns the time that the store used, from which each event's Advance now
+// counts.
 //
-// A store takes an earlier now for its own, and would add Advance to that. After a reset
-// of the offsets our watermark starts again, so that would expire every key at once.
+// Given a now that is earlier than its clock, a store uses its clock, and would add Advance to that. Our watermark
+// starts again after a reset of the offsets, so without a correction every key would expire at once.
 func (s *shard) decide(now int64, events []nodup.Event) (time.Time, error) {
 	if behind := s.Now - now; s.Now != 0 && behind > 0 && !nodup.Rewinds(events) {
 		for i := range events {
@@ -119,7 +121,8 @@ func (s *shard) log(p *producer, now int64, events []nodup.Event) {
 			value = binary.AppendVarint(append(value, eventsRecord), now)
 		}
 		s.stamp = max(s.stamp, neededUntil(e, now))
-		if value = appendEvent(value, now, e); len(value) >= changelogBytes {
+		value = appendEvent(value, now, e)
+		if len(value) >= changelogBytes {
 			send()
 		}
 	}
@@ -142,7 +145,7 @@ func (s *shard) send(p *producer, value []byte, headers ...kgo.RecordHeader) {
 	p.send(&kgo.Record{Topic: s.changelog, Partition: s.partition, Key: s.identity, Value: value, Headers: headers}, func(r *kgo.Record, err error) {
 		switch reached := max(s.End, s.end); {
 		case err != nil:
-			p.note(r, err)
+			p.checkResult(r, err)
 		case r.Offset < 0:
 			p.fail(failed("write to "+r.Topic, errors.New("the broker did not tell a record's offset")))
 		case r.Offset < reached:
@@ -154,9 +157,10 @@ func (s *shard) send(p *producer, value []byte, headers ...kgo.RecordHeader) {
 	})
 }
 
-// next is the ledger as it will be if the open transaction, which must be flushed, commits at now.
-func (s *shard) next(now int64) ledger {
-	l := s.ledger
+// next returns the changelog state as it will be if the open transaction commits at now. The transaction must have
+// been flushed.
+func (s *shard) next(now int64) changelogState {
+	l := s.changelogState
 	l.Stretches = slices.Clone(l.Stretches)
 	if s.end > l.End {
 		l.Last = s.last
@@ -169,8 +173,8 @@ func (s *shard) next(now int64) ledger {
 	return l
 }
 
-func (s *shard) committed(l ledger) {
-	s.ledger = l
+func (s *shard) committed(l changelogState) {
+	s.changelogState = l
 	s.dirty = false
 	s.rewound = false
 	s.stamp = noTime
@@ -208,7 +212,7 @@ func (s *shard) replay(records []*kgo.Record) (err error) {
 			for i := range s.events {
 				e := &s.events[i]
 				own := max(e.Time+e.Linger, now+e.Advance)
-				e.Judged = s.floor != 0 && own <= s.floor || s.expired.covers(r.Offset, own)
+				e.Judged = s.expiryCutoff != 0 && own <= s.expiryCutoff || s.expired.covers(r.Offset, own)
 				stamp = max(stamp, neededUntil(e, now))
 				if e.Rewinds {
 					s.rewind(now + e.Advance)

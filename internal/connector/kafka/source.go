@@ -23,9 +23,8 @@ import (
 // A Source feeds all of a topic to a pipeline, which must run in event time.
 // It joins no group: its offsets are in the pipeline's checkpoint.
 //
-// Partitions interleave differently each time they are read, but recovery must
-// meet the events in the order in which they were written. So the order of each
-// poll is checkpointed as a plan, before any of it is delivered.
+// Partitions interleave differently each time they are read, but recovery must meet the events in the order in which
+// they were written. So the order of each poll is checkpointed, as a [pollOrder], before any of it is delivered.
 type Source struct {
 	Input    Cluster
 	From     From
@@ -39,9 +38,10 @@ type Source struct {
 	Arrival bool
 	// KeepsRows is for a change stream whose placeholders are to be filled in.
 	KeepsRows bool
-	// Planned may be left unset if there is no state to recover.
+	// Planned has each poll's order checkpointed before its events are delivered. It may be left unset if there is no
+	// state to recover.
 	Planned bool
-	// ResumeOnly reads nothing but the plan of an interrupted run.
+	// ResumeOnly reads only the rest of the poll that an interrupted run had checkpointed.
 	ResumeOnly bool
 	// Remedy says how to start again, if a new state directory does not.
 	Remedy string
@@ -61,10 +61,10 @@ type Source struct {
 	done     places  // what workers of the group had read before
 	ends     []int64 // as they were at the start
 	bounds   []int64 // nil unless the input ends
-	ended    bool    // whether a plan has said so
+	ended    bool    // whether the final step has been announced
 	arrivals []arrival
-	plan     plan
-	polled   map[int32][]*kgo.Record // for the plan's steps; nil if they are from an earlier run
+	order    pollOrder
+	polled   map[int32][]*kgo.Record // for the order's steps; nil if they are from an earlier run
 	lastPoll time.Time
 	consumed sourcePosition
 	gauge    gauge
@@ -76,12 +76,13 @@ type sourcePosition struct {
 	Next    []int64 `json:"next"`
 	Arrival []int64 `json:"arrival"`
 	// Unsure lists the partitions whose timestamps are not trusted.
-	Unsure []int32 `json:"unsure,omitempty"`
-	Plan   plan    `json:"plan,omitzero"`
+	Unsure []int32   `json:"unsure,omitempty"`
+	Order  pollOrder `json:"plan,omitzero"`
 }
 
-// A plan is all that is left to chance in a poll.
-type plan struct {
+// A pollOrder records which partitions a poll returned, in what order and at what time, so that a replay can repeat
+// it.
+type pollOrder struct {
 	Wall    int64   `json:"wall"`
 	Lagging []int64 `json:"lagging"`
 	Steps   []step  `json:"steps"`
@@ -89,7 +90,7 @@ type plan struct {
 	AfterOutage bool `json:"after_outage,omitempty"`
 }
 
-// theEnd is the partition of a step that has a processor emit all that it holds.
+// theEnd is the partition number of a final step, which makes a processor emit all that it holds.
 const theEnd = -1
 
 type step struct {
@@ -113,7 +114,8 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 		return err
 	}
 	p := &s.consumed
-	if s.Resumed = position != nil; s.Resumed {
+	s.Resumed = position != nil
+	if s.Resumed {
 		if err := json.Unmarshal(position, p); err != nil || p.Topic != s.topic.name {
 			return fmt.Errorf("the state was built by a job that does not read %s; %s", s.topic.name, s.remedy())
 		}
@@ -135,7 +137,7 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 	if err := s.findBounds(ctx); err != nil {
 		return err
 	}
-	s.plan = p.Plan
+	s.order = p.Order
 	s.next = slices.Clone(p.Next)
 	s.grow(s.topic.partitions)
 	for partition, now := range p.Arrival {
@@ -146,7 +148,7 @@ func (s *Source) Open(position json.RawMessage) (err error) {
 	for partition, offset := range s.next {
 		at[int32(partition)] = kgo.NoResetOffset().At(offset)
 	}
-	for _, step := range s.plan.Steps {
+	for _, step := range s.order.Steps {
 		if step.Partition != theEnd {
 			at[step.Partition] = kgo.NoResetOffset().At(step.To)
 		}
@@ -209,18 +211,18 @@ func (s *Source) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chunk, erro
 	err := errors.Join(ctx.Err(), context.Cause(s.ctx))
 	switch {
 	case err != nil:
-	case len(s.plan.Steps) > 0 && s.plan.Steps[0].Partition == theEnd:
-		c.step = &s.plan.Steps[0]
-		s.plan = plan{}
-	case len(s.plan.Steps) > 0:
+	case len(s.order.Steps) > 0 && s.order.Steps[0].Partition == theEnd:
+		c.step = &s.order.Steps[0]
+		s.order = pollOrder{}
+	case len(s.order.Steps) > 0:
 		err = s.take(ctx, c)
 	case !s.ResumeOnly && (s.bounds == nil || !s.reached(s.bounds)):
 		err = s.poll(ctx, c)
 	case s.Reader == nil && s.Planned && !s.ended:
 		// The topic may have grown by the time of a replay, which must emit the same rows here.
-		s.plan = plan{Steps: []step{{Partition: theEnd}}}
+		s.order = pollOrder{Steps: []step{{Partition: theEnd}}}
 		s.ended = true
-		c.plan = s.plan
+		c.order = s.order
 	default:
 		err = io.EOF
 	}
@@ -248,18 +250,19 @@ func (s *Source) reached(ends []int64) bool {
 	return true
 }
 
-// poll makes the next plan.
+// poll fetches records, and sets the order in which they will be delivered.
 func (s *Source) poll(ctx context.Context, c *chunk) error {
 	s.grow(s.watcher.partitions.Load())
 	if s.Planned {
-		delay.Sleep(ctx, time.Until(s.lastPoll.Add(commitInterval/2))) // Each plan costs a checkpoint.
+		delay.Sleep(ctx, time.Until(s.lastPoll.Add(commitInterval/2))) // Each poll order costs a checkpoint.
 	}
 	wait, cancel := context.WithTimeout(ctx, quietWait/2)
 	defer cancel()
 	fetches := s.client.PollFetches(wait)
-	wasLagging := s.plan.Lagging
-	s.lastPoll, s.polled = time.Now(), map[int32][]*kgo.Record{}
-	s.plan = plan{Wall: s.lastPoll.UnixMilli(), AfterOutage: s.watcher.trouble.isRecent(s.lastPoll)}
+	wasLagging := s.order.Lagging
+	s.lastPoll = time.Now()
+	s.polled = map[int32][]*kgo.Record{}
+	s.order = pollOrder{Wall: s.lastPoll.UnixMilli(), AfterOutage: s.watcher.trouble.isRecent(s.lastPoll)}
 	for _, p := range partitionsOf(fetches) {
 		s.polled[p.Partition] = append(s.polled[p.Partition], p.Records...)
 	}
@@ -269,27 +272,27 @@ func (s *Source) poll(ctx context.Context, c *chunk) error {
 		if to := s.cut(partition); to > s.next[i] {
 			a.lastRead = s.lastPoll
 			idle = false
-			s.plan.Steps = append(s.plan.Steps, step{Partition: partition, To: to, Arrival: a.now, Unsure: a.unsure})
+			s.order.Steps = append(s.order.Steps, step{Partition: partition, To: to, Arrival: a.now, Unsure: a.unsure})
 		}
 		if !idle {
-			s.plan.Lagging = append(s.plan.Lagging, int64(i))
+			s.order.Lagging = append(s.order.Lagging, int64(i))
 		}
 	}
-	if s.Reader == nil && len(s.plan.Steps) == 0 && !slices.Equal(s.plan.Lagging, wasLagging) {
+	if s.Reader == nil && len(s.order.Steps) == 0 && !slices.Equal(s.order.Lagging, wasLagging) {
 		// A partition that has gone quiet may release rows, so that takes a step, with no records.
-		s.plan.Steps = []step{{To: s.next[0], Arrival: s.arrivals[0].now}}
+		s.order.Steps = []step{{To: s.next[0], Arrival: s.arrivals[0].now}}
 	}
 	if s.KeepsRows {
-		s.plan.Steps = s.splitSteps(ctx)
+		s.order.Steps = s.splitSteps(ctx)
 	}
-	if len(s.plan.Steps) > 0 {
-		c.plan = s.plan
+	if len(s.order.Steps) > 0 {
+		c.order = s.order
 	}
-	// The client has moved past what it returned, so after a passing fault the plan still stands.
+	// The client has moved past the records that it returned, so the poll order must be kept even after a passing fault.
 	return fetchError(fetches, "to go on without them, "+s.remedy())
 }
 
-// cut takes what lies beyond Until from a partition's poll, and returns the offset that follows the rest.
+// cut drops a partition's polled records from Until on, and returns the offset that follows the rest.
 func (s *Source) cut(partition int32) (to int64) {
 	records := s.polled[partition]
 	if len(records) == 0 {
@@ -299,7 +302,8 @@ func (s *Source) cut(partition int32) (to int64) {
 	if int(partition) < len(s.bounds) {
 		bound = s.bounds[partition]
 	}
-	if to = records[len(records)-1].Offset + 1; s.Until == nil || to < bound {
+	to = records[len(records)-1].Offset + 1
+	if s.Until == nil || to < bound {
 		return to
 	}
 	s.client.PauseFetchPartitions(map[string][]int32{s.topic.name: {partition}})
@@ -307,11 +311,11 @@ func (s *Source) cut(partition int32) (to int64) {
 	return bound
 }
 
-// take fills c with the plan's next step.
+// take fills c with the next step of the poll order.
 func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 	if s.polled == nil {
 		spans, polled := map[int32]span{}, map[int32][]*kgo.Record{}
-		for _, step := range s.plan.Steps {
+		for _, step := range s.order.Steps {
 			spans[step.Partition] = span{s.next[step.Partition], step.To}
 		}
 		err := s.Input.readSpans(ctx, s.topic.name, spans, "to go on without them, "+s.remedy(), func(partition int32, records []*kgo.Record) error {
@@ -323,7 +327,7 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 		}
 		s.polled = polled
 	}
-	step := s.plan.Steps[0]
+	step := s.order.Steps[0]
 	records := slices.DeleteFunc(s.polled[step.Partition], isMarker)
 	s.polled[step.Partition] = records
 	// A partition may have further steps.
@@ -337,17 +341,18 @@ func (s *Source) take(ctx context.Context, c *chunk) (err error) {
 		a := &s.arrivals[step.Partition]
 		a.now = step.Arrival
 		a.unsure = step.Unsure
-		a.stamp(s.plan.Wall, s.plan.AfterOutage, records, events)
+		a.stamp(s.order.Wall, s.order.AfterOutage, records, events)
 		step.Arrival = a.now
 		step.Unsure = a.unsure
 	}
 	c.events = events
 	c.step = &step
-	c.lagging = s.plan.Lagging
+	c.lagging = s.order.Lagging
 	if s.Reader == nil {
 		c.records = records
 	}
-	s.next[step.Partition], s.plan.Steps = step.To, s.plan.Steps[1:]
+	s.next[step.Partition] = step.To
+	s.order.Steps = s.order.Steps[1:]
 	s.polled[step.Partition] = later
 	if len(later) == 0 {
 		delete(s.polled, step.Partition)

@@ -76,7 +76,7 @@ type placing struct {
 	rewinds, doubted bool
 }
 
-// apply notes the placing in its event, whose batch has this watermark.
+// apply records the placing in its event, whose batch has this watermark.
 func (at placing) apply(e *nodup.Event, batchWatermark int64) {
 	e.Advance = at.watermark - batchWatermark
 	e.Linger = max(e.Linger, at.own-e.Time)

@@ -16,50 +16,51 @@ import (
 type task struct {
 	partition
 	isInput, isShard bool
-	// last is committed, and next is where the open transaction has come to.
+	// last is the committed position, and next is the position that the open transaction has reached.
 	last, next position
 	end        int64 // of the partition, at the last fetch
 	sent       bool  // whether next is in that transaction's offsets
 	decoder    *message.Decoder
-	mapper     Mapper // in its place
+	mapper     Mapper // used in place of the decoder
 	events     []nodup.Event
 	waiting    []*kgo.Record // polled, and not yet taken by a transaction
 
-	// Of an input partition.
+	// These fields are used for an input partition.
 	began     time.Time // when we were given it
 	arrival   arrival
 	watermark *nodup.Watermark
 	idle      bool
 
-	// Of a shard, which is nil until it is restored.
-	shard   *shard
-	ledger  ledger // as it will be
-	sources sources
-	saver   saver
-	// opened is the store under all that wraps it. tracker is nil until the shard has decided a change stream's events.
+	// These fields are used for a shard. The shard is nil until it is restored.
+	shard          *shard
+	changelogState changelogState // as it will be if the open transaction commits
+	sources        sources
+	saver          saver
+	// opened is the shard's store without its wrappers. tracker is nil until the shard has decided a change stream's
+	// events.
 	opened  Store
 	tracker *cdc.Tracker
 }
 
 type position struct {
-	offset int64
-	note   note
+	offset   int64
+	metadata offsetMetadata
 }
 
-// rewind takes all but the store back to the last commit.
+// rewind resets the task to its last commit, except for the store.
 func (t *task) rewind() {
 	t.next = t.last
 	t.sent = false
 	t.tracker = nil
-	t.arrival = arrival{now: t.last.note.Arrival, unsure: t.last.note.Unsure, lastRead: t.arrival.lastRead, lastOdd: t.arrival.lastOdd}
+	t.arrival = arrival{now: t.last.metadata.Arrival, unsure: t.last.metadata.Unsure, lastRead: t.arrival.lastRead, lastOdd: t.arrival.lastOdd}
 	if t.arrival.now == 0 {
 		t.arrival.now = t.began.UnixMilli()
 		t.arrival.isNew = true
 	}
-	t.watermark = t.last.note.Watermark.Clone()
-	t.sources = sources{watermark: noTime, stream: t.last.note.Stream.Clone()}
-	if t.last.note.Now != 0 {
-		t.sources.watermark = t.last.note.Now
+	t.watermark = t.last.metadata.Watermark.Clone()
+	t.sources = sources{watermark: noTime, stream: t.last.metadata.Stream.Clone()}
+	if t.last.metadata.Now != 0 {
+		t.sources.watermark = t.last.metadata.Now
 	}
 }
 
@@ -71,10 +72,10 @@ func (t *task) progress() int64 {
 	return t.arrival.now
 }
 
-// prepare makes the note for the open transaction, which is flushed.
+// prepare builds the offset metadata that the open transaction will commit. The transaction must have been flushed.
 func (t *task) prepare(s *session) {
-	n := s.newNote()
-	n.Identity = t.next.note.Identity
+	n := s.newMetadata()
+	n.Identity = t.next.metadata.Identity
 	if t.isInput {
 		n.Arrival = t.arrival.now
 		n.Unsure = t.arrival.unsure
@@ -84,25 +85,25 @@ func (t *task) prepare(s *session) {
 		}
 	}
 	if t.shard != nil {
-		t.ledger = t.shard.next(t.sources.watermark)
-		n.First = t.ledger.First
-		n.End = t.ledger.End
+		t.changelogState = t.shard.next(t.sources.watermark)
+		n.First = t.changelogState.First
+		n.End = t.changelogState.End
 		n.Now = t.sources.watermark
 		n.TTL = s.Horizon.TTL
-		n.Last = t.ledger.Last
+		n.Last = t.changelogState.Last
 		n.Stream = t.sources.stream.Clone()
-		n.Changes = t.last.note.Changes
+		n.Changes = t.last.metadata.Changes
 		if t.tracker != nil {
 			n.Changes = t.tracker.Memo()
 		}
 		if !t.shard.rewound {
-			n.Floor = t.last.note.Floor
+			n.ExpiryCutoff = t.last.metadata.ExpiryCutoff
 		}
-		if floor := n.Now - n.TTL.Milliseconds(); n.TTL != 0 && floor > 0 {
-			n.Floor = max(n.Floor, floor)
+		if cutoff := n.Now - n.TTL.Milliseconds(); n.TTL != 0 && cutoff > 0 {
+			n.ExpiryCutoff = max(n.ExpiryCutoff, cutoff)
 		}
 	}
-	t.next.note = n
+	t.next.metadata = n
 }
 
 func (t *task) commit() {
@@ -110,7 +111,7 @@ func (t *task) commit() {
 		t.last = t.next
 		t.sent = false
 		if t.shard != nil {
-			t.shard.committed(t.ledger)
+			t.shard.committed(t.changelogState)
 		}
 	}
 }
@@ -118,7 +119,7 @@ func (t *task) commit() {
 // moved reports whether the open transaction has changed the task.
 func (t *task) moved() bool { return t.next.offset != t.last.offset || t.shard != nil && t.shard.dirty }
 
-// rollBack follows the client, which goes back to the committed offsets.
+// rollBack undoes an aborted transaction, to match the client, which goes back to the committed offsets.
 func (t *task) rollBack() error {
 	t.waiting = nil
 	if t.moved() {
@@ -140,10 +141,10 @@ func (t *task) closeShard() error {
 	return err
 }
 
-// reassign acts on the group's news, and leaves every shard that we own restored.
+// reassign handles the queued rebalance events, and restores every shard that we own and that is not open.
 func (s *session) reassign(ctx context.Context) (changed bool, err error) {
-	for _, c := range s.takeNews() {
-		s.shortcut.close()
+	for _, c := range s.takeRebalanceEvents() {
+		s.handoff.close()
 		// A loss may go unreported, so a partition that we seem to have already is begun afresh too.
 		if old := s.tasks[c.partition]; old != nil {
 			if old.moved() {
@@ -158,12 +159,12 @@ func (s *session) reassign(ctx context.Context) (changed bool, err error) {
 		if !c.gained {
 			continue
 		}
-		if err := s.checkNote(s.layout, c.note); err != nil {
+		if err := s.checkMetadata(s.layout, c.metadata); err != nil {
 			return true, err
 		}
 		t := &task{
 			partition: c.partition, isInput: c.topic == s.input.name, isShard: c.topic == s.shardTopic().name && !s.Stateless,
-			last: position{max(c.offset, 0), c.note}, began: time.Now(),
+			last: position{max(c.offset, 0), c.metadata}, began: time.Now(),
 		}
 		if s.NewMapper != nil {
 			t.mapper = s.NewMapper()
@@ -173,8 +174,8 @@ func (s *session) reassign(ctx context.Context) (changed bool, err error) {
 		if t.isShard && c.number >= s.changelog.partitions {
 			return true, s.checkPartitions(s.layout, topic{name: c.topic, partitions: c.number + 1})
 		}
-		if t.isInput && s.Horizon.EventTime && c.note.Watermark == nil {
-			t.last.note.Watermark = nodup.NewWatermark()
+		if t.isInput && s.Horizon.EventTime && c.metadata.Watermark == nil {
+			t.last.metadata.Watermark = nodup.NewWatermark()
 		}
 		t.rewind()
 		s.tasks[c.partition] = t

@@ -27,7 +27,7 @@ func (c Cluster) admin() (admin, error) {
 	return admin{kadm.NewClient(client), client}, err
 }
 
-// A topic is one that exists.
+// A topic describes a topic that exists in the cluster.
 type topic struct {
 	name       string
 	id         string
@@ -50,7 +50,7 @@ const defaultMaxBytes = 1_048_588
 
 var errNoTopic = errors.New("there is no such topic")
 
-// find asks the cluster itself, where kadm would answer from a cache.
+// find looks a topic up. It asks the cluster itself, because kadm would answer from a cache.
 func (a admin) find(ctx context.Context, name string) (topic, error) {
 	request, wanted := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
 	wanted.Topic = &name
@@ -78,7 +78,8 @@ func (a admin) find(ctx context.Context, name string) (topic, error) {
 	return t, nil
 }
 
-// lookUp is find for a topic of ours that need not exist. One that we may not see cannot be ours.
+// lookUp is like find, for an internal topic that may not exist. A topic that we are not allowed to see cannot be
+// ours.
 func (a admin) lookUp(ctx context.Context, name string) (t topic, exists bool, err error) {
 	t, err = a.find(ctx, name)
 	if errors.Is(err, errNoTopic) || errors.Is(err, kerr.TopicAuthorizationFailed) {
@@ -165,7 +166,7 @@ func (a admin) starts(ctx context.Context, t topic) ([]int64, error) {
 	return a.list(ctx, t, a.ListStartOffsets)
 }
 
-// ends counts the records of open transactions too.
+// ends returns each partition's end offset, including the records of open transactions.
 func (a admin) ends(ctx context.Context, t topic) ([]int64, error) {
 	return a.list(ctx, t, a.ListEndOffsets)
 }

@@ -21,10 +21,10 @@ type transaction struct {
 	rows       RowCounts
 	stopped    *nodup.InvalidError
 	wroteFiles bool
-	handed     map[int32]*work // by shard: what is on its way through the shortcut
+	handed     map[int32]*work // by shard: what is on its way through the local handoff
 }
 
-// work is one partition's share of a poll.
+// A work is one partition's share of a poll.
 type work struct {
 	*task
 	records []*kgo.Record // one for each event
@@ -32,7 +32,7 @@ type work struct {
 	mapping
 	batch   nodup.Batch
 	stopped *nodup.InvalidError
-	// isHanded says that its records came by the shortcut, and decoded that they came with their events.
+	// isHanded says that its records came by the local handoff, and decoded that they came with their events.
 	isHanded, decoded bool
 }
 
@@ -54,7 +54,7 @@ func (t *transaction) process(ctx context.Context) error {
 		if err := t.decideHanded(ctx); err != nil {
 			return err
 		}
-		// Only now, as the handed events borrow from these decoders.
+		// This comes last, because the handed events share memory with these decoders.
 		if err := t.release(all); err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func (t *transaction) judge(ctx context.Context, w *work) (err error) {
 		return err
 	}
 	if slices.ContainsFunc(w.batch.Events, func(e nodup.Event) bool { return e.Verdict != nodup.Invalid }) {
-		w.next.note.Identity = shortIdentity(t.Identity)
+		w.next.metadata.Identity = shortIdentity(t.Identity)
 	}
 	if !w.isShard {
 		return nil
@@ -174,14 +174,14 @@ func (t *transaction) readRouted(ctx context.Context, w *work) error {
 		linger int64
 	}
 	began, events, records := w.sources.watermark, make([]routed, 0, len(w.records)), w.records[:0]
-	var h hop
+	var h repartitionHeader
 	for i, r := range w.records {
 		if w.isFull() {
 			w.putBack(w.records[i:])
 			break
 		}
 		var err error
-		if h, err = cutHop(r, h.progress[:0]); err != nil {
+		if h, err = cutRepartitionHeader(r, h.progress[:0]); err != nil {
 			return fmt.Errorf("%s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
 		}
 		if h.isEvent && h.identity != t.identity {
@@ -267,7 +267,7 @@ func (t *transaction) send(w *work) error {
 			t.turns = append(t.turns, turn{w, i})
 		} else {
 			t.route(&routes, e, w.records[i], b.Watermark.UnixMilli()+e.Advance)
-			if w.mapper != nil && t.shortcut.open {
+			if w.mapper != nil && t.handoff.open {
 				t.handRow(e, w.rows[i])
 			}
 		}

@@ -28,7 +28,8 @@ const (
 // maintain runs between transactions, when every store holds just what is committed.
 func (s *session) maintain(ctx context.Context) error {
 	now := time.Now()
-	// A restart replays what came since. With many shards, each has less of that.
+	// A restart replays all that came since the last checkpoint. With many shards each gets less, so the interval can be
+	// longer.
 	interval := time.Second + time.Duration(len(s.tasks))*20*time.Millisecond
 	for _, t := range s.tasks {
 		if t.isInput {
@@ -68,7 +69,7 @@ func (s *session) maintain(ctx context.Context) error {
 func (s *session) unneeded() kadm.Offsets {
 	below := kadm.Offsets{}
 	for _, t := range s.tasks {
-		if offset := max(t.last.note.First, t.saver.covered.Load()); t.isShard && offset > 0 {
+		if offset := max(t.last.metadata.First, t.saver.covered.Load()); t.isShard && offset > 0 {
 			below.AddOffset(s.changelog.name, t.number, offset, -1)
 		}
 		if !t.isInput && t.last.offset > 0 {
@@ -146,7 +147,7 @@ func (v *saver) snapshotIsDue(s *session, t *task) bool {
 }
 
 func (v *saver) begin(s *session, t *task, upload bool) error {
-	// A shard that hears nothing must still let its expired keys go.
+	// A shard that receives no events must still drop its expired keys.
 	if t.isInput && t.watermark == nil {
 		t.sources.watermark = max(t.sources.watermark, t.arrival.now)
 	}
@@ -214,8 +215,8 @@ func (v *saver) stop() error {
 
 const findHanging = `if a broker has lost a transaction's outcome, "kafka-transactions find-hanging" shows it`
 
-// warnOfHangingTransactions breaks the silence when one holds our own topics up.
-// It may have been acknowledged as committed, so only an operator may end it.
+// warnOfHangingTransactions logs a warning when a transaction that stays open blocks readers of the changelog. It may
+// have been acknowledged as committed, so only an operator may end it.
 func (s *session) warnOfHangingTransactions(ctx context.Context) {
 	var earlier []int64
 	for t := s.changelog; delay.Sleep(ctx, 6*transactionTimeout); {

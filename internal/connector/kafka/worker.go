@@ -37,7 +37,7 @@ type Worker struct {
 	AllowInvalid bool
 
 	Group string
-	// Identity is refused by a group that has run with another.
+	// Identity describes how keys are made. A group that has run with another identity refuses it.
 	Identity string
 	// PartitionedByKey says that copies share an input partition, so they need no routing.
 	PartitionedByKey bool
@@ -48,7 +48,7 @@ type Worker struct {
 	// Shards is for a new group. Zero means one for each partition of the input.
 	Shards int
 
-	// Horizon is the user's. Stores are always run in event time: see [arrival].
+	// Horizon is the horizon as the user gave it. Stores are always run in event time: see [arrival].
 	Horizon  nodup.Horizon
 	MaxDelay time.Duration
 	// Dir holds the worker's name and its shards.
@@ -56,7 +56,7 @@ type Worker struct {
 	OpenStore func(dir string, shards int, ttl time.Duration) (Store, error)
 	// Watch, if set, is given each shard's store once it is restored, and returns what to use in its place.
 	Watch func(shard int32, store Store) Store
-	// CheckKey, if set, finds events Invalid whose keys the store would not take.
+	// CheckKey, if set, returns an error for a key that the store would not take. The event is then Invalid.
 	CheckKey         func(key []byte) error
 	Snapshots        *snapshot.Repository
 	SnapshotInterval time.Duration
@@ -108,7 +108,8 @@ func (w *Worker) Counts() nodup.Counts {
 	return w.counts
 }
 
-// RowCounts is like Counts.
+// RowCounts returns the counts of rows in the transactions that this run has committed. It may be called from any
+// goroutine.
 func (w *Worker) RowCounts() RowCounts {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -131,7 +132,8 @@ var errEnd = errors.New("the end of the input")
 // Run works until ctx is done or, with UntilEnd, the group has finished the
 // input as it is now. Once it has started, it outlasts any outage.
 func (w *Worker) Run(ctx context.Context) (err error) {
-	w.outputs, w.identity = outputs{w.Outputs, w.InputName}, int64(crc32.ChecksumIEEE([]byte(w.Identity)))
+	w.outputs = outputs{w.Outputs, w.InputName}
+	w.identity = int64(crc32.ChecksumIEEE([]byte(w.Identity)))
 	lock, err := manifest.Lock(vfs.OS{}, w.Dir)
 	if err != nil {
 		return fmt.Errorf("open state %s: %w", w.Dir, err)
@@ -182,7 +184,8 @@ func (w *Worker) start(ctx context.Context, a admin) (*layout, error) {
 	}
 	w.hasRun = true
 	if fresh {
-		self.Group, self.Name = w.Group, w.Group+"-"+rand.Text()
+		self.Group = w.Group
+		self.Name = w.Group + "-" + rand.Text()
 		if err := WorkerFormat.Write(vfs.OS{}, w.Dir, self); err != nil {
 			return nil, err
 		}

@@ -10,10 +10,10 @@ import (
 )
 
 // Access is what a user gives to be let into a cluster. Each field that is set
-// beats the properties file.
+// overrides the properties file.
 type Access struct {
 	ConfigFile string // --kafka-config: client properties, for Java or librdkafka
-	// Properties are an SQL table's. They beat those of the file.
+	// Properties come from an SQL table. They override those of the file.
 	Properties map[string]string `json:"-"`
 
 	TLS      bool   // --kafka-tls, which any of the three files implies

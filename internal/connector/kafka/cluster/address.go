@@ -49,7 +49,7 @@ func ParseAddress(text string) (Address, error) {
 	return newAddress(brokers, topic, err)
 }
 
-// AddressIn returns that of a topic on the bootstrap servers that properties name.
+// AddressIn returns the address of a topic on the bootstrap servers that properties name.
 func AddressIn(properties map[string]string, topic string) (Address, error) {
 	brokers, err := config(properties).brokers()
 	return newAddress(brokers, topic, err)

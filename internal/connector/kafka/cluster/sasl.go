@@ -29,7 +29,7 @@ func (a Access) mechanism(file config) (sasl.Mechanism, error) {
 	case "SCRAM-SHA-512":
 		mechanism = hashed.AsSha512Mechanism()
 	case "":
-		// To guess PLAIN would be to send a password that SCRAM keeps off the wire.
+		// Guessing PLAIN would send a password that SCRAM keeps off the wire.
 		return nil, errors.New("a Kafka login needs a mechanism: set --kafka-sasl or sasl.mechanism to " + mechanisms)
 	default:
 		return nil, fmt.Errorf("the SASL mechanism %s is not supported: use %s", legalMechanism.FindString(name), mechanisms)

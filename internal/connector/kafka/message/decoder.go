@@ -199,7 +199,7 @@ type envelope kgo.Record
 
 func (r *envelope) MessageKey() []byte { return r.Key }
 
-// MessageHeader takes the last of a name, as Kafka's own client does.
+// MessageHeader returns the last header with the name, as Kafka's own client does.
 func (r *envelope) MessageHeader(name string) []byte {
 	for i := len(r.Headers) - 1; i >= 0; i-- {
 		if r.Headers[i].Key == name {

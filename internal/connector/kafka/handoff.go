@@ -13,35 +13,41 @@ import (
 	"example.com/nodup"
 )
 
-// A shortcut spares a worker that has all the shards the repartition topic: it
-// hands each routed record to its shard within the transaction that read it.
+// A localHandoff lets a worker that owns all the shards bypass the repartition topic. The worker hands each routed
+// record to its shard within the transaction that read it.
 //
 // Invariant: it opens only once the shards have decided all that was routed
 // before. Otherwise a later copy could overtake its original. The input is
 // paused until then, or a busy worker would never catch up with itself.
-type shortcut struct {
+type localHandoff struct {
 	open, paused bool
-	// ends are the repartition topic's, if they are known and we have written nothing there since.
+	// ends holds the end offsets of the repartition topic. It is nil if they are unknown, or if we have written there
+	// since.
 	ends []int64
 }
 
-// ownsAllShards asks the client, since a loss may go unreported to us.
+// ownsAllShards reports whether this worker owns every shard. It asks the client, since the loss of a partition is not
+// always reported to us.
 func (s *session) ownsAllShards() bool {
 	return len(s.group.Client().CommittedOffsets()[s.repartition.name]) == int(s.repartition.partitions)
 }
 
-// isAlone looks for news last: a gain is news before the client counts it, so our tasks are then up to date.
-func (s *session) isAlone() bool { return s.ownsAllShards() && !s.hasNews() }
+// isAlone reports whether this worker owns every shard and its tasks are up to date. It checks for rebalance events
+// last, because a gained partition is queued as an event before the client counts it.
+func (s *session) isAlone() bool { return s.ownsAllShards() && !s.hasRebalanceEvents() }
 
-// awaitsShortcut reports whether the input must wait. Whatever a lone worker sent through the repartition topic would lose its order.
-func (s *session) awaitsShortcut() bool { return s.routes() && !s.shortcut.open && s.ownsAllShards() }
+// awaitsHandoff reports whether the input must wait for the local handoff to open. Records that a lone worker sent
+// through the repartition topic would lose their order.
+func (s *session) awaitsHandoff() bool { return s.routes() && !s.handoff.open && s.ownsAllShards() }
 
-// tendShortcut runs before each transaction, once the group's news is acted on.
-func (s *session) tendShortcut(ctx context.Context) (err error) {
+// updateHandoff opens or closes the local handoff, and pauses the input while it waits to open. It runs before each
+// transaction, after the rebalance events have been handled.
+func (s *session) updateHandoff(ctx context.Context) (err error) {
 	if !s.routes() || s.draining {
 		return nil
 	}
-	c, alone := &s.shortcut, s.isAlone()
+	c := &s.handoff
+	alone := s.isAlone()
 	if !alone {
 		c.close()
 	} else if !c.open {
@@ -66,12 +72,15 @@ func (s *session) tendShortcut(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *shortcut) close() { c.open, c.ends = false, nil }
+func (c *localHandoff) close() {
+	c.open = false
+	c.ends = nil
+}
 
-// forward sends a record of the repartition topic on its way.
+// forward writes r to the repartition topic, or gives it straight to its shard if the local handoff is open.
 func (t *transaction) forward(r *kgo.Record) {
-	if !t.shortcut.open {
-		t.shortcut.ends = nil
+	if !t.handoff.open {
+		t.handoff.ends = nil
 		t.producer.send(r, nil)
 		return
 	}
@@ -83,7 +92,8 @@ func (t *transaction) forward(r *kgo.Record) {
 func (t *transaction) hand(shard int32, e *nodup.Event, r *kgo.Record, watermark int64) {
 	w := t.handedTo(shard)
 	at := w.sources.place(e.Time, progress{partition: e.Input, watermark: watermark})
-	w.records, w.events = append(w.records, r), append(w.events, *e)
+	w.records = append(w.records, r)
+	w.events = append(w.events, *e)
 	at.apply(&w.events[len(w.events)-1], w.batch.Watermark.UnixMilli())
 	w.batch.Events = w.events
 	w.decoded = true
@@ -107,7 +117,8 @@ func (t *transaction) handedTo(shard int32) *work {
 	return w
 }
 
-// decideHanded has the shards take what came by the shortcut: a poll's events or records, or else beats. It then delivers.
+// decideHanded has the shards process what came by the local handoff, which is either a poll's events or records, or
+// heartbeats. It then delivers the events.
 func (t *transaction) decideHanded(ctx context.Context) error {
 	all := slices.Collect(maps.Values(t.handed))
 	clear(t.handed)

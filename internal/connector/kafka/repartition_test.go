@@ -9,54 +9,54 @@ import (
 	"example.com/nodup"
 )
 
-func (h hop) encode() (header []byte) {
+func (h repartitionHeader) encode() (header []byte) {
 	if h.isEvent {
-		return appendHop(nil, h.identity, &nodup.Event{Sighting: h.Sighting, Linger: h.linger}, h.progress[0].watermark)
+		return appendEventHeader(nil, h.identity, &nodup.Event{Sighting: h.Sighting, Linger: h.linger}, h.progress[0].watermark)
 	}
 	for _, p := range h.progress {
-		header = appendBeat(header, h.identity, int32(p.partition), p.watermark, p.idle)
+		header = appendHeartbeat(header, h.identity, int32(p.partition), p.watermark, p.idle)
 	}
 	return header
 }
 
-func withHop(header []byte, theirs ...kgo.RecordHeader) *kgo.Record {
-	return &kgo.Record{Headers: append(theirs, kgo.RecordHeader{Key: hopHeader, Value: header})}
+func withHeader(header []byte, theirs ...kgo.RecordHeader) *kgo.Record {
+	return &kgo.Record{Headers: append(theirs, kgo.RecordHeader{Key: repartitionHeaderKey, Value: header})}
 }
 
-func sampleHops() []hop {
-	return []hop{
+func sampleHeaders() []repartitionHeader {
+	return []repartitionHeader{
 		{isEvent: true, identity: 9, Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 2, Line: 3}, Time: 4}, progress: []progress{{2, noTime, false}}},
 		{isEvent: true, identity: 9, linger: 70, progress: []progress{{0, 0, false}}},
 		{identity: 9, progress: []progress{{0, 5, true}, {7, 6, false}}},
 	}
 }
 
-func TestHopRoundTrip(t *testing.T) {
-	theirs := kgo.RecordHeader{Key: hopHeader, Value: []byte("theirs")}
-	for _, want := range sampleHops() {
-		r := withHop(want.encode(), theirs)
-		if got, err := cutHop(r, nil); err != nil || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(r.Headers, []kgo.RecordHeader{theirs}) {
+func TestRepartitionHeaderRoundTrip(t *testing.T) {
+	theirs := kgo.RecordHeader{Key: repartitionHeaderKey, Value: []byte("theirs")}
+	for _, want := range sampleHeaders() {
+		r := withHeader(want.encode(), theirs)
+		if got, err := cutRepartitionHeader(r, nil); err != nil || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(r.Headers, []kgo.RecordHeader{theirs}) {
 			t.Errorf("got %+v, %v, leaving %q; want %+v", got, err, r.Headers, want)
 		}
 	}
-	for _, r := range []*kgo.Record{{}, withHop(nil), withHop(theirs.Value), withHop(appendBeat(nil, 9, -1, 0, false)), withHop(appendBeat(nil, 9, maxPartitions, 0, false))} {
-		if _, err := cutHop(r, nil); err == nil {
+	for _, r := range []*kgo.Record{{}, withHeader(nil), withHeader(theirs.Value), withHeader(appendHeartbeat(nil, 9, -1, 0, false)), withHeader(appendHeartbeat(nil, 9, maxPartitions, 0, false))} {
+		if _, err := cutRepartitionHeader(r, nil); err == nil {
 			t.Errorf("%q was taken for ours", r.Headers)
 		}
 	}
 }
 
-func FuzzCutHop(f *testing.F) {
-	for _, h := range sampleHops() {
+func FuzzCutRepartitionHeader(f *testing.F) {
+	for _, h := range sampleHeaders() {
 		f.Add(h.encode())
 	}
 	f.Add([]byte("\x02\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, header []byte) {
-		h, err := cutHop(withHop(header), nil)
+		h, err := cutRepartitionHeader(withHeader(header), nil)
 		if err != nil || len(h.progress) == 0 {
 			return
 		}
-		if again, err := cutHop(withHop(h.encode()), nil); err != nil || !reflect.DeepEqual(again, h) {
+		if again, err := cutRepartitionHeader(withHeader(h.encode()), nil); err != nil || !reflect.DeepEqual(again, h) {
 			t.Errorf("%+v came back as %+v, %v", h, again, err)
 		}
 	})
