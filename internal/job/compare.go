@@ -10,7 +10,7 @@ import (
 	"example.com/nodup/internal/support/refuse"
 )
 
-// completeCompare gives the compared fields one spelling, and checks the rules for them.
+// completeCompare rewrites the compared fields in their canonical spelling, and checks the rules for them.
 func (j *Job) completeCompare() error {
 	if j.Compare == "" {
 		return refuse.If(j.Conflicts != "", "--conflicts needs --compare, to name the fields in which copies must agree")

@@ -23,7 +23,7 @@ const (
 	maxRecordBytes     = 256 << 20
 )
 
-// DefaultMaxDelay is the MaxDelay of a command line that has --time, and gives none.
+// DefaultMaxDelay is the MaxDelay of a command line that has --time but no --max-delay.
 const DefaultMaxDelay = 5 * time.Second
 
 // Complete fills in the defaults. Its error means that the job is wrongly described.
@@ -34,7 +34,9 @@ func (j *Job) Complete() error {
 	if j.CDC != "" && j.ToPostgres() {
 		j.Keep = cmp.Or(j.Keep, Last)
 	}
-	j.Out, j.Keep, j.Store = cmp.Or(j.Out, file.Standard), cmp.Or(j.Keep, First), cmp.Or(j.Store, Exact)
+	j.Out = cmp.Or(j.Out, file.Standard)
+	j.Keep = cmp.Or(j.Keep, First)
+	j.Store = cmp.Or(j.Store, Exact)
 	j.MaxRecordBytes = cmp.Or(j.MaxRecordBytes, defaultRecordBytes)
 	j.MemoryBytes = cmp.Or(j.MemoryBytes, DefaultMemoryBytes())
 	if j.Keep == Last && j.Emit == "" {
@@ -64,7 +66,7 @@ func (j *Job) Complete() error {
 	return j.FormatOptions().Check()
 }
 
-// spellFields gives each field one spelling, since a state remembers them.
+// spellFields rewrites the field names in their canonical spelling, since a state remembers them as text.
 func (j *Job) spellFields() error {
 	key, err := identity.Parse(j.Key)
 	if err != nil {
@@ -72,7 +74,7 @@ func (j *Job) spellFields() error {
 	}
 	j.Key = key.String()
 	for _, text := range []*string{&j.Time, &j.OrderBy} {
-		if field, err := identity.ParseField(*text); err == nil { // The format's check reports the rest.
+		if field, err := identity.ParseField(*text); err == nil { // The format's check reports a field that does not parse.
 			*text = field.String()
 		}
 	}
@@ -114,7 +116,7 @@ func (j *Job) checkRules() error {
 	)
 }
 
-// guessFormat goes by the extensions, then by the other options.
+// guessFormat infers the format from the extensions of the inputs or, failing that, from the other options.
 func (j *Job) guessFormat() (format.Name, error) {
 	var found format.Name
 	var foundIn string

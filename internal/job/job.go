@@ -65,7 +65,7 @@ type Job struct {
 	From             kafka.From `json:"from,omitzero"`
 	UntilEnd         bool       `json:"until_end,omitempty"`
 	PartitionedByKey bool       `json:"partitioned_by_key,omitempty"`
-	// These may hold secrets.
+	// The next fields may hold secrets, so checkpoints leave them out.
 	Access           cluster.Access `json:"-"`
 	Registry         string         `json:"-"`
 	Snapshot         string         `json:"-"`
@@ -80,13 +80,14 @@ type Job struct {
 	Promise string `json:"-"`
 }
 
-// NoteFile describes the job in a worker's directory, whose shards have no checkpoints to carry that.
+// NoteFile names the file that describes the job in a worker's directory. Other jobs are described in their
+// checkpoints, but a worker's shards have no checkpoints to carry the description.
 const NoteFile = "JOB"
 
 // Keep says which event of a key wins.
 type Keep string
 
-// The winners.
+// These are the values of --keep.
 const (
 	First Keep = "first"
 	Last  Keep = "last"
@@ -95,7 +96,7 @@ const (
 // Emit says how the last events are reported.
 type Emit string
 
-// The ways to report.
+// These are the values of --emit.
 const (
 	Final     Emit = "final"
 	Upsert    Emit = "upsert"
@@ -105,7 +106,7 @@ const (
 // Store says where keys are remembered.
 type Store string
 
-// The stores.
+// These are the kinds of store.
 const (
 	Exact  Store = "exact"
 	Bitmap Store = "bitmap"
@@ -115,17 +116,17 @@ const (
 
 // An Output is one of a job's destinations.
 type Output struct {
-	// Name is what checkpoints know its sink by.
+	// Name identifies the output's sink in checkpoints.
 	Name string
-	// Path points into the job. Only that of "out" is always set.
+	// Path points to the field of the job that holds the output's path. Only the path of "out" is always set.
 	Path *string
-	// Verdicts are those of the events that it is for.
+	// Verdicts is true for each verdict whose events go to this output.
 	Verdicts [nodup.Conflict + 1]bool
 	// Report says that each event is written with its place and the reason for its verdict.
 	Report bool
 }
 
-// Outputs lists all that a job can have, beginning with "out".
+// Outputs lists every output that a job can have, whether or not it is set, beginning with "out".
 func (j *Job) Outputs() []Output {
 	type verdicts = [nodup.Conflict + 1]bool
 	return []Output{
@@ -175,8 +176,9 @@ func (j *Job) Endless() bool {
 	return j.Follow || j.FromKafka() && !j.UntilEnd || slices.ContainsFunc(j.Inputs, file.IsStream)
 }
 
-// Horizon is the store's. Processing time on Kafka is a time for each event, as event time is.
-// Before a table it only bounds the keys that spare the database.
+// Horizon returns the horizon for the job's store. On Kafka each event carries its own processing time, so the store
+// treats that as it does event time.
+// When the output is a table, the horizon only bounds the local keys, which save requests to the database.
 func (j *Job) Horizon() nodup.Horizon {
 	eventTime := (j.Time != "" || j.FromKafka()) && !j.ToPostgres()
 	return nodup.Horizon{TTL: j.TTL, Refresh: j.Refresh, EventTime: eventTime, Arrival: eventTime && j.Time == ""}

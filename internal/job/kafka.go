@@ -19,7 +19,7 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A group's name begins the names of its topics.
+// groupName allows only what Kafka allows in a topic's name, since the names of a group's topics begin with it.
 var groupName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,200}$`)
 
 // CheckGroup refuses a name that Kafka would not take. An empty one stands for the default.
@@ -27,7 +27,7 @@ func CheckGroup(name string) error {
 	return refuse.If(name != "" && !groupName.MatchString(name), "--group must be up to 200 letters, digits, dots, hyphens and underscores")
 }
 
-// SavedGroup is the group that the job's state last published under, if it has.
+// SavedGroup returns the group that the job's state last published under, or "" if it has never published.
 func (j *Job) SavedGroup() string {
 	_, position, _ := manifest.Peek(vfs.OS{}, j.State) // Opening the state will tell what is wrong.
 	group, _ := kafka.Published(position)
@@ -77,7 +77,8 @@ func (j *Job) completeKafka() error {
 	return nil
 }
 
-// defaultGroup is the same for all workers between two topics. Any other job is known by its state.
+// defaultGroup names the group of a job that has no --group. All workers between the same two topics get the same
+// name. Any other job gets a name that belongs to its state directory or, if it has none, to this run.
 func (j *Job) defaultGroup(topics []string) string {
 	if j.IsWorker() {
 		return fmt.Sprintf("nodup-%.95s-%.95s", topics[0], topics[1])
@@ -92,7 +93,7 @@ func (j *Job) defaultGroup(topics []string) string {
 	return fmt.Sprintf("nodup-%.180s-%.4x", topics[len(topics)-1], sha256.Sum256([]byte(path)))
 }
 
-// Cluster is where one of the job's topics is, and how to get in.
+// Cluster returns the address of one of the job's topics, and the settings for connecting to its cluster.
 func (j *Job) Cluster(path string) kafka.Cluster {
 	at, _ := cluster.ParseAddress(path) // Complete has parsed it.
 	return kafka.Cluster{Address: at, Access: j.Access}

@@ -7,8 +7,8 @@ import (
 	"example.com/nodup/internal/connector/file"
 )
 
-// LockOutputs keeps other jobs from the job's files, and from the others that the caller will write.
-// It changes none of them, so a job that is refused one has done no harm to the rest.
+// LockOutputs locks the job's output files against other jobs. others are further files that the caller will write.
+// It changes none of the files, so a job that fails to lock one has done no harm to the rest.
 func (j *Job) LockOutputs(locks *file.Locks, stdout io.Writer, others ...string) error {
 	paths := others
 	if !j.DryRun {

@@ -38,7 +38,8 @@ func (j *Job) StoreMemoryBytes() int64 {
 	return j.MemoryBytes - min(j.MemoryBytes*3/4, rest)
 }
 
-// Workers allows each a share of the budget for its batches. Past 16, the stages that take turns are the limit.
+// Workers returns how many batches the pipeline works on at once. Each worker needs a share of the memory budget for
+// its batches. More than 16 would not help, because the serial stages then limit the speed.
 func (j *Job) Workers() int { return min(runtime.GOMAXPROCS(0), 16, 2+int(j.MemoryBytes>>27)) }
 
 // TuneCollector sets the whole process's garbage collector for the job.

@@ -66,7 +66,7 @@ func newTarget(path, streamName string, stream any) target {
 	return t
 }
 
-// same is false for devices and pipes, which may be shared.
+// same reports whether two targets are one file. It is false for devices and pipes, which may be shared.
 func (t target) same(other target) bool {
 	return t.info != nil && other.info != nil && os.SameFile(t.info, other.info) &&
 		t.absent == other.absent && (t.absent != "" || t.info.Mode().IsRegular())

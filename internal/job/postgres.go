@@ -44,7 +44,7 @@ func (j *Job) checkPostgres() error {
 	)
 }
 
-// completeRoutes has the changes of each source table go to a table of its name, unless --table says otherwise.
+// completeRoutes sends the changes of each source table to a table of the same name, unless --table says otherwise.
 func (j *Job) completeRoutes() error {
 	if j.CDC == "" {
 		return refuse.If(j.TableKeys != nil, "--table-key needs --cdc; one table's key is --key")
@@ -61,7 +61,8 @@ func (j *Job) completeRoutes() error {
 	)
 }
 
-// recordTimeFormat is --time-format, unless that serves only a table's columns.
+// recordTimeFormat returns the format of the records' event time. It is empty if --time-format applies only to a
+// table's columns.
 func (j *Job) recordTimeFormat() string {
 	if j.ToPostgres() && j.Time == "" {
 		return ""
@@ -69,7 +70,8 @@ func (j *Job) recordTimeFormat() string {
 	return j.TimeFormat
 }
 
-// columnFormats makes a unit in --time-format that of the --time field's column or, if there is none, of every timestamp.
+// columnFormats returns the formats of the table's columns. If --time-format names a unit, that unit applies to the
+// column of the --time field or, without --time, to every timestamp column.
 func (j *Job) columnFormats() []string {
 	f, _ := timestamp.ParseFormat(j.TimeFormat) // The table reports a bad one.
 	if f.Unit() == "" {

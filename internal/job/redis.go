@@ -26,10 +26,11 @@ type Sharing struct {
 	Quarantine   string        `json:"-"`
 }
 
-// minLease leaves time to renew.
+// minLease is the shortest lease that leaves its holder time to renew it.
 const minLease = 100 * time.Millisecond
 
-// completeRedis follows the other checks, as it takes the late events' output for the quarantine.
+// completeRedis checks the options for Redis. It must run after the other checks, because it sets j.Late to the
+// quarantine file.
 func (j *Job) completeRedis() error {
 	s := &j.Sharing
 	if j.Store != Redis {

@@ -9,7 +9,8 @@ import (
 	"example.com/nodup/internal/connector/file"
 )
 
-// Identity is what a state directory remembers, and insists on: all that its keys, times and rows mean.
+// Identity describes the options that give a state's keys, times and rows their meaning. A state directory remembers
+// this text, and refuses a job whose text differs.
 func (j *Job) Identity() string {
 	text := "the whole record as its key"
 	if j.Key != "" {

@@ -30,8 +30,8 @@ type Explanation struct {
 	EventTime bool      `json:"event_time,omitempty"`
 }
 
-// ParseKey reads a key as a user gives it: its parts, which one text may also
-// hold as a JSON array or between commas, or a whole JSON record.
+// ParseKey reads a key as a user gives it. That is one text for each part, or a single text that holds
+// a JSON array of the parts, the parts with commas between them, or a whole JSON record.
 func (j *Job) ParseKey(text []string) (key []byte, err error) {
 	options := j.FormatOptions()
 	want := max(options.Key.Len(), 1)
@@ -62,7 +62,8 @@ func (j *Job) ParseKey(text []string) (key []byte, err error) {
 	return key, err
 }
 
-// keyOfValues leaves all but strings to the decoder, which knows that 7.0 is 7.
+// keyOfValues builds a key from JSON values. Any value but a string goes through the record decoder, so that 7.0 and 7
+// give the same key.
 func keyOfValues(values []json.RawMessage) (key []byte, err error) {
 	for _, value := range values {
 		var text string
@@ -111,7 +112,7 @@ func (j *Job) keyOfRecord(record string) ([]byte, error) {
 	return e.Key, nil
 }
 
-// Explain asks one of the job's stores about a key. name is that of an origin's input.
+// Explain asks one of the job's stores about a key. name returns the name of an input, given its number.
 func (j *Job) Explain(store nodup.Store, key []byte, name func(input int64) string) (Explanation, error) {
 	x := Explanation{Key: nodup.KeyText(key)}
 	recaller, ok := store.(nodup.Recaller)
@@ -122,11 +123,17 @@ func (j *Job) Explain(store nodup.Store, key []byte, name func(input int64) stri
 	if !found {
 		return x, err
 	}
-	x.Remembered, x.Approximate, x.Expires, x.EventTime = true, j.Store == Bloom, m.Expires.UTC(), j.Time != "" && !j.ToPostgres()
+	x.Remembered = true
+	x.Approximate = j.Store == Bloom
+	x.Expires = m.Expires.UTC()
+	x.EventTime = j.Time != "" && !j.ToPostgres()
 	if m.First != nil {
-		x.Seen, x.Input, x.Line = time.UnixMilli(m.First.Time).UTC(), name(m.First.Input), &m.First.Line
+		x.Seen = time.UnixMilli(m.First.Time).UTC()
+		x.Input = name(m.First.Input)
+		x.Line = &m.First.Line
 		if j.FromKafka() {
-			x.Line, x.Offset = nil, x.Line
+			x.Offset = x.Line
+			x.Line = nil
 		}
 	}
 	return x, nil

@@ -17,7 +17,7 @@ import (
 type Assembly struct {
 	*Runner
 	Pipeline *nodup.Pipeline
-	// Store is as it was opened, under whatever wraps it in the pipeline.
+	// Store is the store as it was opened, without the wrappers that the pipeline puts around it.
 	Store   kafka.Store
 	Closers []io.Closer
 	// InputName is for messages, and InputPath for reports. Both come with the source.
@@ -29,7 +29,7 @@ type Assembly struct {
 	topic   *kafka.Source // if that is the input, under whatever wraps it
 }
 
-// NewAssembly returns one that has no source, store or sinks yet.
+// NewAssembly returns an assembly that has no source, store or sinks yet.
 func (r *Runner) NewAssembly(identity string, eventTime bool) *Assembly {
 	j := &r.Job
 	p := &nodup.Pipeline{
@@ -45,7 +45,8 @@ func (r *Runner) NewAssembly(identity string, eventTime bool) *Assembly {
 
 // ReadFiles makes files the source.
 func (a *Assembly) ReadFiles(s *file.Source) {
-	a.Pipeline.Source, a.Closers = s, append(a.Closers, s)
+	a.Pipeline.Source = s
+	a.Closers = append(a.Closers, s)
 	a.InputName = s.Name
 	a.InputPath = s.Path
 	a.resumed = &s.Resumed
@@ -58,7 +59,8 @@ func (a *Assembly) ReadFiles(s *file.Source) {
 	a.locked(func() { a.bytesRead = s.BytesRead })
 }
 
-// KeepInputsIn is for a job whose checkpoints are on a server, where the list of its files must then be too.
+// KeepInputsIn keeps the list of input files on a server as well as in the state. A job whose checkpoints are on a
+// server needs the list there too.
 func (a *Assembly) KeepInputsIn(server file.Catalog) {
 	if a.files != nil {
 		a.files.Catalog = file.MirroredCatalog{Server: server, Local: a.files.Catalog}
@@ -67,7 +69,9 @@ func (a *Assembly) KeepInputsIn(server file.Catalog) {
 
 // ReadTopic makes a topic the source.
 func (a *Assembly) ReadTopic(s *kafka.Source) {
-	a.Pipeline.Source, a.Closers, a.topic = s, append(a.Closers, s), s
+	a.Pipeline.Source = s
+	a.Closers = append(a.Closers, s)
+	a.topic = s
 	a.InputName = s.Name
 	a.InputPath = s.Name
 	a.resumed = &s.Resumed

@@ -18,7 +18,7 @@ func (a *Assembly) trackChanges() {
 	a.Pipeline.StateRefuses = j.Keep == job.Last
 }
 
-func (s comparing) Unwrap() kafka.Store {
+func (s conflictStore) Unwrap() kafka.Store {
 	inner, _ := s.Store.Store.(kafka.Store)
 	return inner
 }

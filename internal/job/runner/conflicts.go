@@ -9,8 +9,8 @@ import (
 	"example.com/nodup/internal/store/conflict"
 )
 
-// comparing is a store that finds conflicts.
-type comparing struct {
+// conflictStore is a store that finds conflicts.
+type conflictStore struct {
 	*conflict.Store
 	io.Closer
 }
@@ -21,11 +21,11 @@ func withConflicts(j *job.Job, s kafka.Store) kafka.Store {
 		return s
 	}
 	inBuckets := j.Store == job.Bitmap || j.Store == job.Bloom
-	return comparing{&conflict.Store{Store: s, Refresh: j.Refresh, OneByOne: inBuckets && j.Horizon().EventTime}, s}
+	return conflictStore{&conflict.Store{Store: s, Refresh: j.Refresh, OneByOne: inBuckets && j.Horizon().EventTime}, s}
 }
 
-// beforeTable returns the store that spares a table the copies that it knows.
-func beforeTable(j *job.Job, s kafka.Store) nodup.Store {
+// tableCache returns the local store that drops known copies before they reach a table.
+func tableCache(j *job.Job, s kafka.Store) nodup.Store {
 	if j.Compare == "" {
 		return s
 	}

@@ -19,7 +19,7 @@ import (
 	"example.com/nodup/internal/store/claims"
 )
 
-// monitor shows the job, once, however often it starts again. It needs r.Env.Monitor.
+// monitor registers the job with r.Env.Monitor, which must be set. A job that starts again gets the same stream back.
 func (r *Runner) monitor(identity string, opaque bool) *monitor.Stream {
 	if r.stream != nil {
 		return r.stream
@@ -168,7 +168,7 @@ func (r *Runner) watchWorker(w *kafka.Worker, identity string, opaque bool) {
 		if wrapped, ok := store.(without); ok {
 			keys = wrapped.Store
 		}
-		if wrapped, ok := keys.(comparing); ok {
+		if wrapped, ok := keys.(conflictStore); ok {
 			keys = wrapped.Store.Store
 		}
 		watch := stream.Watch(monitor.Shard{Number: int(shard), Keys: keys, Explain: func(key []byte) (any, bool, error) {

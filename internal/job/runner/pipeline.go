@@ -26,11 +26,12 @@ func (r *Runner) runPipeline(ctx context.Context) error {
 	return a.Close(err)
 }
 
-// assemble leaves the store for its caller to close, unless it fails.
+// assemble builds the job's pipeline. If it succeeds, the caller must close the store, which is not among the Closers.
 func (r *Runner) assemble() (a *Assembly, err error) {
 	j := &r.Job
 	a = r.NewAssembly(j.Identity(), j.Horizon().EventTime)
-	a.Pipeline.Job, a.Pipeline.CheckKey = r.note, checkKey(j)
+	a.Pipeline.Job = r.note
+	a.Pipeline.CheckKey = checkKey(j)
 	a.Pipeline.Horizon = j.Horizon()
 	if err := a.addSource(); err != nil {
 		return a, err
@@ -39,10 +40,11 @@ func (r *Runner) assemble() (a *Assembly, err error) {
 	if j.DryRun && (j.BetweenTopics() || j.ToPostgres()) {
 		dir = "" // A group's keys are in its shards, and only the database can vouch for a table's.
 	}
-	if a.Store, err = openStore(j, r.Env.FS, dir, 1, j.TTL); err != nil {
+	a.Store, err = openStore(j, r.Env.FS, dir, 1, j.TTL)
+	if err != nil {
 		return a, err
 	}
-	a.Pipeline.Store = inItsTime(j, a.Store)
+	a.Pipeline.Store = decidingStore(j, a.Store)
 	if r.repairing {
 		a.Pipeline.Source = whileReplaying{a.Pipeline.Source, a.Pipeline, r.unread}
 	}
@@ -83,14 +85,16 @@ func (a *Assembly) addSinks() error {
 		a.final = &file.Final{Sink: &file.Sink{Path: file.Standard, Format: j.FormatOptions()}}
 		a.Pipeline.Sinks["rows"] = a.final
 	}
-	last, _ := nodup.ParseCheckpoint(a.Store.Position()) // The pipeline refuses what is none.
+	last, _ := nodup.ParseCheckpoint(a.Store.Position()) // The pipeline reports a position that is not a checkpoint.
 	sinks, err := a.FileSinks(last)
 	for name, sink := range sinks {
 		sink.PlainLines = j.Format == format.Lines && sink.Lines.HasHeader()
 		if name != "out" || j.Emit != job.Final {
-			a.Pipeline.Sinks[name], a.Closers = sink, append(a.Closers, sink)
+			a.Pipeline.Sinks[name] = sink
+			a.Closers = append(a.Closers, sink)
 		} else if !a.repairing { // Only a run that has read all its input may replace the output.
-			a.final.Sink, a.final.Rows = sink, func(visit func(row []byte) error) error {
+			a.final.Sink = sink
+			a.final.Rows = func(visit func(row []byte) error) error {
 				return a.Store.(*latest.Store).Rows(int(min(j.MemoryBytes/8, 64<<20)), visit)
 			}
 		}

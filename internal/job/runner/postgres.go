@@ -17,7 +17,8 @@ import (
 	"example.com/nodup/internal/store/latest"
 )
 
-// runPostgres goes on from what the database has if that changes, provided that the input can be read again.
+// runPostgres fills the table. If the database changes under the job, it starts again from what the database has,
+// provided that the input can be read again.
 func (r *Runner) runPostgres(ctx context.Context) error {
 	for again := false; ; again = true {
 		err := r.fillTable(ctx, again)
@@ -32,7 +33,7 @@ func (r *Runner) runPostgres(ctx context.Context) error {
 		}
 		r.Env.Log.Warn(err.Error() + "; going on from what it has")
 		counts := r.Counts()
-		r.countOnFrom(counts)
+		r.restartCountsFrom(counts)
 	}
 }
 
@@ -45,13 +46,16 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 			return failed
 		}
 		j.State = dir.Path
-		defer func() { err, j.State = errors.Join(err, dir.Close()), "" }()
+		defer func() {
+			err = errors.Join(err, dir.Close())
+			j.State = ""
+		}()
 	}
 	a, err := r.assemble()
 	if err != nil {
 		return a.Close(err)
 	}
-	sink := &pgsink.Sink{URL: j.Out, Options: j.TableOptions(), Job: j.Group, Temporary: j.State == "", CDC: j.CDC != "", TableKeys: j.TableKeys, Local: beforeTable(j, a.Store)}
+	sink := &pgsink.Sink{URL: j.Out, Options: j.TableOptions(), Job: j.Group, Temporary: j.State == "", CDC: j.CDC != "", TableKeys: j.TableKeys, Local: tableCache(j, a.Store)}
 	sink.Log = r.Env.Log
 	sink.Tracer = r.Env.Requests.Postgres()
 	sink.Reconnecting = again
@@ -60,7 +64,8 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	} else {
 		sink.Keys = a.Store.(*exact.Store)
 	}
-	p, source := a.Pipeline, &pgsink.Gatherer{Source: a.Pipeline.Source}
+	p := a.Pipeline
+	source := &pgsink.Gatherer{Source: p.Source}
 	p.Source = source
 	p.Store = sink
 	p.SerialCommits = true
@@ -70,7 +75,8 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	if !sink.Temporary {
 		a.KeepInputsIn(sink.Catalog())
 	}
-	if err = sink.Start(ctx); err == nil {
+	err = sink.Start(ctx)
+	if err == nil {
 		err = checkResumption(j, sink, a.topic)
 	}
 	if err == nil {
@@ -80,7 +86,8 @@ func (r *Runner) fillTable(ctx context.Context, again bool) (err error) {
 	return a.Close(errors.Join(err, source.Close()), sink, a.Store)
 }
 
-// checkResumption is for a job whose position outlives any state directory.
+// checkResumption prepares a job to resume from the position in the database, which outlives any state directory. It
+// refuses a group that has run with another identity.
 func checkResumption(j *job.Job, sink *pgsink.Sink, topic *kafka.Source) error {
 	const remedy = "start again with another --group"
 	if topic != nil {

@@ -15,17 +15,21 @@ import (
 	"example.com/nodup/internal/store/conflict"
 )
 
-// runPublisher starts again after an outage, if it has got going and its input can be read again.
+// runPublisher runs a job that writes to topics. It starts again after an outage, if it has committed at least once
+// and its input can be read again.
 func (r *Runner) runPublisher(ctx context.Context) error {
-	going := false
+	hasCommitted := false
 	limits := new(kafka.Limits)
 	return kafka.Retry(ctx, r.Env.Log, func() (resumable bool, err error) {
 		committed := r.Counts()
-		err = r.publish(ctx, limits, func() { committed, going = r.Counts(), true })
+		err = r.publish(ctx, limits, func() {
+			committed = r.Counts()
+			hasCommitted = true
+		})
 		if _, invalid := errors.AsType[*InvalidError](err); err != nil && !invalid {
-			r.countOnFrom(committed)
+			r.restartCountsFrom(committed)
 		}
-		return r.canRepeat() && going, err
+		return r.canRepeat() && hasCommitted, err
 	})
 }
 
@@ -41,7 +45,7 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 	}
 	p := &kafka.Publisher{
 		Outputs: topicOutputs(j), InputName: a.InputPath, Group: j.Group, Durable: j.State != "",
-		Store: inItsTime(j, a.Store), Horizon: j.Horizon(), Committed: committed, Log: r.Env.Log,
+		Store: decidingStore(j, a.Store), Horizon: j.Horizon(), Committed: committed, Log: r.Env.Log,
 		Input: a.topic, Limits: limits, Once: !r.canRepeat(),
 	}
 	if j.Key != "" && (j.CDC == "" || j.Keep == job.Last) {
@@ -51,7 +55,8 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 	a.WriteTopics(p)
 	lock := &kafka.Lock{Cluster: p.Outputs[0].Cluster, Group: j.Group, Dir: j.State, FS: r.Env.FS, Why: "runs can share only a job between two topics", Log: r.Env.Log}
 	p.Lock = lock
-	if ctx, err = lock.Take(ctx); err == nil {
+	ctx, err = lock.Take(ctx)
+	if err == nil {
 		err = p.Start(ctx)
 	}
 	if err == nil {
@@ -63,12 +68,14 @@ func (r *Runner) publish(ctx context.Context, limits *kafka.Limits, committed fu
 // WriteTopics makes a publisher's transactions the pipeline's commits.
 func (a *Assembly) WriteTopics(publisher *kafka.Publisher) {
 	p := a.Pipeline
-	p.Sinks["topics"], p.SerialCommits = publisher.Sink(), true
+	p.Sinks["topics"] = publisher.Sink()
+	p.SerialCommits = true
 	p.IsFull = publisher.IsFull
 	if publisher.Durable {
 		a.KeepInputsIn(publisher.Catalog())
 	}
-	p.Interval, p.IdleInterval = cmp.Or(a.Env.Interval, 100*time.Millisecond), max(p.IdleInterval, 10*time.Second)
+	p.Interval = cmp.Or(a.Env.Interval, 100*time.Millisecond)
+	p.IdleInterval = max(p.IdleInterval, 10*time.Second)
 }
 
 func topicOutputs(j *job.Job) (outputs []*kafka.Output) {

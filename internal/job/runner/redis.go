@@ -69,7 +69,8 @@ func (r *Runner) runRedis(ctx context.Context) error {
 	if err != nil {
 		return a.Close(err, store, ledger)
 	}
-	if err = a.Execute(ctx); errors.Is(err, gate.ErrUnavailable) {
+	err = a.Execute(ctx)
+	if errors.Is(err, gate.ErrUnavailable) {
 		err = fmt.Errorf("%s: %w\nNo event was dropped for that: run the job on the same input once Redis answers, or go on without it by --on-store-error quarantine or allow",
 			redis.Describe(s.Address), err)
 	}
@@ -78,7 +79,8 @@ func (r *Runner) runRedis(ctx context.Context) error {
 	return err
 }
 
-// checkNothingIsReplaced protects events that Redis would keep from being written again.
+// checkNothingIsReplaced refuses to replace an output file that holds events. Redis remembers their keys, so they
+// would never be written again.
 func checkNothingIsReplaced(j *job.Job) error {
 	for _, path := range []string{j.Out, j.Late, j.Conflicts} {
 		if info, err := os.Stat(path); j.State == "" && err == nil && !file.IsStream(path) && info.Mode().IsRegular() && info.Size() > 0 {

@@ -27,13 +27,14 @@ type remarks struct {
 
 	// mu guards the rest, since a worker's shards are decided side by side.
 	mu sync.Mutex
-	// unseenParts has the optional parts of the key that no record has had, and unseenValues such compared fields, by their places.
+	// unseenParts holds the optional key parts that no record has had yet, and unseenValues holds the compared fields that
+	// none has had. Both are indexed by the field's position in its list.
 	unseenParts, unseenValues map[int]identity.Field
-	dropped                   []byte // the first record that was, while any field was unseen
+	dropped                   []byte // the first record that was dropped while any field was unseen
 	text, values              []byte
 }
 
-// newRemarks is given the reader of the job's topic, if it has one.
+// newRemarks returns the job's remarks. reader is that of the input topic, or nil if the input is not a topic.
 func (r *Runner) newRemarks(name func(int64) string, reader *message.Reader) *remarks {
 	o := r.Job.FormatOptions()
 	m := &remarks{

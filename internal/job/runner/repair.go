@@ -18,10 +18,10 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// repairOther finishes the writes of an interrupted run that was not this job.
+// repairInterruptedJob finishes the writes of an interrupted run that was not this job.
 // Its outputs may hold events that the state does not know. It runs on until
 // the two agree again, so that both jobs end with each event once.
-func (r *Runner) repairOther(ctx context.Context) error {
+func (r *Runner) repairInterruptedJob(ctx context.Context) error {
 	_, position, err := manifest.Peek(r.Env.FS, r.Job.State)
 	if err != nil {
 		return nil // There is no state, or opening it will tell what is wrong.
@@ -112,7 +112,8 @@ func (r *Runner) relocate(last *nodup.Checkpoint) (old job.Job, unread bool, err
 			r.Env.Log.Warn(fmt.Sprintf("this state is a copy, so %s is left as the interrupted run had it; its last events may repeat", *path))
 			fallthrough
 		case file.IsStream(*path):
-			*path, unread = "", true
+			*path = ""
+			unread = true
 		}
 	}
 	return old, unread, nil

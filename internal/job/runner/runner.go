@@ -47,7 +47,7 @@ type Runner struct {
 	Job job.Job
 	Env Env
 
-	note      []byte // the job from any directory, for checkpoints
+	note      []byte // the job as JSON with absolute paths, for checkpoints
 	repairing bool
 	unread    bool            // for a repair that must take nothing from its inputs
 	stream    *monitor.Stream // once the job is watched
@@ -101,7 +101,8 @@ func New(j job.Job, env Env) (*Runner, error) {
 // A jobNote is what checkpoints say of their job.
 type jobNote struct {
 	job.Job
-	// InputsSum stands for Inputs if those are many, and the note has only the first.
+	// InputsSum is a hash of all the inputs. It is set if there are too many to list, and Inputs then holds only the
+	// first.
 	InputsSum string `json:"inputs_sum,omitempty"`
 }
 
@@ -117,12 +118,15 @@ func newNote(j job.Job) jobNote {
 
 func noCounts() nodup.Counts { return nodup.Counts{} }
 
-// CountBy has Counts ask counts from now on.
+// CountBy sets the function from which Counts gets the counts of the current attempt.
 func (r *Runner) CountBy(counts func() nodup.Counts) { r.locked(func() { r.counts = counts }) }
 
-// countOnFrom is for a run that starts again, with so much committed.
-func (r *Runner) countOnFrom(committed nodup.Counts) {
-	r.locked(func() { r.earlier, r.counts = committed, noCounts })
+// restartCountsFrom prepares the counts for a new attempt, given what the earlier attempts committed.
+func (r *Runner) restartCountsFrom(committed nodup.Counts) {
+	r.locked(func() {
+		r.earlier = committed
+		r.counts = noCounts
+	})
 }
 
 // Counts covers this run so far.
@@ -155,7 +159,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	case r.Job.ToPostgres() && !r.Job.DryRun:
 		return r.runPostgres(ctx)
 	case r.Job.State != "" && !r.Job.DryRun:
-		if err := r.repairOther(ctx); err != nil {
+		if err := r.repairInterruptedJob(ctx); err != nil {
 			return err
 		}
 	}
@@ -171,7 +175,8 @@ func (r *Runner) explainInvalid(err error, name func(input int64) string) error 
 	return &InvalidError{r.Job.Place(name(invalid.Input), invalid.Line), invalid.Err}
 }
 
-// closeAll keeps a fault in closing from passing for a mere signal.
+// closeAll closes every closer, and joins their errors with err. If err is only a cancellation, an error from closing
+// replaces it, so that the fault is not mistaken for a stop by signal.
 func closeAll(err error, closers []io.Closer) error {
 	var closing error
 	for _, c := range closers {
@@ -186,7 +191,7 @@ func closeAll(err error, closers []io.Closer) error {
 // A TempDir stands in for a state directory. Closing it removes it.
 type TempDir struct{ Path string }
 
-// NewTempDir makes one.
+// NewTempDir creates a temporary directory.
 func NewTempDir() (TempDir, error) {
 	path, err := os.MkdirTemp("", "nodup-")
 	return TempDir{path}, err

@@ -34,7 +34,8 @@ func (r *Runner) Sample(key []string) *differ.Sampler {
 	return r.sampler
 }
 
-// sampleJob returns nil for a job whose dropped records are meant to differ, or cannot.
+// sampleJob returns the job's sampler, or nil if its dropped records are meant to differ from their originals, or
+// cannot differ.
 func (r *Runner) sampleJob() *differ.Sampler {
 	j := &r.Job
 	if j.Key == "" || j.Keep == job.Last || j.CDC != "" || r.repairing {
@@ -90,7 +91,8 @@ func (r *Runner) followSample(inputName func(int64) string) (stop func()) {
 // maxNamedFields is how many fields a warning names.
 const maxNamedFields = 5
 
-// describe is empty unless a report shows differences. It gives an example if inputName is set.
+// describe returns the warning for a report, or "" if it shows no differences. The warning gives an example if
+// inputName is set.
 func (r *Runner) describe(report differ.Report, inputName func(int64) string) string {
 	if report.Differing == 0 {
 		return ""
@@ -118,7 +120,7 @@ func (r *Runner) describe(report differ.Report, inputName func(int64) string) st
 	return text + fmt.Sprintf(". If they are other events, --key %s is too narrow: widen it, or name such fields in --compare", r.Job.Key)
 }
 
-// reader is that of the input, if it is a topic.
+// reader returns the message reader of the input topic, or nil if the input is not a topic.
 func (a *Assembly) reader() *message.Reader {
 	if a.topic == nil {
 		return nil
@@ -145,7 +147,7 @@ type tableSplitter struct {
 	split   differ.Splitter
 }
 
-// under returns nil if the header alone does not tell how rows are divided.
+// under returns the splitter for the rows below header, or nil if the header alone does not tell how rows are divided.
 func (t *tableSplitter) under(header []byte) differ.Splitter {
 	if bytes.Equal(header, t.header) {
 		return t.split
@@ -159,13 +161,13 @@ func (t *tableSplitter) under(header []byte) differ.Splitter {
 	return t.split
 }
 
-// observed is a shard's store that shows observe each batch once it is decided.
-type observed struct {
+// observedStore is a shard's store that shows observe each batch once it is decided.
+type observedStore struct {
 	kafka.Store
 	observe func(events []nodup.Event) error
 }
 
-func (s observed) Decide(now time.Time, events []nodup.Event) error {
+func (s observedStore) Decide(now time.Time, events []nodup.Event) error {
 	if err := s.Store.Decide(now, events); err != nil {
 		return err
 	}
@@ -174,5 +176,5 @@ func (s observed) Decide(now time.Time, events []nodup.Event) error {
 
 // ObserveShards shows observe what a worker's shards decide, but not what they replay. Its calls may overlap.
 func ObserveShards(w *kafka.Worker, observe func(events []nodup.Event) error) {
-	w.Watch = func(_ int32, store kafka.Store) kafka.Store { return observed{store, observe} }
+	w.Watch = func(_ int32, store kafka.Store) kafka.Store { return observedStore{store, observe} }
 }

@@ -19,7 +19,8 @@ import (
 
 // openStore opens the state in dir. If that is one of several shards, it has its share of the budget.
 func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration) (s kafka.Store, err error) {
-	horizon, memory := j.Horizon(), j.StoreMemoryBytes()/int64(shards)
+	memory := j.StoreMemoryBytes() / int64(shards)
+	horizon := j.Horizon()
 	horizon.TTL = ttl
 	switch j.Store {
 	case job.Redis:
@@ -61,7 +62,7 @@ func openStore(j *job.Job, fs vfs.FS, dir string, shards int, ttl time.Duration)
 	return s, err
 }
 
-// without is a store that finds events Unique in place of one verdict.
+// without wraps a store, and changes one of its verdicts to Unique.
 type without struct {
 	kafka.Store
 	verdict nodup.Verdict
@@ -79,8 +80,8 @@ func (s without) Decide(now time.Time, events []nodup.Event) error {
 
 func (s without) Unwrap() kafka.Store { return s.Store }
 
-// inItsTime returns what decides the job's events, given the store as it was opened.
-func inItsTime(j *job.Job, s kafka.Store) kafka.Store {
+// decidingStore wraps a newly opened store in the rules that the job needs for conflicts and for late events.
+func decidingStore(j *job.Job, s kafka.Store) kafka.Store {
 	s = withConflicts(j, s)
 	if j.FromKafka() && j.Time == "" {
 		return without{s, nodup.Late} // Its event time is really processing time.
@@ -88,7 +89,7 @@ func inItsTime(j *job.Job, s kafka.Store) kafka.Store {
 	return s
 }
 
-// checkKey is nil if the store takes any key.
+// checkKey returns the function that checks whether the job's store can hold a key, or nil if it can hold any.
 func checkKey(j *job.Job) func(key []byte) error {
 	if j.Store == job.Bitmap {
 		return bitmap.CheckKey

@@ -26,10 +26,14 @@ func (r *Runner) runWorker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.Reader, err = message.NewReader(j.MessageOptions()); err != nil {
+	w.Reader, err = message.NewReader(j.MessageOptions())
+	if err != nil {
 		return err
 	}
-	w.Input, w.From, w.Outputs, w.CheckKey = j.Cluster(j.Inputs[0]), j.From, topicOutputs(j), checkKey(j)
+	w.Input = j.Cluster(j.Inputs[0])
+	w.From = j.From
+	w.Outputs = topicOutputs(j)
+	w.CheckKey = checkKey(j)
 	w.Identity = fmt.Sprintf("%s, in the %s store", j.Identity(), j.Store)
 	w.Shards = j.Shards
 	w.PartitionedByKey = j.PartitionedByKey
@@ -62,9 +66,9 @@ func (r *Runner) NewWorker() (w *kafka.Worker, err error) {
 		OpenStore: func(dir string, shards int, ttl time.Duration) (kafka.Store, error) {
 			s, err := openStore(j, withinLockedDir{r.Env.FS}, dir, shards, ttl)
 			if filter, ok := s.(*bloom.Store); ok && err == nil {
-				s = estimating{filter, &r.Result}
+				s = falseDropCounter{filter, &r.Result}
 			}
-			return inItsTime(j, s), err
+			return decidingStore(j, s), err
 		},
 	}
 	if j.Snapshot != "" {
@@ -108,13 +112,13 @@ type withinLockedDir struct{ vfs.FS }
 
 func (withinLockedDir) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
-// estimating adds a shard's false drops to a result when it closes.
-type estimating struct {
+// falseDropCounter adds a shard's false drops to a result when it closes.
+type falseDropCounter struct {
 	*bloom.Store
 	result *Result
 }
 
-func (s estimating) Close() error {
+func (s falseDropCounter) Close() error {
 	s.result.FalseDrops += s.EstimatedFalseDrops()
 	return s.Store.Close()
 }

@@ -141,7 +141,8 @@ func (q *query) writeFiles(later bool) (err error) {
 	}
 	for name, sink := range sinks {
 		sink.Append = later
-		q.Pipeline.Sinks[name], q.Closers = sink, append(q.Closers, sink)
+		q.Pipeline.Sinks[name] = sink
+		q.Closers = append(q.Closers, sink)
 	}
 	if j.State != "" && !j.DryRun && q.Sink.Connector == plan.Filesystem {
 		q.options.Replaying = q.Pipeline.Replaying
@@ -152,7 +153,7 @@ func (q *query) writeFiles(later bool) (err error) {
 // A partNote is what checkpoints say of the file that a query writes.
 type partNote struct {
 	Part string `json:"part"`
-	// Layout tells whether more rows may follow those that it has.
+	// Layout describes the file's format and columns. Rows are appended only while it stays the same.
 	Layout string `json:"layout"`
 }
 
@@ -197,7 +198,8 @@ func (q *query) newPart(dir string) (string, error) {
 	if err := errors.Join(err, q.Env.FS.SyncDir(filepath.Dir(dir))); err != nil {
 		return "", err
 	}
-	next, extension := 0, "jsonl"
+	next := 0
+	extension := "jsonl"
 	if q.Sink.Value.Name == codec.CSV {
 		extension = "csv"
 	}

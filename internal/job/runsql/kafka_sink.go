@@ -45,7 +45,10 @@ func (q *query) writeTopic(ctx context.Context, lock *kafka.Lock, store *exact.S
 		Lock: lock, Stateless: q.isStateless(), Horizon: nodup.Horizon{TTL: j.TTL},
 		Bursts: slices.ContainsFunc(q.Stages, func(s plan.Stage) bool { return s.Waits() }),
 	}
-	q.publisher, q.Closers = p, append(slices.DeleteFunc(q.Closers, func(c io.Closer) bool { return c == store }), p)
+	q.publisher = p
+	// The publisher closes the store from now on.
+	q.Closers = slices.DeleteFunc(q.Closers, func(c io.Closer) bool { return c == store })
+	q.Closers = append(q.Closers, p)
 	q.options.Journal = func(w state.Write) { p.Journal(kafka.Write(w)) }
 	p.Input, _ = q.Pipeline.Source.(*kafka.Source)
 	p.Once = !q.canRepeat()
@@ -58,7 +61,8 @@ func (q *query) writeTopic(ctx context.Context, lock *kafka.Lock, store *exact.S
 	if err := p.Start(ctx); err != nil {
 		return err
 	}
-	if q.last, err = nodup.ParseCheckpoint(p.Position()); q.last != nil && q.last.CheckIdentity(q.Identity()) != nil {
+	q.last, err = nodup.ParseCheckpoint(p.Position())
+	if q.last != nil && q.last.CheckIdentity(q.Identity()) != nil {
 		return errors.New("group " + j.Group + " was built with " + q.last.Identity + ", and this run has " + q.Identity() + "; use the same, or another --group and state directory")
 	}
 	return err
@@ -82,13 +86,17 @@ func (s *Session) outlastOutages(ctx context.Context, run func() error) error {
 	s.committed = nil
 	s.limits = kafka.Limits{}
 	return kafka.Retry(ctx, s.Env.Log, func() (resumable bool, err error) {
-		before, resumed, again := s.Counts, s.Resumed, s.committed != nil
+		before := s.Counts
+		resumed := s.Resumed
+		again := s.committed != nil
 		err = run()
 		if again {
 			s.Resumed = resumed
 		}
-		if resumable = s.committed != nil && kafka.IsOutage(err); resumable {
-			s.Counts, s.committed = before.Plus(*s.committed), new(engine.Counts)
+		resumable = s.committed != nil && kafka.IsOutage(err)
+		if resumable {
+			s.Counts = before.Plus(*s.committed)
+			s.committed = new(engine.Counts)
 		}
 		return resumable, err
 	})
@@ -121,7 +129,8 @@ func (e entries) Clear() error {
 		size := 0
 		err := e.Scan(func(w kafka.Write) error {
 			if size < roundBytes {
-				deletes, size = append(deletes, kafka.Write{Key: bytes.Clone(w.Key), Stamp: kafka.Deleted}), size+len(w.Key)+64
+				deletes = append(deletes, kafka.Write{Key: bytes.Clone(w.Key), Stamp: kafka.Deleted})
+				size += len(w.Key) + 64
 			}
 			return nil
 		})

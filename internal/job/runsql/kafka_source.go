@@ -90,8 +90,13 @@ func (q *query) read(t Topics) (err error) {
 }
 
 func describe(r *kgo.Record, m *engine.Message) {
-	m.Key, m.Value, m.Source, m.Headers = r.Key, r.Value, append(m.Source[:0], r.Topic...), m.Headers[:0]
-	m.Partition, m.Offset, m.Time = int64(r.Partition), r.Offset, r.Timestamp.UnixMilli()
+	m.Key = r.Key
+	m.Value = r.Value
+	m.Source = append(m.Source[:0], r.Topic...)
+	m.Headers = m.Headers[:0]
+	m.Partition = int64(r.Partition)
+	m.Offset = r.Offset
+	m.Time = r.Timestamp.UnixMilli()
 	for _, h := range r.Headers {
 		m.Headers = append(m.Headers, engine.Header(h))
 	}

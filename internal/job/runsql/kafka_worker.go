@@ -54,8 +54,13 @@ func (q *query) worker(t *Topics) (*kafka.Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.Input, w.From, w.NewMapper, w.Outputs = in, from, q.newMapper, q.topicOutput(out)
-	w.Identity, w.Shards, w.Stateless = q.Identity(), t.Shards, q.isStateless()
+	w.Input = in
+	w.From = from
+	w.NewMapper = q.newMapper
+	w.Outputs = q.topicOutput(out)
+	w.Identity = q.Identity()
+	w.Shards = t.Shards
+	w.Stateless = q.isStateless()
 	w.PartitionedByKey = t.PartitionedByKey && !w.Stateless
 	return w, nil
 }

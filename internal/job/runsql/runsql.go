@@ -90,7 +90,7 @@ func (s *Session) Run(ctx context.Context) error {
 	return nil
 }
 
-// A query is one of a script's, as a job. Its connectors fill it in.
+// A query is one query of a script, prepared as a job. The code for its source and its sink fills in the assembly.
 type query struct {
 	*plan.Query
 	*runner.Assembly
@@ -148,7 +148,9 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	if err != nil {
 		return err
 	}
-	q.Pipeline.Source, q.Pipeline.Processor = processor.Source(q.guarded(q.Pipeline.Source)), s.overTopics(q, processor)
+	source := processor.Source(q.guarded(q.Pipeline.Source))
+	q.Pipeline.Processor = s.overTopics(q, processor)
+	q.Pipeline.Source = source
 	if planned.Sink.Connector == plan.JDBC && !j.DryRun {
 		if err := q.writeTable(ctx); err != nil {
 			return err
@@ -159,7 +161,8 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 		defer s.Watch(q.Runner)()
 	}
 	err = q.Execute(ctx)
-	s.Counts, s.Resumed = s.Counts.Plus(processor.Counts()), s.Resumed || q.Result.Resumed
+	s.Counts = s.Counts.Plus(processor.Counts())
+	s.Resumed = s.Resumed || q.Result.Resumed
 	if _, ok := errors.AsType[*runner.InvalidError](err); ok {
 		s.Counts.Add([nodup.Conflict + 1]int64{nodup.Invalid: 1})
 	}
@@ -183,15 +186,17 @@ func (s *Session) addDifferences(q *query) {
 	}
 }
 
-// openStore refuses the state of another plan before anything is written.
+// openStore opens the query's store. It refuses a state that another plan built, before anything is written.
 func (q *query) openStore() (*exact.Store, error) {
 	j := &q.Job
 	store, err := exact.Open(j.State, exact.Options{Horizon: nodup.Horizon{TTL: j.TTL}, MemoryBytes: j.StoreMemoryBytes(), Scratch: j.DryRun, FS: q.Env.FS})
 	if err != nil {
 		return nil, err
 	}
-	q.Store, q.Closers = store, append(q.Closers, store)
-	if q.last, err = nodup.ParseCheckpoint(q.position(store)); q.last != nil {
+	q.Store = store
+	q.Closers = append(q.Closers, store)
+	q.last, err = nodup.ParseCheckpoint(q.position(store))
+	if q.last != nil {
 		err = q.last.CheckIdentity(q.Identity())
 	}
 	return store, err

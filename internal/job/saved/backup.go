@@ -76,12 +76,13 @@ func storesIn(dir, under string) (stores []string) {
 	return stores
 }
 
-// backUpStore also verifies, lest damage be found only when the backup is needed. A bucket
+// backUpStore copies one store and verifies it, so that damage is found now and not when the backup is needed. A
+// bucket
 // checks the bytes that it is sent, so without a copyDir it is the state that is read again.
 func backUpStore(ctx context.Context, backup *snapshot.Copy, dir, store, copyDir string) error {
 	err := copyStore(ctx, backup, filepath.Join(dir, store), store)
 	checked := filepath.Join(cmp.Or(copyDir, dir), store)
-	if kind, _ := storeIn(checked); err == nil && kind != kafkaWorker {
+	if kind, _ := peekStore(checked); err == nil && kind != kafkaWorker {
 		err = verify(checked)
 	}
 	if errors.Is(err, nodup.ErrNoState) && strings.HasPrefix(path.Base(store), kafka.ShardPrefix) {
@@ -117,7 +118,8 @@ type checkpointFile struct {
 	content *io.SectionReader
 }
 
-// capture takes no lock. What it has read belongs together if the manifest has stayed the same meanwhile.
+// capture reads the last checkpoint in dir without taking the lock. The files belong together only if the manifest
+// stayed the same while they were read, so it tries again until that is so.
 func capture(ctx context.Context, dir string) (*checkpoint, error) {
 	for ctx.Err() == nil {
 		before, err := manifest.Summarize(vfs.OS{}, dir)
@@ -172,7 +174,7 @@ func (c *checkpoint) take(dir string, m manifest.Summary) error {
 			return err
 		}
 	}
-	if isGates(m.Position) {
+	if isGatePosition(m.Position) {
 		journal, err := embedded.CopyJournal(nil, dir, m.Position)
 		if err != nil {
 			return err
@@ -215,7 +217,8 @@ func Restore(ctx context.Context, from *snapshot.Repository, dir string) (size i
 	return size, manifest.MarkFinished(vfs.OS{}, dir)
 }
 
-// wasStartedOn goes by the lock file, which every writer leaves and no backup has. A bucket has no directory.
+// wasStartedOn reports whether dir has been used as a state. It looks for the lock file, which every writer leaves and
+// no backup has. dir is empty for a backup in a bucket.
 func wasStartedOn(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, "LOCK"))
 	return dir != "" && err == nil

@@ -28,7 +28,7 @@ type exportHeader struct {
 const exportVersion = 1
 
 type exportLine struct {
-	// Key has the parts. If they would not give the same key again, Packed has that.
+	// Key holds the key's parts as text. If those would not give the same key again, Packed holds the key's bytes instead.
 	Key    []string  `json:"key,omitempty"`
 	Packed []byte    `json:"key_base64,omitempty"`
 	Time   time.Time `json:"time,omitzero"`
@@ -42,7 +42,7 @@ type exportLine struct {
 	exportEnd
 }
 
-// An exportEnd is the last line.
+// An exportEnd is the last line of an export, which counts its entries.
 type exportEnd struct {
 	Entries *int64 `json:"entries,omitempty"`
 }
@@ -81,10 +81,12 @@ func newExportLine(item exact.Item) exportLine {
 	for rest := item.Key; len(rest) > 0; {
 		var part []byte
 		part, rest, _ = nodup.CutKeyPart(nil, rest)
-		line.Key, readable = append(line.Key, string(part)), readable && utf8.Valid(part)
+		line.Key = append(line.Key, string(part))
+		readable = readable && utf8.Valid(part)
 	}
 	if !readable || !bytes.Equal(line.item().Key, item.Key) {
-		line.Key, line.Packed = nil, item.Key
+		line.Key = nil
+		line.Packed = item.Key
 	}
 	return line
 }

@@ -19,11 +19,11 @@ import (
 
 // IsGate reports whether dir holds the keys of nodup serve or nodup proxy.
 func IsGate(dir string) bool {
-	_, position := storeIn(dir)
-	return isGates(position)
+	_, position := peekStore(dir)
+	return isGatePosition(position)
 }
 
-func isGates(position []byte) bool {
+func isGatePosition(position []byte) bool {
 	last, _ := nodup.ParseCheckpoint(position)
 	return last != nil && last.Identity == embedded.Identity
 }
@@ -101,7 +101,7 @@ func NewGateKey(e ledgers.Entry) GateKey {
 	return k
 }
 
-// entry refuses what no gate could have stored.
+// entry converts k to a ledger's entry. It refuses a key that no gate could have stored.
 func (k *GateKey) entry() (ledgers.Entry, error) {
 	switch k.Kind {
 	case PlainKey:

@@ -48,7 +48,7 @@ type GateImport struct {
 	batchBytes int
 }
 
-// NewGateImport prepares one into the gate that o names. A directory is created by the first change.
+// NewGateImport prepares an import into the gate that o names. A missing directory is created by the first change.
 func NewGateImport(ctx context.Context, o ledgers.Options) (*GateImport, error) {
 	if o.State != "" && !IsGate(o.State) {
 		_, _, err := manifest.Peek(vfs.OS{}, o.State)
@@ -102,7 +102,8 @@ func (i *GateImport) FromRedis(ctx context.Context, url, password, pattern strin
 	return left, i.flush(ctx)
 }
 
-// add keeps batches small, as a running gate's clients wait for each.
+// add queues an entry, and writes the batch once it is full. Batches are small, because a running gate's clients wait
+// while each is written.
 func (i *GateImport) add(ctx context.Context, e ledgers.Entry) error {
 	const maxKeys, maxBytes = 2000, 4 << 20
 	i.batch[e.Name] = e

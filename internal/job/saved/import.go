@@ -29,18 +29,19 @@ func IsExport(text *bufio.Reader) bool {
 	return bytes.Contains(head, []byte(`"nodup_export":`))
 }
 
-// An Export is one that is being read.
+// An Export is an export file that is being read.
 type Export struct {
 	decoder *json.Decoder
 	header  exportHeader
 	entries int64 // so far
 }
 
-// OpenExport reads the header.
+// OpenExport begins to read an export, and checks its header.
 func OpenExport(text io.Reader) (*Export, error) {
 	e := &Export{decoder: json.NewDecoder(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))}
 	e.decoder.DisallowUnknownFields()
-	switch err := e.decoder.Decode(&e.header); {
+	err := e.decoder.Decode(&e.header)
+	switch {
 	case e.header.Version > exportVersion:
 		return nil, fmt.Errorf("the export has format %d, and this nodup reads format %d; use a newer one", e.header.Version, exportVersion)
 	case err != nil:
@@ -58,7 +59,7 @@ func (e *Export) faultOfLine(err error) error {
 	return fmt.Errorf("the export's line %d: %w", e.entries+2, err)
 }
 
-// readEntries visits the lines up to the last, and checks that one's count.
+// readEntries calls visit for each entry of an export, and checks their number against the count in its last line.
 func readEntries[Line any, Pointer interface {
 	*Line
 	count() *int64
@@ -101,7 +102,8 @@ func checkEmpty(dir, source string) (exists bool, err error) {
 
 const lostAndFound = "lost+found"
 
-// Import makes dir, which must be empty or absent, the state of the job that was exported. Zero shards suit the machine.
+// Import makes dir, which must be empty or absent, the state of the job that was exported. If shards is zero, their
+// number is chosen to suit the machine.
 func Import(ctx context.Context, export *Export, dir string, shards int) (entries int64, err error) {
 	header := export.header
 	if header.Clock == nil || header.Position == nil {
@@ -122,7 +124,8 @@ func Import(ctx context.Context, export *Export, dir string, shards int) (entrie
 	return export.entries, errors.Join(store.Checkpoint(header.Position), store.Close())
 }
 
-// undoImport keeps a directory that the user made, which may be a link or a mount.
+// undoImport removes what a failed import or restore wrote. A directory that existed before is only emptied, since it
+// may be a link or a mount.
 func undoImport(dir string, existed bool) error {
 	if !existed {
 		return os.RemoveAll(dir)

@@ -26,7 +26,8 @@ func standalone(dir string, position []byte) ([]byte, error) {
 	if err != nil || last == nil || len(inputs.Pages()) == 0 {
 		return position, err
 	}
-	if last.Source, err = inputs.Whole(); err != nil {
+	last.Source, err = inputs.Whole()
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(last)

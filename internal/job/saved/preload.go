@@ -12,7 +12,7 @@ import (
 
 // Preload returns the job that decides archives as the state's own job would, and writes nothing.
 // What j leaves out of the identity and horizon comes from the state, if there is one.
-// ttlGiven tells a horizon of for ever from none.
+// ttlGiven says that the user gave --ttl, since a zero j.TTL may mean either for ever or not given.
 func Preload(j job.Job, ttlGiven bool) (job.Job, error) {
 	j.Out = os.DevNull
 	last, err := Read(j.State)
@@ -31,7 +31,7 @@ func Preload(j job.Job, ttlGiven bool) (job.Job, error) {
 	if err := cmp.Or(
 		refuse.If(j.Shards != 0 && j.Shards != stats.Shards, "--shards is for a new state; to change this one's, export it and import that into another directory"),
 		refuse.If(j.Store != "" && j.Store != last.Store, "--store is for a new state, and this one is "+string(last.Store)),
-		// A shorter one would delete the job's keys.
+		// A shorter horizon would delete the job's keys.
 		refuse.If(ttlGiven && j.TTL != last.TTL, "the state has another horizon; leave out --ttl, or change it with nodup run"),
 	); err != nil {
 		return j, err
@@ -41,10 +41,13 @@ func Preload(j job.Job, ttlGiven bool) (job.Job, error) {
 		j.OrderBy = last.OrderBy
 		j.Emit = job.Upsert
 		if last.Emit == job.Changelog {
-			j.Emit = job.Changelog // which stores its rows otherwise
+			j.Emit = job.Changelog // A changelog stores its rows in another form.
 		}
 	}
-	j.Key, j.TTL, j.Time, j.TimeFormat = cmp.Or(j.Key, last.Key), last.TTL, cmp.Or(j.Time, last.Time), cmp.Or(j.TimeFormat, last.TimeFormat)
+	j.Key = cmp.Or(j.Key, last.Key)
+	j.TTL = last.TTL
+	j.Time = cmp.Or(j.Time, last.Time)
+	j.TimeFormat = cmp.Or(j.TimeFormat, last.TimeFormat)
 	j.Refresh = last.Refresh
 	j.MaxDelay = last.MaxDelay
 	j.CDC = last.CDC

@@ -46,10 +46,12 @@ func Read(dir string) (*State, error) {
 		note, err = os.ReadFile(filepath.Join(dir, job.NoteFile))
 	} else if last, _ := nodup.ParseCheckpoint(checkpointIn(position)); last != nil {
 		var inputs file.Inputs
-		if inputs, err = inputsIn(dir, position); err != nil {
+		inputs, err = inputsIn(dir, position)
+		if err != nil {
 			return nil, fmt.Errorf("read state %s: %w", dir, err)
 		}
-		note, s.names = last.Job, inputs.Paths()
+		note = last.Job
+		s.names = inputs.Paths()
 	} else if position == nil {
 		return nil, fmt.Errorf("read state %s: %w", dir, nodup.ErrNoState)
 	}
@@ -73,7 +75,7 @@ func checkpointIn(position []byte) []byte {
 	return position
 }
 
-// An anyStore is any kind of store, opened for a look or an edit.
+// An anyStore is a store of any kind, opened to be read or edited.
 type anyStore interface {
 	nodup.Store
 	io.Closer
@@ -81,7 +83,7 @@ type anyStore interface {
 	Checkpoint(position []byte) error
 }
 
-// open has no horizon to apply, as it decides nothing.
+// open opens the store in dir without a TTL, since it will decide no events.
 func (s *State) open(dir string, readOnly bool) (anyStore, error) {
 	switch s.Store {
 	case job.Bitmap:
@@ -97,7 +99,7 @@ func (s *State) open(dir string, readOnly bool) (anyStore, error) {
 	return exact.Open(dir, exact.Options{Horizon: horizon, MemoryBytes: 256 << 20, BufferBytes: 16 << 20, Scratch: readOnly})
 }
 
-// use opens each of the stores in turn.
+// use opens each of the state's stores in turn, calls work on it, and closes it.
 func (s *State) use(readOnly bool, work func(anyStore) error) error {
 	for _, dir := range s.stores {
 		store, err := s.open(dir, readOnly)
@@ -149,7 +151,8 @@ func (s *State) Forget(key []byte) (x job.Explanation, err error) {
 		if last, _ := nodup.ParseCheckpoint(store.Position()); last != nil && !last.Settled {
 			return errors.New("the last run was interrupted, and must decide its last events as it did then; run it again first")
 		}
-		if x, err = s.Explain(store, key, s.inputName); err != nil {
+		x, err = s.Explain(store, key, s.inputName)
+		if err != nil {
 			return err
 		}
 		if s.Compare != "" {
@@ -170,8 +173,9 @@ func (s *State) Forget(key []byte) (x job.Explanation, err error) {
 	return x, err
 }
 
-// storeIn takes a directory whose manifest is unreadable for an exact store, which will say what is wrong.
-func storeIn(dir string) (job.Store, []byte) {
+// peekStore returns the kind of the store in dir, and its position. If the manifest is unreadable it reports an exact
+// store, since opening that will say what is wrong.
+func peekStore(dir string) (job.Store, []byte) {
 	format, position, err := manifest.Peek(vfs.OS{}, dir)
 	if err != nil {
 		return job.Exact, nil
@@ -179,7 +183,7 @@ func storeIn(dir string) (job.Store, []byte) {
 	return job.Store(format.Kind), position
 }
 
-// kafkaWorker stands for a directory of shards, each a store.
+// kafkaWorker is the kind of a worker's directory, which holds a store for each shard.
 var kafkaWorker = job.Store(kafka.WorkerFormat.Kind)
 
 func shardsIn(dir string) (shards []string) {

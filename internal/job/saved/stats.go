@@ -31,7 +31,8 @@ type Stats struct {
 func ReadStats(dir string) (s Stats, err error) {
 	var ttl time.Duration
 	var position []byte
-	switch s.Store, position = storeIn(dir); s.Store {
+	s.Store, position = peekStore(dir)
+	switch s.Store {
 	case kafkaWorker:
 		return sumShards(dir)
 	case job.Redis:
@@ -84,8 +85,13 @@ func sumShards(dir string) (sum Stats, err error) {
 		if err != nil {
 			return sum, err
 		}
-		sum.Store, sum.FormatVersion, sum.TTLMillis, sum.Shards = s.Store, s.FormatVersion, s.TTLMillis, sum.Shards+1
-		sum.Keys, sum.DiskBytes, sum.FilterBytes = sum.Keys+s.Keys, sum.DiskBytes+s.DiskBytes, sum.FilterBytes+s.FilterBytes
+		sum.Store = s.Store
+		sum.FormatVersion = s.FormatVersion
+		sum.TTLMillis = s.TTLMillis
+		sum.Shards++
+		sum.Keys += s.Keys
+		sum.DiskBytes += s.DiskBytes
+		sum.FilterBytes += s.FilterBytes
 	}
 	return sum, nil
 }

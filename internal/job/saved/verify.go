@@ -27,14 +27,14 @@ func Verify(dir string) error {
 }
 
 func verify(dir string) error {
-	kind, position := storeIn(dir)
+	kind, position := peekStore(dir)
 	_, err := inputsIn(dir, position)
 	return errors.Join(err, verifyStore(dir, kind, position))
 }
 
 func verifyStore(dir string, kind job.Store, position []byte) error {
 	switch {
-	case isGates(position):
+	case isGatePosition(position):
 		return embedded.Verify(nil, dir)
 	case kind == kafkaWorker:
 		var faults []error

@@ -11,22 +11,23 @@ import (
 	"example.com/nodup/internal/record/traits"
 )
 
-// maxNames bounds the names that are known by their hashes.
+// maxNames limits how many field names a digester remembers for looking up by hash.
 const maxNames = 4 * flatten.MaxFields
 
-// A field is one that a record has. Its name and its value are hashes.
+// A field is one field of a record. Its name and its value are stored as hashes.
 type field struct {
 	name, value uint32
 	text        []byte // the start of the value, if it is known
 }
 
-// A digest has a record's fields in the order of their names:
+// digestedBytes is the size of one field in a digest. A digest lists a record's fields in the order of the hashes of
+// their names:
 //
 //	(u32 name | u32 value)...
 const digestedBytes = 8
 
 func appendDigest(digest []byte, fields []field) []byte {
-	digest = slices.Grow(digest, 1) // Even that of no fields is not nil.
+	digest = slices.Grow(digest, 1) // A digest is never nil, even if it has no fields.
 	for _, f := range fields {
 		digest = binary.LittleEndian.AppendUint32(digest, f.name)
 		digest = binary.LittleEndian.AppendUint32(digest, f.value)
@@ -34,7 +35,7 @@ func appendDigest(digest []byte, fields []field) []byte {
 	return digest
 }
 
-// A digester takes records apart. What a method returns is valid until it is called again.
+// A digester splits records into hashed fields. What a method returns is valid until it is called again.
 type digester struct {
 	names map[uint32]string
 
@@ -42,7 +43,7 @@ type digester struct {
 	text    []byte
 	others  uint64 // the hash of the fields that are past the limits
 	packed  []byte
-	changes []change
+	changes []difference
 }
 
 func (d *digester) digest(split Splitter, record []byte) (fields []field, ok bool) {
@@ -51,7 +52,7 @@ func (d *digester) digest(split Splitter, record []byte) (fields []field, ok boo
 	d.others = 0
 	ok = split(record, d.add)
 	if d.others != 0 {
-		d.fields = append(d.fields, field{value: uint32(d.others)}) // No name is known for zero.
+		d.fields = append(d.fields, field{value: uint32(d.others)}) // No real field's name hashes to zero.
 	}
 	slices.SortStableFunc(d.fields, func(a, b field) int { return cmp.Compare(a.name, b.name) })
 	return d.fields, ok
@@ -100,18 +101,19 @@ func (d *digester) digestOf(o *original) (digest []byte, ok bool) {
 	return d.packed, ok
 }
 
-// A change is a field in which a dropped record differs from its original.
-type change struct {
+// A difference is a field in which a dropped record differs from its original.
+type difference struct {
 	name   string
 	before uint32 // the hash of the original's value, or zero if it has none
 	after  []byte
 }
 
-// differences merges an original's digest with the fields of a dropped record.
-func (d *digester) differences(before []byte, after []field) []change {
+// differences compares an original's digest with the fields of a dropped record. Both are sorted by name, so one pass
+// is enough.
+func (d *digester) differences(before []byte, after []field) []difference {
 	d.changes = d.changes[:0]
 	note := func(name, before uint32, after []byte) {
-		d.changes = append(d.changes, change{cmp.Or(d.names[name], flatten.Others), before, after})
+		d.changes = append(d.changes, difference{cmp.Or(d.names[name], flatten.Others), before, after})
 	}
 	for ; len(before) >= digestedBytes; before = before[digestedBytes:] {
 		old := field{name: binary.LittleEndian.Uint32(before), value: binary.LittleEndian.Uint32(before[4:])}

@@ -7,7 +7,7 @@ import (
 	"example.com/nodup/internal/record/traits"
 )
 
-// The patterns of names match them as [traits.Words] spells them.
+// The patterns for field names are matched against the output of [traits.Words].
 var (
 	factName = regexp.MustCompile(`\b(status|state|type|kind|category|level|stage|phase|code|priority|rating|rank|grade|tier|seat|floor|age)$|` +
 		`\b(due|birth\w*|born|deadline)\b`)

@@ -15,7 +15,7 @@ const (
 
 // An original is an event that was kept.
 type original struct {
-	// Key is a hash.
+	// Key is the hash of the event's key.
 	Key uint64
 	nodup.Sighting
 	// Digest stands for a record that is too long to hold, or that an earlier run has read.
@@ -40,14 +40,14 @@ type originals struct {
 	filter [filterWords]uint64
 	added  int // since the filter was last built
 	bytes  int
-	// isPartial says that an original has had to make room.
+	// isPartial says that some original has been evicted to make room.
 	isPartial bool
 }
 
 func filterBit(key uint64) (word, mask uint64) { return key / 64 % filterWords, 1 << (key % 64) }
 
-// noteKey adds a key to the filter, which is built again once it has as many stale keys as live ones.
-func (all *originals) noteKey(key uint64) {
+// addToFilter adds a key to the filter, which is built again once it has as many stale keys as live ones.
+func (all *originals) addToFilter(key uint64) {
 	all.added++
 	if all.added > maxOriginals {
 		all.added = 0
@@ -72,7 +72,7 @@ func (all *originals) find(key uint64) *original {
 	return nil
 }
 
-// add holds o, with a copy of record.
+// add stores o with a copy of record, and evicts other originals if it needs room.
 func (all *originals) add(o original, record []byte) {
 	i, known := all.places[o.Key]
 	switch {
@@ -92,7 +92,7 @@ func (all *originals) add(o original, record []byte) {
 	o.record = append(o.record, record...)
 	all.bytes += o.size() - old.size()
 	all.places[o.Key] = i
-	all.noteKey(o.Key)
+	all.addToFilter(o.Key)
 	*old = o
 	for all.bytes > all.maxBytes {
 		all.dropLast()

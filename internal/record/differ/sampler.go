@@ -16,7 +16,8 @@ import (
 	"example.com/nodup"
 )
 
-// These set the pace. Each measure of work fades by half in each halfLife, so that a slow stream is sampled more densely.
+// These constants set the sampling rate. Each measure of work is halved every halfLife, so that a slow stream is
+// sampled more densely.
 const (
 	halfLife = 10 * time.Second
 
@@ -33,7 +34,8 @@ const (
 	bytesPerWork = 4
 	maxSteps     = 20
 
-	// An input is small as long as all its originals are held. So much work on it does not slow the pace.
+	// An input counts as small while all its originals are held. Up to smallInputWork on such an input does not lower the
+	// rate.
 	smallInputWork = 16 * workPerStep
 )
 
@@ -85,8 +87,8 @@ func (s *Sampler) Observe(split Splitter, events []nodup.Event) {
 	})
 }
 
-// ObserveFunc is [Sampler.Observe] for a batch of n events that are costly to come by.
-// event returns the ith if it was dropped or kept, as asked, and otherwise nil.
+// ObserveFunc is like [Sampler.Observe], for a batch of n events that are costly to build.
+// event returns the ith event if whether it was dropped agrees with dropped, and otherwise nil.
 func (s *Sampler) ObserveFunc(split Splitter, n int, event func(i int, dropped bool) *nodup.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,13 +102,13 @@ func (s *Sampler) ObserveFunc(split Splitter, n int, event func(i int, dropped b
 			s.kept += gap * (1 + len(e.Record)/bytesPerOriginal)
 			s.keep(split, e)
 		}
-		s.nextKept += s.about(gap)
+		s.nextKept += s.randomGap(gap)
 	}
 	for s.nextCopy < n {
 		if e := event(s.nextCopy, true); e != nil {
 			s.compare(split, e)
 		}
-		s.nextCopy += s.about(1 << min(s.work/workPerStep, maxSteps))
+		s.nextCopy += s.randomGap(1 << min(s.work/workPerStep, maxSteps))
 	}
 	s.nextKept -= n
 	s.nextCopy -= n
@@ -129,8 +131,8 @@ func (s *Sampler) charge(work int) {
 	}
 }
 
-// about returns a random gap, of this mean.
-func (s *Sampler) about(mean int) int {
+// randomGap returns a random distance to the next event to pick, with the given mean.
+func (s *Sampler) randomGap(mean int) int {
 	if mean == 1 {
 		return 1
 	}
@@ -167,7 +169,8 @@ func (s *Sampler) compare(split Splitter, e *nodup.Event) {
 	}
 }
 
-// isOriginalOf is false if the key has expired since o, and has been kept again while nobody was looking.
+// isOriginalOf reports whether e is a copy of o. It is not if the key expired after o, and was then kept again by an
+// event that was not sampled.
 func (s *Sampler) isOriginalOf(o *original, e *nodup.Event) bool {
 	if e.First != (nodup.Sighting{}) {
 		return e.First.Origin == o.Origin
@@ -175,7 +178,7 @@ func (s *Sampler) isOriginalOf(o *original, e *nodup.Event) bool {
 	return s.ttl == 0 || max(e.Time-o.Time, o.Time-e.Time) < s.ttl
 }
 
-// Report covers this run so far.
+// Report returns the differences that this run has found so far.
 func (s *Sampler) Report() Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// FileName is that of the file in a state directory which carries some originals over to the next run.
+// FileName names the file in a state directory that carries some originals over to the next run.
 // It holds hashes of their values, and no value. No verdict depends on it.
 const FileName = "SAMPLE"
 
@@ -32,7 +32,8 @@ func (s *Sampler) Save(fs vfs.FS, dir string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	content := saved{Names: s.digester.names}
-	all, size := s.originals.list, 0
+	all := s.originals.list
+	size := 0
 	for _, i := range s.random.Perm(len(all)) {
 		if len(content.Originals) == maxSaved || size >= maxSavedBytes {
 			break

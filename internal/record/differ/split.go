@@ -15,7 +15,7 @@ type Splitter func(record []byte, visit func(name, text []byte)) bool
 // wholeValue names the one field of a record that has no others.
 const wholeValue = "(the whole value)"
 
-// JSON returns a splitter that takes whatever is not JSON for one field.
+// JSON returns a splitter for JSON records. It treats a record that is not JSON as a single field.
 func JSON() Splitter {
 	var scanner jsonscan.Scanner
 	var none jsonscan.Paths

@@ -22,9 +22,9 @@ type Report struct {
 	// Compared counts those records, and Differing the ones that differ in more than retry fields.
 	Compared  int64 `json:"compared"`
 	Differing int64 `json:"differing"`
-	// Fields are those in which they do, the commonest first.
+	// Fields lists the fields in which they differ, the commonest first.
 	Fields []FieldCount `json:"fields"`
-	// Example differs in the first of them.
+	// Example is a pair that differs in the first of Fields.
 	Example Pair `json:"-"`
 }
 
@@ -61,16 +61,16 @@ type tally struct {
 	compared int64
 	fields   []*history
 	byName   map[string]*history
-	sets     map[uint64]int64 // Each has a bit for each of its fields.
+	sets     map[uint64]int64 // This counts pairs by their set of differing fields, a bit for each field.
 }
 
-// A history is how one field has differed.
+// A history records how one field has differed between dropped records and their originals.
 type history struct {
 	name    string
 	bit     uint64
 	records int64
 	example Pair
-	// values are the first distinct ones of the dropped records, and repeats says that one of them came twice.
+	// values holds the field's first distinct values in dropped records. repeats says that one of them came twice.
 	values  []string
 	repeats bool
 	// start is the value of the first original, and fromStart counts the originals that had it.
@@ -82,7 +82,7 @@ func newTally(key []string) tally {
 	return tally{key: traits.Chosen(key), keyNames: key, byName: map[string]*history{}, sets: map[uint64]int64{}}
 }
 
-func (t *tally) add(changes []change, at Pair) {
+func (t *tally) add(changes []difference, at Pair) {
 	t.compared++
 	var set uint64
 	for _, c := range changes {
@@ -111,7 +111,7 @@ func (t *tally) historyOf(name string) *history {
 	return h
 }
 
-func (h *history) add(c change, at Pair) {
+func (h *history) add(c difference, at Pair) {
 	if h.records == 0 {
 		h.example = at
 		h.start = c.before

@@ -15,7 +15,7 @@ import (
 	"example.com/nodup/vfs"
 )
 
-// A sharedLedger is one in PostgreSQL or Redis.
+// A sharedLedger is a ledger in PostgreSQL or Redis.
 type sharedLedger interface {
 	Ledger
 	Scan(ctx context.Context, visit func(gate.Key, gate.Record) error) error
@@ -36,7 +36,7 @@ type Gate struct {
 	view   *embedded.View // of a directory, until the next change
 }
 
-// Attach reaches the keys that o names. A directory must hold a state.
+// Attach gives access to the keys that o names. If o names a directory, that must already hold a state.
 func Attach(ctx context.Context, o Options) (*Gate, error) {
 	if o.State != "" {
 		if _, _, err := manifest.Peek(vfs.OS{}, o.State); err != nil {
@@ -46,13 +46,13 @@ func Attach(ctx context.Context, o Options) (*Gate, error) {
 	return AttachOrCreate(ctx, o)
 }
 
-// AttachOrCreate is [Attach], but its first change creates a directory that is missing.
+// AttachOrCreate is like [Attach], but accepts a missing directory, which the first change creates.
 func AttachOrCreate(ctx context.Context, o Options) (*Gate, error) {
 	g := &Gate{options: o}
 	if o.State != "" {
 		return g, nil
 	}
-	// Whether a store is fit for a gate is for the gate to decide.
+	// An operator's command accepts any Redis. It is the running gate that refuses unsafe settings.
 	o.AcceptEviction = redis.IsAddress(o.Store)
 	o.AcceptNoPersistence = redis.IsAddress(o.Store)
 	ledger, err := Open(ctx, o)
@@ -112,7 +112,7 @@ func (g *Gate) closeView() error {
 	return view.Close()
 }
 
-// Close lets go of the keys.
+// Close closes the ledger and the view, if they are open.
 func (g *Gate) Close() error {
 	err := g.closeView()
 	if g.ledger != nil {
@@ -166,7 +166,7 @@ func (g *Gate) Look(ctx context.Context, name Name) (e Entry, found bool, err er
 		}
 		edit = localEditor(func(_ context.Context, work func(*embedded.Tx)) error { return g.view.Use(work) }).apply
 	}
-	return only(edit(ctx, Edit{Action: look, Entries: []Entry{{Name: name}}}))
+	return singleOutcome(edit(ctx, Edit{Action: look, Entries: []Entry{{Name: name}}}))
 }
 
 // Forget makes a key new again, and returns what was known of it. Whoever holds its lease loses it.
@@ -174,10 +174,11 @@ func (g *Gate) Forget(ctx context.Context, name Name) (e Entry, found bool, err 
 	if err := g.prepareChange(ctx); err != nil {
 		return e, false, err
 	}
-	return only(g.edit(ctx, Edit{Action: forget, Entries: []Entry{{Name: name}}}))
+	return singleOutcome(g.edit(ctx, Edit{Action: forget, Entries: []Entry{{Name: name}}}))
 }
 
-func only(outcomes []Outcome, err error) (Entry, bool, error) {
+// singleOutcome unpacks the result of an edit of one key.
+func singleOutcome(outcomes []Outcome, err error) (Entry, bool, error) {
 	if err != nil {
 		return Entry{}, false, err
 	}

@@ -49,7 +49,8 @@ func (l *Local) Close() error {
 	return l.Ledger.Close()
 }
 
-// atSocket calls use with a path of dir's socket. A socket's path has about 100 bytes at most, so it may lead through a link.
+// atSocket calls use with a path to the control socket in dir. The path of a socket is limited to about 100 bytes, so
+// a longer one is replaced by a path through a temporary symbolic link.
 func atSocket(dir string, use func(path string) error) error {
 	if path := filepath.Join(dir, controlName); len(path) < 100 && path[0] != '@' {
 		return use(path)
@@ -70,7 +71,8 @@ func atSocket(dir string, use func(path string) error) error {
 	return use(filepath.Join(link, controlName))
 }
 
-// listenForControl is for the holder of dir's lock, so a socket that is there was left by a crash.
+// listenForControl opens the control socket in dir. The caller must hold the lock on dir, so any socket that is
+// already there was left by a crash, and is removed.
 func listenForControl(dir string) (listener *net.UnixListener, err error) {
 	err = atSocket(dir, func(path string) error {
 		if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
@@ -110,14 +112,14 @@ func serveControl(listener net.Listener, dir string, ledger *embedded.Ledger) (s
 	})
 	return func() {
 		cancel()
-		// Nothing depends on either: the next gate replaces a socket that is left.
+		// Both errors can be ignored, because the next gate replaces a socket that is left behind.
 		_ = listener.Close()
 		_ = os.Remove(filepath.Join(dir, controlName))
 		tasks.Wait()
 	}
 }
 
-// control has the calls of the socket.
+// control has the methods that clients call through the socket.
 type control struct {
 	ctx    context.Context
 	ledger *embedded.Ledger
@@ -133,7 +135,7 @@ func (c control) Edit(edit Edit, outcomes *[]Outcome) (err error) {
 	return err
 }
 
-// A controlClient reaches the gate that has a directory.
+// A controlClient sends commands to the running gate that has locked a directory.
 type controlClient struct{ client *rpc.Client }
 
 func dialControl(dir string) (c controlClient, err error) {

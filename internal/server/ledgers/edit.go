@@ -11,7 +11,8 @@ import (
 	"example.com/nodup/internal/server/plain"
 )
 
-// A Name is that of a lease's key or of a plain key. The two kinds never meet.
+// A Name identifies the key of a lease, or a plain key. A lease and a plain key never collide, even if they are spelt
+// alike.
 type Name struct {
 	Plain bool
 	// DB is a plain key's database.
@@ -23,9 +24,9 @@ type Name struct {
 // An Entry is what a gate knows of one key.
 type Entry struct {
 	Name
-	// Record is a lease's.
+	// Record is set only for a lease.
 	Record gate.Record
-	// Value and Expires are a plain key's. Expires is in milliseconds since the Unix epoch, or [plain.Forever].
+	// Value and Expires are set only for a plain key. Expires is in milliseconds since the Unix epoch, or [plain.Forever].
 	Value   []byte
 	Expires int64
 }
@@ -69,7 +70,8 @@ type Outcome struct {
 	Found, Changed bool
 }
 
-// An editor is any ledger's keys. Its functions may call theirs more than once, and the last call counts.
+// An editor edits the keys of any kind of ledger. Its two functions may call edit more than once for a key, and only
+// the last call counts.
 type editor struct {
 	leases func(ctx context.Context, keys []gate.Key, edit func(i int, r *gate.Record, now time.Time) bool) error
 	plain  func(ctx context.Context, keys []plain.Key, edit func(i int, tx plain.Tx)) error
@@ -130,7 +132,8 @@ func editPlain(action Action, entry *Entry, tx plain.Tx) (o Outcome) {
 	if found && action != add {
 		o.Before = Entry{Name: entry.Name, Value: bytes.Clone(value), Expires: shifted(expires, -tx.Skew())}
 	}
-	switch wanted := shifted(entry.Expires, tx.Skew()); {
+	wanted := shifted(entry.Expires, tx.Skew())
+	switch {
 	case action == forget && found:
 		tx.Delete(entry.DB, name)
 		o.Changed = true
@@ -141,7 +144,8 @@ func editPlain(action Action, entry *Entry, tx plain.Tx) (o Outcome) {
 	return o
 }
 
-// shifted turns an expiry by the machine's clock into one by the ledger's, or back.
+// shifted adds millis to an expiry, to convert it between the machine's clock and the ledger's. It leaves
+// [plain.Forever] as it is, and never turns another expiry into that.
 func shifted(expires, millis int64) int64 {
 	if expires == plain.Forever {
 		return expires

@@ -27,7 +27,7 @@ func (w *HeldWork) Is(name string) bool {
 	return slices.ContainsFunc(w.own, func(e Entry) bool { return e.Key.ID == name || httpgate.HasKey(e.Key.ID, name) })
 }
 
-// Held lists the work that is held, oldest first. That whose holder still counts as running is included.
+// Held lists the work that is held, oldest first. It includes work whose holder still counts as running.
 func (g *Gate) Held(ctx context.Context) ([]*HeldWork, error) {
 	byOwner := map[string]*HeldWork{}
 	companions := map[gate.Key][]Entry{}

@@ -41,7 +41,7 @@ type Options struct {
 	Requests *requests.Counter
 }
 
-// A Ledger is open until it is closed. That of a State is a [*Local].
+// A Ledger is a [gate.Ledger] that must be closed. For a state directory it is a [*Local].
 type Ledger interface {
 	gate.Ledger
 	io.Closer
@@ -111,7 +111,7 @@ func Open(ctx context.Context, o Options) (Ledger, error) {
 	return asLedger(ledger, err)
 }
 
-// asLedger keeps a nil pointer from passing for a ledger.
+// asLedger returns a nil interface with any error, so that a nil pointer is never taken for a ledger.
 func asLedger(ledger Ledger, err error) (Ledger, error) {
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func asLedger(ledger Ledger, err error) (Ledger, error) {
 	return ledger, nil
 }
 
-// A tableLedger owns its pool.
+// A tableLedger is a ledger in PostgreSQL that closes its connection pool when it is closed.
 type tableLedger struct {
 	*postgres.Ledger
 	pool *pgxpool.Pool
@@ -132,10 +132,12 @@ func openTableLedger(ctx context.Context, o Options) (l tableLedger, err error) 
 	}
 	config.ConnConfig.Password = cmp.Or(config.ConnConfig.Password, o.Password)
 	config.ConnConfig.Tracer = o.Requests.Postgres()
-	if l.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
+	l.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
 		return l, err
 	}
-	if l.Ledger, err = postgres.OpenLedger(ctx, l.pool, postgres.LedgerOptions{Table: o.Table, Log: o.Log}); err != nil {
+	l.Ledger, err = postgres.OpenLedger(ctx, l.pool, postgres.LedgerOptions{Table: o.Table, Log: o.Log})
+	if err != nil {
 		pg.ClosePool(l.pool)
 	}
 	return l, err

@@ -52,7 +52,7 @@ func (d *Draft) write(key Key, e Entry) {
 	d.writes[key] = e
 }
 
-// Bytes is about the memory that the writes take.
+// Bytes estimates the memory that the writes take.
 func (d *Draft) Bytes() int { return d.bytes }
 
 // Apply makes the writes in the transaction beneath.

@@ -11,15 +11,15 @@ import (
 // millisecond, since the Unix epoch, in which the key exists.
 const Forever = math.MaxInt64
 
-// Databases is the number of databases. Keys in two of them never meet.
+// Databases is the number of databases. Each has its own separate keys.
 const Databases = 16
 
-// A Tx is the keys during one transaction. Its methods return no errors: after
+// A Tx reads and writes keys during one transaction. Its methods return no errors: after
 // a fault their answers mean nothing, and the transaction fails.
 type Tx interface {
 	// Now is the time of the transaction, in milliseconds since the Unix epoch.
 	Now() int64
-	// Skew is how far Now is ahead of the machine's clock, after that was set back.
+	// Skew is how many milliseconds Now is ahead of the machine's clock, which happens when that clock is set back.
 	Skew() int64
 	// Get returns a value that is read-only, and valid until the next call.
 	Get(db uint8, key []byte) (value []byte, expires int64, found bool)

@@ -85,7 +85,8 @@ func (r *round) Get(db uint8, name []byte) (value []byte, expires int64, found b
 	return e.Value, e.Expires, e.Found
 }
 
-// read is for the round's first look at a key. A script may name one that was not fetched ahead.
+// read returns a key that the round has not looked at before, and notes it for the commit to check. It fetches the key
+// if that was not done ahead, since a script may name any key.
 func (r *round) read(key Key) Entry {
 	r.checkPartition(key)
 	if r.bytes > maxTransactionBytes {
@@ -123,7 +124,8 @@ func (r *round) write(key Key, e Entry) {
 	r.bytes += len(e.Value)
 }
 
-// commit reports whether the round's transactions hold. Those that saw one instant, and wrote nothing, do.
+// commit reports whether the round's transactions took effect. A round that wrote nothing and read the store only once
+// saw a single instant, so it needs no check.
 func (r *round) commit() (bool, error) {
 	if len(r.changes) == 0 || !r.writes && r.reads == 1 {
 		return true, nil

@@ -55,7 +55,7 @@ func (s *Shared) Close() {
 	s.workers.Wait()
 }
 
-// Partition returns the one that has all of keys, or [ErrCrossPartition].
+// Partition returns the partition that holds all of keys, or [ErrCrossPartition] if there is none.
 func (s *Shared) Partition(keys []Key) (string, error) {
 	if len(keys) == 0 {
 		return "", nil

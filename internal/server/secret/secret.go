@@ -8,9 +8,11 @@ import (
 	"strings"
 )
 
-// Among reports whether given is one of tokens. It compares digests, so that its time hides how much of one matches.
+// Among reports whether given is one of tokens. It compares digests in constant time, so that the time it takes does
+// not reveal how much of a token matches.
 func Among(given string, tokens []string) bool {
-	digest, match := sha256.Sum256([]byte(given)), 0
+	digest := sha256.Sum256([]byte(given))
+	match := 0
 	for _, token := range tokens {
 		want := sha256.Sum256([]byte(token))
 		match |= subtle.ConstantTimeCompare(digest[:], want[:])

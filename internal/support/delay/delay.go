@@ -1,4 +1,4 @@
-// Package delay has the waits that follow a context.
+// Package delay provides waits that depend on a context.
 package delay
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Sleep waits for d or the end of ctx, and reports whether ctx goes on.
+// Sleep waits until d has passed or ctx is done, and reports whether ctx is still active.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
@@ -19,5 +19,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 func Outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
-	return longer, func() { stop(); cancel() }
+	return longer, func() {
+		stop()
+		cancel()
+	}
 }

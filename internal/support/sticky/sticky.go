@@ -6,7 +6,7 @@ import "sync/atomic"
 // An Error may be used from any goroutine. The zero value holds none.
 type Error struct{ first atomic.Pointer[error] }
 
-// Set keeps err unless it is nil or there is one already, and returns it.
+// Set records err, unless it is nil or an error is recorded already. It always returns err.
 func (e *Error) Set(err error) error {
 	if err != nil {
 		e.first.CompareAndSwap(nil, new(err))

@@ -36,7 +36,7 @@ type FS struct {
 	random  *rand.Rand
 	names   map[string]*inode
 	durable map[string]*inode
-	changes []change // what takes durable to names
+	changes []change // the edits that are in names, but not yet in durable
 	locks   map[string]bool
 
 	operations int
@@ -74,7 +74,8 @@ func (s *FS) Operations() int {
 	return s.operations
 }
 
-// Fail makes the nth such call from now fail, counting from 1. A write is torn.
+// Fail makes the nth call from now that could change the disk fail, counting from 1. A write that fails may write only
+// a part of its bytes.
 func (s *FS) Fail(n int, fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,7 +101,8 @@ func (s *FS) LosePower() {
 			c.apply(s.durable)
 		}
 	}
-	s.changes, s.names = nil, maps.Clone(s.durable)
+	s.changes = nil
+	s.names = maps.Clone(s.durable)
 	for _, name := range slices.Sorted(maps.Keys(s.names)) {
 		s.names[name].losePower(s.random)
 	}

@@ -34,11 +34,12 @@ func (n *inode) write(p []byte, at int) {
 	}
 }
 
-// writeBack gives the disk's copy a size, and the dirty sectors that are picked.
+// writeBack resizes the disk's copy of the file, and writes to it each dirty sector for which pick returns true.
 func (n *inode) writeBack(size int, pick func() bool) {
 	n.disk = resize(n.disk, size)
 	for _, sector := range slices.Sorted(maps.Keys(n.dirty)) {
-		from, to := sector*sectorBytes, min((sector+1)*sectorBytes, size, len(n.cache))
+		from := sector * sectorBytes
+		to := min((sector+1)*sectorBytes, size, len(n.cache))
 		if from < to && pick() {
 			copy(n.disk[from:to], n.cache[from:to])
 		}

@@ -98,7 +98,7 @@ func OwnKafka(t testing.TB) *Server {
 // A KafkaCluster is three brokers that belong to one test. Its Addr lists them, with commas between.
 type KafkaCluster struct{ *Server }
 
-// OwnKafkaCluster starts one.
+// OwnKafkaCluster starts a cluster whose brokers the test may stop.
 func OwnKafkaCluster(t testing.TB) KafkaCluster {
 	t.Helper()
 	Kafka(t) // Those who run without the shared broker do not want these either.
@@ -107,7 +107,7 @@ func OwnKafkaCluster(t testing.TB) KafkaCluster {
 	return KafkaCluster{s}
 }
 
-// Broker returns the one with a node id, from 1.
+// Broker returns the broker with the given node id. Ids count from 1.
 func (c KafkaCluster) Broker(id int32) *Server {
 	broker := *c.Server
 	broker.service = fmt.Sprint(c.service, ":", id)

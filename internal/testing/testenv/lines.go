@@ -20,10 +20,11 @@ func Difference(got, want string) string {
 	}
 	var missing, duplicate int
 	for _, n := range balance {
-		missing, duplicate = missing+max(-n, 0), duplicate+max(n, 0)
+		missing += max(-n, 0)
+		duplicate += max(n, 0)
 	}
 	return fmt.Sprintf("the output differs: %d lines missing, %d duplicate or damaged", missing, duplicate)
 }
 
-// SortedLines is for comparing texts in any order.
+// SortedLines sorts the lines of text, so that two texts can be compared whatever their order.
 func SortedLines(text string) string { return strings.Join(slices.Sorted(strings.Lines(text)), "") }

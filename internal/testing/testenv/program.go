@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// Program finds a tool on the PATH. A test without it is treated as one without its server.
+// Program finds a tool on the PATH. If the tool is missing, the test is skipped or, under CI, fails.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	if testing.Short() {

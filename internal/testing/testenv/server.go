@@ -30,7 +30,7 @@ func own(t testing.TB, service, name string) *Server {
 	return s
 }
 
-// newServer returns one that is not yet up.
+// newServer returns a server that has not been started yet.
 func newServer(t testing.TB, service string) *Server {
 	t.Helper()
 	module, err := exec.Command("go", "env", "GOMOD").Output()
