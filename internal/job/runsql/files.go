@@ -80,7 +80,8 @@ func filesUnder(path string) (paths []string, err error) {
 
 func (q *query) readFiles() (err error) {
 	j, f := &q.Job, q.Source.Value.Format
-	if j.Inputs, err = filesUnder(q.Source.Options["path"]); err != nil {
+	j.Inputs, err = filesUnder(q.Source.Options["path"])
+	if err != nil {
 		return err
 	} else if j.Inputs == nil {
 		q.Env.Log.Warn(fmt.Sprintf("%s has no files for %s to read", q.Source.Options["path"], q.Source.Table))
@@ -131,7 +132,8 @@ func (q *query) writeFiles(later bool) (err error) {
 	case q.Sink.Connector == plan.Blackhole || q.Sink.Connector == plan.JDBC:
 		j.Out = ""
 	case q.Sink.Connector == plan.Filesystem && !j.DryRun:
-		if j.Out, err = q.part(); err != nil {
+		j.Out, err = q.part()
+		if err != nil {
 			return fmt.Errorf("%s cannot be written: %w", q.Sink.Table, err)
 		}
 	}

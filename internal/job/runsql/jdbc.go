@@ -61,12 +61,13 @@ func jdbcAddress(table *plan.Endpoint) (string, error) {
 	return address, nil
 }
 
-// writeTable has the query's processor followed by its jdbc table.
+// writeTable wraps the query's processor so that its rows go to its jdbc table, and connects to the database.
 func (q *query) writeTable(ctx context.Context) (err error) {
 	j, sink := &q.Job, &q.Sink
 	f := &pgsink.Follower{Processor: q.Pipeline.Processor, Dir: j.State, Temporary: j.State == "", FS: q.Env.FS, Key: tableKey}
 	j.Table = sink.Options["table-name"]
-	if f.URL, err = jdbcAddress(&sink.Endpoint); err != nil {
+	f.URL, err = jdbcAddress(&sink.Endpoint)
+	if err != nil {
 		return err
 	}
 	j.Promise = "exactly once: rows are saved together with the state, and then committed to the table"
@@ -85,7 +86,8 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 		definitions = append(definitions, column(c.Name)+" "+columnType(c.Type))
 	}
 	for _, name := range sink.PrimaryKey {
-		f.Options.Key, keys = strings.TrimPrefix(f.Options.Key+","+field(name), ","), append(keys, column(name))
+		f.Options.Key = strings.TrimPrefix(f.Options.Key+","+field(name), ",")
+		keys = append(keys, column(name))
 	}
 	f.KeepLast = keys != nil
 	f.Append = keys == nil
@@ -99,16 +101,20 @@ func (q *query) writeTable(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		f.Dir, q.Closers = dir.Path, append(q.Closers, f, dir)
+		f.Dir = dir.Path
+		q.Closers = append(q.Closers, f, dir)
 	} else {
 		q.Closers = append(q.Closers, f)
 	}
-	q.Pipeline.Processor, q.Pipeline.Sinks["table"], q.Pipeline.SerialCommits = f, f.Sink(), true
+	q.Pipeline.Processor = f
+	q.Pipeline.Sinks["table"] = f.Sink()
+	q.Pipeline.SerialCommits = true
 	f.Tracer = q.Env.Requests.Postgres()
 	return f.Connect(ctx)
 }
 
-// tableKey makes a key of the JSON object that has its columns. A table that is appended to has none, and any will do.
+// tableKey builds a key from a JSON object that holds the key's columns. A table that is only appended to has no such
+// columns, so all its rows get one fixed key.
 func tableKey(object []byte) (key []byte) {
 	if len(object) == 0 {
 		return []byte{0}

@@ -32,7 +32,7 @@ type Topics struct {
 	SnapshotInterval time.Duration
 }
 
-// tableCluster returns where a Kafka table is, and how to get in.
+// tableCluster returns the address of a Kafka table's topic, and the settings for connecting to its cluster.
 func tableCluster(j *job.Job, table *plan.Endpoint) (c kafka.Cluster, err error) {
 	c.Access = j.Access
 	c.Access.Properties = map[string]string{}
@@ -41,7 +41,8 @@ func tableCluster(j *job.Job, table *plan.Endpoint) (c kafka.Cluster, err error)
 			c.Access.Properties[name] = strings.TrimSpace(value)
 		}
 	}
-	if c.Address, err = cluster.AddressIn(c.Access.Properties, table.Options["topic"]); err == nil {
+	c.Address, err = cluster.AddressIn(c.Access.Properties, table.Options["topic"])
+	if err == nil {
 		_, err = c.Access.Options(c.Address)
 	}
 	if err != nil {
@@ -57,7 +58,8 @@ func (s *Session) checkTopics(q *plan.Query) (err error) {
 		return err
 	}
 	if q.Sink.IsTopic() {
-		if out, err = tableCluster(&s.Job, &q.Sink.Endpoint); err != nil {
+		out, err = tableCluster(&s.Job, &q.Sink.Endpoint)
+		if err != nil {
 			return err
 		} else if s.Job.PassInvalid && q.Sink.Mode == plan.Upsert {
 			return errors.New("upsert-kafka cannot take invalid records; set them aside with --invalid FILE")
@@ -66,7 +68,8 @@ func (s *Session) checkTopics(q *plan.Query) (err error) {
 	if !q.Source.IsTopic() {
 		return nil
 	}
-	if in, err = tableCluster(&s.Job, &q.Source.Endpoint); err != nil {
+	in, err = tableCluster(&s.Job, &q.Source.Endpoint)
+	if err != nil {
 		return err
 	} else if in.Address.String() == out.Address.String() {
 		return syntax.Errorf(q.Sink.Pos, "topic %s is both read and written, so the query would read its own rows; write to another", in.Address.Topic)
@@ -96,19 +99,21 @@ func (s *Session) checkTopicOptions() (err error) {
 	)
 }
 
-// lessTopic returns the query as the checks of files should see it.
-func lessTopic(q *plan.Query) *plan.Query {
+// withoutTopicSource returns the query as the checks of files should see it: a source that is a topic becomes the null
+// device.
+func withoutTopicSource(q *plan.Query) *plan.Query {
 	if !q.Source.IsTopic() {
 		return q
 	}
-	less := *q
-	less.Source.Options = map[string]string{"path": os.DevNull}
-	return &less
+	copied := *q
+	copied.Source.Options = map[string]string{"path": os.DevNull}
+	return &copied
 }
 
 // openTopics keeps other workers out of a query that cannot be split, and then opens its sink if that is a topic.
 func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) (_ context.Context, err error) {
-	j, home := &q.Job, &q.Source.Endpoint
+	j := &q.Job
+	home := &q.Source.Endpoint
 	if !q.UsesKafka() || j.DryRun {
 		return ctx, nil
 	} else if q.Sink.IsTopic() {
@@ -118,10 +123,12 @@ func (s *Session) openTopics(ctx context.Context, q *query, store *exact.Store) 
 		q.Env.Log.Info(strings.TrimSpace(q.ExplainWorkers()))
 	}
 	lock := &kafka.Lock{Group: j.Group, Dir: j.State, FS: q.Env.FS, Why: "this query cannot be split, since " + q.Unsplittable(), Log: q.Env.Log}
-	if lock.Cluster, err = tableCluster(j, home); err != nil {
+	lock.Cluster, err = tableCluster(j, home)
+	if err != nil {
 		return nil, err
 	}
-	if ctx, err = lock.Take(ctx); err == nil && q.Sink.IsTopic() {
+	ctx, err = lock.Take(ctx)
+	if err == nil && q.Sink.IsTopic() {
 		err = q.writeTopic(ctx, lock, store, s.Topics.Group != "", &s.limits)
 	}
 	q.Closers = append(q.Closers, lock)

@@ -75,10 +75,12 @@ func (q *query) read(t Topics) (err error) {
 	j := &q.Job
 	// Only a file recovers by comparing what it holds with a replay.
 	s := &kafka.Source{UntilEnd: t.UntilEnd, Planned: j.State != "" && !j.DryRun && q.Sink.Connector == plan.Filesystem, Log: q.Env.Log}
-	if s.Input, err = tableCluster(j, &q.Source.Endpoint); err != nil {
+	s.Input, err = tableCluster(j, &q.Source.Endpoint)
+	if err != nil {
 		return err
 	}
-	if s.From, s.Until, err = scanRange(&q.Source); err != nil {
+	s.From, s.Until, err = scanRange(&q.Source)
+	if err != nil {
 		return err
 	}
 	j.Inputs = []string{s.Input.Address.String()}

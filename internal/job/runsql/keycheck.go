@@ -53,7 +53,8 @@ func (q *query) guarded(source nodup.Source) nodup.Source {
 	if topic, ok := source.(*kafka.Source); ok {
 		return &guardedSource{Source: source, guard: q.topicGuard(topic.Input)}
 	}
-	files, g := source.(*file.Source), &keyGuard{check: engine.NewKeyCheck(q.Query)}
+	files := source.(*file.Source)
+	g := &keyGuard{check: engine.NewKeyCheck(q.Query)}
 	g.check.Lenient = q.last != nil && q.last.Used // The records that had the column may have been in other files.
 	if !slices.ContainsFunc(files.Paths, file.IsStream) {
 		g.reopen = func() closingSource {
@@ -63,7 +64,7 @@ func (q *query) guarded(source nodup.Source) nodup.Source {
 	return &guardedSource{Source: source, guard: g, maxHeldBytes: int(min(q.Job.MemoryBytes/8, 256<<20))}
 }
 
-// see shows the check a chunk, and returns its events.
+// see decodes a chunk, passes its records to the check, and returns its events.
 func (g *keyGuard) see(c nodup.Chunk) []nodup.Event {
 	var b nodup.Batch
 	c.Decode(&b)
@@ -77,8 +78,8 @@ func (g *keyGuard) see(c nodup.Chunk) []nodup.Event {
 	return b.Events
 }
 
-// confirm follows a row that lacks a key column, and fails if all the input's do. On
-// a topic that goes on, a lone row is let through: nothing can collapse before the next.
+// confirm is called after a row that lacks a key column. It fails if every row of the input lacks that column. On
+// an endless topic a lone row is let through, since no rows can be merged before a second one comes.
 func (g *keyGuard) confirm(ctx context.Context) error {
 	began := time.Now()
 	rows, err := g.search(ctx)
@@ -96,10 +97,12 @@ func (g *keyGuard) confirm(ctx context.Context) error {
 
 // search reads the input until the check has passed, and counts its rows.
 func (g *keyGuard) search(ctx context.Context) (rows int, err error) {
-	source, before := g.reopen(), g.check.Rows()
+	source := g.reopen()
+	before := g.check.Rows()
 	err = source.Open(nil)
 	for c := nodup.Chunk(nil); err == nil && !g.check.Passed(); {
-		if c, err = source.Read(ctx, c); err == nil {
+		c, err = source.Read(ctx, c)
+		if err == nil {
 			c.Consume(len(g.see(c)))
 		}
 	}
@@ -144,7 +147,8 @@ func (s *guardedSource) Read(ctx context.Context, spent nodup.Chunk) (nodup.Chun
 
 // readAhead holds a pipe's chunks until the check has passed, or there is at most one row so far.
 func (s *guardedSource) readAhead(ctx context.Context) error {
-	check, began := s.guard.check, time.Now()
+	check := s.guard.check
+	began := time.Now()
 	for bytes := 0; bytes < s.maxHeldBytes && time.Since(began) < keyPatience; {
 		c, err := s.Source.Read(ctx, nil)
 		if err == io.EOF || err != nil && len(s.held) > 0 {

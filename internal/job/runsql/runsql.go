@@ -64,7 +64,7 @@ func (s *Session) Check(others ...string) error {
 				return s.Script.Locate(err)
 			}
 		}
-		if err := s.checkFiles(lessTopic(q), written, others); err != nil {
+		if err := s.checkFiles(withoutTopicSource(q), written, others); err != nil {
 			return s.Script.Locate(err)
 		}
 		written = append(written, q.Sink.Options["path"])
@@ -136,7 +136,8 @@ func (s *Session) runQuery(ctx context.Context, planned plan.Query, number int) 
 	if err := q.read(s.Topics); err != nil {
 		return err
 	}
-	if ctx, err = s.openTopics(ctx, q, store); err != nil {
+	ctx, err = s.openTopics(ctx, q, store)
+	if err != nil {
 		return err
 	}
 	if err := q.writeFiles(number > 1); err != nil {
