@@ -121,6 +121,20 @@ func (l *Ledger) apply(ctx context.Context, requests []gate.Request, replies []g
 		}
 		byKey[q.Key].requests = append(byKey[q.Key].requests, i)
 	}
+	return l.update(ctx, rows, func(row *ledgerRow, now time.Time) (changed bool) {
+		for _, i := range row.requests {
+			reply, changes := row.Apply(now, &requests[i])
+			reply.Result = bytes.Clone(reply.Result) // It may be an earlier request's.
+			replies[i] = reply
+			changed = changed || changes
+		}
+		return changed
+	})
+}
+
+// update reads rows, calls edit with each, and stores those that it reports as changed.
+// It does so again for any row that another writer changed in between.
+func (l *Ledger) update(ctx context.Context, rows []*ledgerRow, edit func(row *ledgerRow, now time.Time) (changed bool)) error {
 	for len(rows) > 0 {
 		now, err := l.read(ctx, rows)
 		if err != nil {
@@ -128,15 +142,12 @@ func (l *Ledger) apply(ctx context.Context, requests []gate.Request, replies []g
 		}
 		changed := map[gate.Key]*ledgerRow{}
 		for _, row := range rows {
-			for _, i := range row.requests {
-				var changes bool
-				if replies[i], changes = row.Apply(now, &requests[i]); changes {
-					changed[row.key] = row
-				}
-				replies[i].Result = bytes.Clone(replies[i].Result) // It may be an earlier request's.
+			if edit(row, now) {
+				changed[row.key] = row
 			}
 		}
-		if rows, err = l.write(ctx, now, changed); err != nil {
+		rows, err = l.write(ctx, now, changed)
+		if err != nil {
 			return err
 		}
 	}

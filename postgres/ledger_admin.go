@@ -30,21 +30,7 @@ func (l *Ledger) Edit(ctx context.Context, keys []gate.Key, edit func(i int, r *
 		rows[i] = &ledgerRow{key: key}
 		indexByKey[key] = i
 	}
-	for len(rows) > 0 {
-		now, err := l.read(ctx, rows)
-		if err != nil {
-			return err
-		}
-		changed := map[gate.Key]*ledgerRow{}
-		for _, row := range rows {
-			if edit(indexByKey[row.key], &row.Record, now) {
-				changed[row.key] = row
-			}
-		}
-		rows, err = l.write(ctx, now, changed)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.update(ctx, rows, func(row *ledgerRow, now time.Time) bool {
+		return edit(indexByKey[row.key], &row.Record, now)
+	})
 }
