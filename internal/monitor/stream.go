@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 	"example.com/nodup/internal/store/conflict"
 )
 
@@ -78,15 +79,12 @@ func (m *Monitor) Stream(o StreamOptions) *Stream {
 	return s
 }
 
-// noClock is the zero [time.Time] in milliseconds: a watermark that has no time yet.
-const noClock = -62135596800000
-
 // oldestClock returns the earliest of the stores' clocks, leaving out stores that have no time yet.
 // The caller holds s.mu.
 func (s *Stream) oldestClock() int64 {
-	oldest := int64(noClock)
+	oldest := int64(eventtime.None)
 	for _, w := range s.watches {
-		if w.clock > noClock && (oldest == noClock || w.clock < oldest) {
+		if w.clock > eventtime.None && (oldest == eventtime.None || w.clock < oldest) {
 			oldest = w.clock
 		}
 	}

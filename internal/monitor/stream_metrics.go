@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"example.com/nodup/internal/record/eventtime"
 )
 
 func (s *Stream) metrics() []Metric {
@@ -35,7 +37,7 @@ func (s *Stream) metrics() []Metric {
 	}, {
 		Name: "nodup_watermark_lag_seconds", Help: "How far the slowest watermark is behind the machine's clock.", Title: "Watermark lag",
 		Read: gauge(func(now *snapshot) (float64, bool) {
-			return float64(time.Now().UnixMilli()-now.clock) / 1000, s.Watermark && now.clock != noClock
+			return float64(time.Now().UnixMilli()-now.clock) / 1000, s.Watermark && now.clock != eventtime.None
 		}),
 	}, {
 		Name: "nodup_horizon_seconds", Help: "How long a key is remembered, unless that is for ever.",

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 // A Shard is a store to be watched.
@@ -54,7 +55,7 @@ type Watch struct {
 
 // Watch begins to watch a store that is restored. Close the watch before the store.
 func (s *Stream) Watch(shard Shard) *Watch {
-	w := &Watch{stream: s, shard: shard, turn: make(chan struct{}, 1), clock: noClock, batch: []int{0}}
+	w := &Watch{stream: s, shard: shard, turn: make(chan struct{}, 1), clock: eventtime.None, batch: []int{0}}
 	w.sizer, _ = shard.Keys.(Sizer)
 	if w.sizer != nil {
 		w.keys, w.bytes, w.written = w.sizer.Size()

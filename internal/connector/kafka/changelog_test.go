@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 func encodeEvents(now int64, events []nodup.Event) []byte {
@@ -18,7 +19,7 @@ func encodeEvents(now int64, events []nodup.Event) []byte {
 
 func sampleEvents() []nodup.Event {
 	return []nodup.Event{
-		{Key: []byte("a"), Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 3, Line: 1 << 40}, Time: noTime}, Advance: 5, Linger: 6},
+		{Key: []byte("a"), Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 3, Line: 1 << 40}, Time: eventtime.None}, Advance: 5, Linger: 6},
 		{Key: []byte("b"), Change: &nodup.Change{Order: []byte{0}, Row: []byte("{}")}},
 		{Key: []byte("c"), Change: &nodup.Change{Order: []byte{}, Row: []byte{}, Delete: true}},
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 	"example.com/nodup/internal/record/format"
 	"example.com/nodup/internal/support/delay"
 )
@@ -75,7 +76,7 @@ type Publisher struct {
 func (p *Publisher) Start(ctx context.Context) (err error) {
 	home := p.Outputs[0].Cluster
 	p.outputs = outputs{p.Outputs, p.InputName}
-	p.now = noTime
+	p.now = eventtime.None
 	p.lastTrim = time.Now()
 	if p.admin, err = home.admin(); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 func (h repartitionHeader) encode() (header []byte) {
@@ -25,7 +26,7 @@ func withHeader(header []byte, theirs ...kgo.RecordHeader) *kgo.Record {
 
 func sampleHeaders() []repartitionHeader {
 	return []repartitionHeader{
-		{isEvent: true, identity: 9, Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 2, Line: 3}, Time: 4}, progress: []progress{{2, noTime, false}}},
+		{isEvent: true, identity: 9, Sighting: nodup.Sighting{Origin: nodup.Origin{Input: 2, Line: 3}, Time: 4}, progress: []progress{{2, eventtime.None, false}}},
 		{isEvent: true, identity: 9, linger: 70, progress: []progress{{0, 0, false}}},
 		{identity: 9, progress: []progress{{0, 5, true}, {7, 6, false}}},
 	}
@@ -63,14 +64,14 @@ func FuzzCutRepartitionHeader(f *testing.F) {
 }
 
 func TestSourcesFollowTheSlowest(t *testing.T) {
-	s := sources{watermark: noTime}
+	s := sources{watermark: eventtime.None}
 	s.expect(2)
 	for _, step := range []struct {
 		why   string
 		heard progress
 		want  int64
 	}{
-		{"one is not yet heard from", progress{0, 50, false}, noTime},
+		{"one is not yet heard from", progress{0, 50, false}, eventtime.None},
 		{"both are", progress{1, 10, false}, 10},
 		{"the faster moves", progress{0, 60, false}, 10},
 		{"the slower goes idle", progress{1, 10, true}, 60},

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/nodup"
+	"example.com/nodup/internal/record/eventtime"
 )
 
 // A shard is a store that follows one partition of a changelog.
@@ -70,7 +71,7 @@ func Published(position []byte) (group string, checkpoint []byte) {
 }
 
 func newShard(store Store, changelog topic, partition int32, horizon nodup.Horizon) (*shard, error) {
-	s := &shard{store: store, changelog: changelog.name, partition: partition, horizon: horizon, stamp: noTime}
+	s := &shard{store: store, changelog: changelog.name, partition: partition, horizon: horizon, stamp: eventtime.None}
 	if store.Position() == nil {
 		s.Topic = changelog.id
 	} else if err := json.Unmarshal(store.Position(), &s.saved); err != nil || s.Topic == "" {
@@ -177,7 +178,7 @@ func (s *shard) committed(l changelogState) {
 	s.changelogState = l
 	s.dirty = false
 	s.rewound = false
-	s.stamp = noTime
+	s.stamp = eventtime.None
 }
 
 func (s *shard) checkIdentity() error {
@@ -195,7 +196,7 @@ func (s *shard) trimmedTooFar(start int64) error {
 // replay applies committed records of the changelog.
 func (s *shard) replay(records []*kgo.Record) (err error) {
 	for _, r := range records {
-		now, stamp := int64(0), noTime
+		now, stamp := int64(0), int64(eventtime.None)
 		switch {
 		case isMarker(r):
 			continue
@@ -229,8 +230,6 @@ func (s *shard) replay(records []*kgo.Record) (err error) {
 	s.events = nil
 	return nil
 }
-
-var noTime = time.Time{}.UnixMilli()
 
 // prepare begins a local checkpoint. The shard must not be dirty.
 func (s *shard) prepare() (commit func() error, err error) {

@@ -15,7 +15,7 @@ type sources struct {
 	watermark int64
 	// hasSpoken says which partitions have given the shard an event.
 	hasSpoken []bool
-	// slowest is the least watermark in known that is not idle, or noTime if all are.
+	// slowest is the least watermark in known that is not idle, or eventtime.None if all are.
 	slowest int64
 	anyIdle bool
 
@@ -28,9 +28,9 @@ type sources struct {
 // expect has partitions that were not yet heard from hold the watermark back.
 func (s *sources) expect(partitions int64) {
 	for int64(len(s.known)) < partitions {
-		s.known = append(s.known, progress{watermark: noTime})
+		s.known = append(s.known, progress{watermark: eventtime.None})
 		s.hasSpoken = append(s.hasSpoken, false)
-		s.slowest = noTime
+		s.slowest = eventtime.None
 	}
 }
 
@@ -59,13 +59,13 @@ func (s *sources) findSlowest() {
 			s.anyIdle = true
 		case !s.hasSpoken[i] && s.isInFuture(p.watermark) && !s.isInFuture(s.stream.Newest):
 			// The partition was misled earlier, and its next event may show that it is the slowest.
-			s.slowest = noTime
+			s.slowest = eventtime.None
 		default:
 			s.slowest = min(s.slowest, p.watermark)
 		}
 	}
 	if s.slowest == math.MaxInt64 {
-		s.slowest = noTime
+		s.slowest = eventtime.None
 	}
 }
 
@@ -116,11 +116,11 @@ func (s *sources) isInFuture(eventTime int64) bool {
 // every partition has gone back from it, or it lies in the future.
 func (s *sources) wasMisled(own int64) bool {
 	const far = int64(10 * time.Minute / time.Millisecond)
-	if own == noTime || own >= s.watermark-far {
+	if own == eventtime.None || own >= s.watermark-far {
 		return false
 	}
 	if s.isInFuture(s.watermark) && !s.isInFuture(own) {
 		return true
 	}
-	return !slices.ContainsFunc(s.known, func(p progress) bool { return p.watermark == noTime || p.watermark >= s.watermark-far })
+	return !slices.ContainsFunc(s.known, func(p progress) bool { return p.watermark == eventtime.None || p.watermark >= s.watermark-far })
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/nodup"
 	"example.com/nodup/internal/connector/kafka/message"
+	"example.com/nodup/internal/record/eventtime"
 	"example.com/nodup/internal/store/cdc"
 )
 
@@ -58,7 +59,7 @@ func (t *task) rewind() {
 		t.arrival.isNew = true
 	}
 	t.watermark = t.last.metadata.Watermark.Clone()
-	t.sources = sources{watermark: noTime, stream: t.last.metadata.Stream.Clone()}
+	t.sources = sources{watermark: eventtime.None, stream: t.last.metadata.Stream.Clone()}
 	if t.last.metadata.Now != 0 {
 		t.sources.watermark = t.last.metadata.Now
 	}

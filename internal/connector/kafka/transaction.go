@@ -236,8 +236,8 @@ func (t *transaction) expectSources(w *work) {
 	if s.stream != nil {
 		return
 	}
-	if s.watermark == noTime {
-		s.stream = eventtime.NewFrontier(noTime)
+	if s.watermark == eventtime.None {
+		s.stream = eventtime.NewFrontier(eventtime.None)
 	} else {
 		s.stream = eventtime.Resume(s.watermark + s.rules.Delay)
 	}
