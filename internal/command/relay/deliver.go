@@ -112,7 +112,8 @@ func (d *delivery) loop(running, closing context.Context, wake <-chan struct{}) 
 		}
 		if err == nil && d.options.UntilEnd && !busy && len(d.held) == 0 {
 			var done bool
-			if done, err = d.finish(closing); done {
+			done, err = d.finish(closing)
+			if done {
 				return err
 			}
 		}

@@ -184,7 +184,8 @@ func FuzzExplain(f *testing.F) {
 	f.Add("a.b.SqlParserException: Encountered \"x\" at line 2, column 1.\n\tat c\nCaused by: a.E\n\t... 3 more", "a\n'password' = 'b'")
 	f.Fuzz(func(t *testing.T, trace, text string) {
 		line, cause := explain(&gatewayError{[]string{trace}}, syntax.Piece{Pos: syntax.Pos{Line: 3}, Text: text})
-		if cause = findSecrets(gatewayAt(t, "h").url, text).redact(cause); line < 3 || line > 3+strings.Count(text, "\n") || strings.Contains(cause, "\n") {
+		cause = findSecrets(gatewayAt(t, "h").url, text).redact(cause)
+		if line < 3 || line > 3+strings.Count(text, "\n") || strings.Contains(cause, "\n") {
 			t.Errorf("line %d: %q", line, cause)
 		}
 	})

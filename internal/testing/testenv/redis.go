@@ -70,8 +70,7 @@ func (s *Server) Resume() {
 
 func (s *Server) signal(name string) {
 	s.t.Helper()
-	dir := strings.TrimPrefix(s.env[len(s.env)-1], "NODUP_SERVICES_DIR=")
-	pid, err := os.ReadFile(filepath.Join(dir, s.service, "pid"))
+	pid, err := os.ReadFile(filepath.Join(s.Home(), "pid"))
 	if err == nil {
 		err = exec.Command("kill", name, strings.TrimSpace(string(pid))).Run()
 	}
